@@ -1,0 +1,37 @@
+"""The batched interface that every environment is brought to."""
+
+import abc
+
+from covey.specs import TeamSpec
+from covey.types import ByGroup, Step, View
+
+
+class Environment(abc.ABC):
+    """Copies of one task that step together.
+
+    The arrays that it returns are the caller's to keep: it never writes to them again.
+
+    Attributes:
+        spec: the team.
+        num_copies: the length of the batch axis.
+        vectorised: whether many copies cost about as much as one.
+        cooperative: whether the agents share one goal, or None if the task does not say.
+        time_limit: the most steps that an episode can take, or None if the task does not say.
+    """
+
+    spec: TeamSpec
+    num_copies: int
+    vectorised: bool = False
+    cooperative: bool | None = None
+    time_limit: int | None = None
+
+    @abc.abstractmethod
+    def reset(self) -> View:
+        """Starts a new episode in every copy."""
+
+    @abc.abstractmethod
+    def step(self, actions: ByGroup) -> Step:
+        """Takes `[batch, agent, ...]` actions in Covey's units. Absent agents' are ignored."""
+
+    def close(self) -> None:  # noqa: B027 - most tasks hold nothing to release.
+        """Releases what the copies hold."""

@@ -1,0 +1,83 @@
+"""The data that flows between environments, executors, replay and trainers.
+
+Agents are an axis. Every per-agent field is a dict from group name to arrays, in the axis order
+`[batch, time, agent, ...]`. An environment's batch is its copies, and it has no time axis.
+"""
+
+from typing import Any, NamedTuple
+
+Array = Any  # A NumPy array or a tensor.
+Nest = Any  # An array, or dicts and tuples of them.
+ByGroup = dict[str, Any]
+
+
+class View(NamedTuple):
+    """What the team perceives at one moment. `...` is `[batch]` or `[batch, time]`.
+
+    Attributes:
+        observation: nests of `[..., agent, *shape]`, zero for an absent agent.
+        legal: bool `[..., agent, action.size]`, only for groups whose actions are masked.
+            Every choice is legal for an absent agent.
+        present: bool `[..., agent]`.
+        first: bool `[..., agent]`, true for the first observation of an agent's life.
+        state: float32 `[..., *shape]`, the global state, or `()` without one.
+    """
+
+    observation: ByGroup
+    legal: ByGroup
+    present: ByGroup
+    first: ByGroup
+    state: Nest = ()
+
+
+class Step(NamedTuple):
+    """The result of one joint action in every copy of an environment.
+
+    A copy whose episode ends restarts within the same step.
+
+    Attributes:
+        reward: float32 `[batch, agent]`, zero for an agent that was absent when the team acted.
+        discount: float32 `[batch, agent]`. For an agent that acted, 0 on true termination and
+            otherwise 1, also at a time limit. 0 for the others.
+        last: bool `[batch, agent]`, true where an agent acted for the last time.
+        over: bool `[batch]`, true where the episode ended.
+        reached: the true next view, to bootstrap from. An agent that met a time limit is still
+            present in it, and one that terminated is not.
+        view: the view to act on next. Where `over`, it opens a new episode.
+        extras: further named arrays of `[batch, ...]`, such as labels or costs.
+    """
+
+    reward: ByGroup
+    discount: ByGroup
+    last: ByGroup
+    over: Array
+    reached: View
+    view: View
+    extras: dict[str, Nest]
+
+
+class Experience(NamedTuple):
+    """Rows of replay: each is `time` steps of one episode, and the view that they led to.
+
+    An n-step transition is a row with `time` 1. Its reward is the discounted sum, and its discounts
+    hold γ^(n-1), so that a trainer supplies one factor of γ per step of any row.
+
+    Attributes:
+        view: `[batch, time + 1, ...]`. Step t leads from view t to view t + 1.
+        action: `[batch, time, agent, ...]`, as the group's action spec describes.
+        reward: float32 `[batch, time, agent]`.
+        discount: float32 `[batch, time, agent]`, 0 on true termination.
+        last: bool `[batch, time, agent]`, true where an agent's life ends.
+        team_discount: float32 `[batch, time]`, 0 when no agent is left to bootstrap from.
+        valid: bool `[batch, time]`, false on padding, which comes after the real steps.
+        extras: further named arrays of `[batch, ...]`, such as the policy's memory.
+    """
+
+    view: View
+    action: ByGroup
+    reward: ByGroup
+    discount: ByGroup
+    last: ByGroup
+    team_discount: Array
+    valid: Array
+    extras: dict[str, Nest]
