@@ -1,0 +1,92 @@
+"""A CSV file of numbers that grows by rows and columns, and can be cut back to an earlier state."""
+
+import dataclasses
+import numbers
+import re
+from collections.abc import Mapping
+from pathlib import Path
+
+from covey.runs import atomic
+
+STEPS = "steps"
+
+# A leading symbol may start a spreadsheet formula, and a separator may start a new cell.
+_UNSAFE_IN_HEADER = re.compile(r'^\W|[%,;"\x00-\x1f\x85\u2028\u2029]')
+
+
+@dataclasses.dataclass(frozen=True)
+class Extent:
+    """How far a table had grown at some moment.
+
+    The size alone cannot find that moment again: a new column lengthens every line, and a file
+    that the user deleted starts again with later steps.
+    """
+
+    size: int
+    columns: int
+    steps: int
+
+
+class CsvTable:
+    """Appends to the file at `path`. Its first column is the step count."""
+
+    def __init__(self, path: Path, extent: Extent | None = None) -> None:
+        """Cuts the file back to `extent`, or starts it afresh if there is none."""
+        self.path = path
+        self._columns = [STEPS]
+        self._steps = 0
+        lines = self._lines_within(extent) if extent else []
+        if extent and len(lines) > 1:
+            self._columns = lines[0].split(",")
+            self._steps = extent.steps
+            self._rewrite(lines)
+        else:
+            path.unlink(missing_ok=True)
+
+    def append(self, row: Mapping[str, float | int]) -> None:
+        """Adds a row, and a column for each key that is new. A missing key leaves an empty cell."""
+        steps = int(row[STEPS])
+        cells = {_heading(key): _cell(value) for key, value in row.items()} | {STEPS: str(steps)}
+        added = [heading for heading in cells if heading not in self._columns]
+        if added or not self.path.exists():
+            widened = [line + "," * len(added) for line in self._lines()[1:]]
+            self._rewrite([",".join(self._columns + added), *widened])
+            self._columns += added
+        line = ",".join(cells.get(heading, "") for heading in self._columns)
+        atomic.append(self.path, f"{line}\n".encode())
+        self._steps = max(self._steps, steps)
+
+    def extent(self) -> Extent:
+        """Returns what the constructor needs to bring the file back to its present state."""
+        return Extent(self.path.stat().st_size, len(self._columns), self._steps)
+
+    def _lines(self) -> list[str]:
+        """Returns the whole lines. A torn one has no newline."""
+        try:
+            return self.path.read_text(encoding="utf-8", errors="replace").split("\n")[:-1]
+        except FileNotFoundError:
+            return []
+
+    def _lines_within(self, extent: Extent) -> list[str]:
+        kept: list[str] = []
+        size = 0
+        for line in self._lines():
+            cells = line.split(",")[: extent.columns]
+            narrowed = ",".join(cells)
+            size += len(narrowed.encode()) + 1
+            if size > extent.size or (cells[0].isdecimal() and int(cells[0]) > extent.steps):
+                break
+            kept.append(narrowed)
+        return kept
+
+    def _rewrite(self, lines: list[str]) -> None:
+        atomic.write_text(self.path, "".join(f"{line}\n" for line in lines))
+
+
+def _heading(key: str) -> str:
+    """Percent-encodes the unsafe characters, which keeps different keys different."""
+    return _UNSAFE_IN_HEADER.sub(lambda m: "".join(f"%{b:02X}" for b in m[0].encode()), key)
+
+
+def _cell(value: float | int) -> str:
+    return str(int(value)) if isinstance(value, numbers.Integral) else repr(float(value))

@@ -1,0 +1,176 @@
+"""A run's directory: its layout, its description, and the one process that owns it."""
+
+import contextlib
+import importlib.metadata
+import json
+import os
+import platform
+import shlex
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import filelock
+
+from covey.errors import UsageError
+from covey.runs import atomic
+
+FORMAT_VERSION = 1
+
+_RECORDED_PACKAGES = (
+    "covey",
+    "dm-acme",
+    "dm-launchpad",
+    "dm-reverb",
+    "dm-sonnet",
+    "gymnasium",
+    "mpe2",
+    "numpy",
+    "pettingzoo",
+    "ray",
+    "tensorflow",
+    "tensorflow-probability",
+    "trfl",
+)
+# Long enough that another process's `require_free`, which holds the lock for an instant, is not
+# mistaken for an owner.
+_LOCK_WAIT_SECONDS = 0.1
+
+
+class RunDirectory:
+    """Where a run keeps everything. It stores no path of its own, so it can be moved."""
+
+    def __init__(self, path: str | os.PathLike[str]) -> None:
+        self.path = Path(path)
+        self.config_path = self.path / "config.toml"
+        self.metrics_path = self.path / "metrics"
+        self.checkpoints_path = self.path / "checkpoints"
+        self._snapshots_path = self.path / "snapshots"
+        self._description_path = self.path / "run.json"
+        # Tells the config.toml of a `create` that was killed from somebody else's.
+        self._creating_marker = self.path / ".covey-creating"
+        self._lock_path = self.path / ".covey-lock"
+        self._lock: filelock.BaseFileLock | None = None
+
+    def snapshot_path(self, name: str) -> Path:
+        """Returns where the snapshot called `name` lives, whether or not it exists yet."""
+        return self._snapshots_path / name
+
+    def require_new(self) -> None:
+        """Raises UsageError unless a new run can start here without overwriting anything."""
+        with self._explaining_os_errors():
+            if self.path.exists() and not self.path.is_dir():
+                raise UsageError(f"{self.path} is a file. A run needs a directory.")
+            self.require_free()
+            if self._description_path.exists():
+                raise UsageError(
+                    f"{self.path} already holds a run. Continue it with "
+                    f"`covey resume {shlex.quote(str(self.path))}`, or choose another directory."
+                )
+            if names := self._names_in_the_way():
+                raise UsageError(
+                    f"{self.path} is not a Covey run, and a new one would overwrite its "
+                    f"{', '.join(names)}. Choose another directory."
+                )
+
+    def create(self, config_text: str, description: Mapping[str, Any]) -> None:
+        """Claims the directory and starts a run in it. It is a run once run.json exists."""
+        record = {"format_version": FORMAT_VERSION, "versions": _versions(), **description}
+        record_text = json.dumps(record, indent=2) + "\n"
+        self.require_new()
+        self.claim()
+        try:
+            self.require_new()
+            with self._explaining_os_errors():
+                atomic.write_text(self._creating_marker, "")
+                self.write_config(config_text)
+                atomic.write_text(self._description_path, record_text)
+                self._creating_marker.unlink()
+        except BaseException:
+            self.release()
+            raise
+
+    def claim(self) -> None:
+        """Owns the directory until `release` or this process's death, and clears up after kills."""
+        if self._lock is not None:
+            return
+        with self._explaining_os_errors():
+            atomic.make_directory(self.path)
+            self._lock = self._acquire_lock()
+            atomic.clean_up(self.path)
+            atomic.clean_up(self._snapshots_path)
+            if self._description_path.exists():
+                self._creating_marker.unlink(missing_ok=True)
+
+    def release(self) -> None:
+        """Gives up the claim, if this object has one."""
+        if self._lock is not None:
+            self._lock.release()
+            self._lock = None
+
+    def require_free(self) -> None:
+        """Raises UsageError if anyone but this object owns the directory."""
+        with self._explaining_os_errors():
+            if self._lock is None and self._lock_path.exists():
+                self._acquire_lock().release()
+
+    def description(self) -> dict[str, Any]:
+        """Returns the contents of run.json."""
+        path = self._description_path
+        try:
+            record = json.loads(path.read_text(encoding="utf-8"))
+        except (FileNotFoundError, NotADirectoryError):
+            reason = "it has no run.json" if self.path.exists() else "it does not exist"
+            raise UsageError(f"{self.path} is not a Covey run: {reason}.") from None
+        except OSError as error:
+            raise UsageError(f"cannot read {path}: {error.strerror}.") from error
+        except ValueError as error:
+            raise UsageError(f"{path} is damaged: {error}.") from error
+        version = record.get("format_version") if isinstance(record, dict) else None
+        if not isinstance(version, int):
+            raise UsageError(f"{path} is damaged: it has no format version.")
+        if version > FORMAT_VERSION:
+            raise UsageError(
+                f"{self.path} has format version {version}, and this Covey reads up to "
+                f"{FORMAT_VERSION}. Upgrade Covey."
+            )
+        return record
+
+    def write_config(self, text: str) -> None:
+        """Replaces config.toml."""
+        atomic.write_text(self.config_path, text)
+
+    def _names_in_the_way(self) -> list[str]:
+        paths = [self.metrics_path, self.checkpoints_path, self._snapshots_path]
+        if not self._creating_marker.exists():
+            paths.insert(0, self.config_path)
+        return [path.name for path in paths if _holds_data(path)]
+
+    def _acquire_lock(self) -> filelock.BaseFileLock:
+        lock = filelock.FileLock(self._lock_path, thread_local=False)
+        try:
+            lock.acquire(timeout=_LOCK_WAIT_SECONDS)
+        except filelock.Timeout:
+            raise UsageError(
+                f"{self.path} is in use by another process. Wait for that run to end, or stop it."
+            ) from None
+        return lock
+
+    @contextlib.contextmanager
+    def _explaining_os_errors(self) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            raise UsageError(f"cannot write to {self.path}: {error.strerror}.") from error
+
+
+def _holds_data(path: Path) -> bool:
+    return any(path.iterdir()) if path.is_dir() else os.path.lexists(path)
+
+
+def _versions() -> dict[str, str]:
+    versions = {"python": platform.python_version()}
+    for package in _RECORDED_PACKAGES:
+        with contextlib.suppress(importlib.metadata.PackageNotFoundError):
+            versions[package] = importlib.metadata.version(package)
+    return versions
