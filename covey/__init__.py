@@ -1,0 +1,31 @@
+"""Covey: multi-agent reinforcement learning on TensorFlow, Sonnet, Acme and Reverb.
+
+docs/api.md lists the public names. They load on first use, as TensorFlow takes seconds to import.
+"""
+
+import importlib
+import os
+from typing import Any
+
+# TensorFlow reads these when it is first imported.
+os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
+
+_HOMES = {
+    "Experiment": "covey.launchers.experiment",
+    "NonFiniteError": "covey.errors",
+    "RunSettings": "covey.launchers.experiment",
+    "UsageError": "covey.errors",
+    "evaluate": "covey.evaluation.snapshot_scores",
+    "load_experiment": "covey.launchers.experiment_files",
+    "load_policy": "covey.evaluation.dict_policy",
+}
+__all__ = sorted(_HOMES)  # noqa: PLE0605
+
+
+def __getattr__(name: str) -> Any:
+    if name in ("agents", "launchers"):
+        return importlib.import_module(f"covey.{name}")
+    if name not in _HOMES:
+        raise AttributeError(f"module 'covey' has no attribute {name!r}")
+    return getattr(importlib.import_module(_HOMES[name]), name)

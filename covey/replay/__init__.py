@@ -1,0 +1,1 @@
+"""Reverb tables, adders, datasets, and the transport of reports between nodes."""

@@ -1,0 +1,150 @@
+"""Turns the steps of a batched environment into rows of replay."""
+
+import abc
+from typing import NamedTuple
+
+import numpy as np
+import tree
+
+from covey.replay.writer import BlockWriter
+from covey.specs import TeamSpec
+from covey.types import Array, ByGroup, Experience, Nest, Step, View
+
+
+class Record(NamedTuple):
+    """One joint step of every copy, as `[batch, ...]` arrays. `Step` explains most fields.
+
+    Attributes:
+        cut: bool, true where no row may go on past this step: the episode ended, or the team
+            changed. A row has one view to bootstrap from, so it ends for all agents at once.
+    """
+
+    view: View
+    action: ByGroup
+    reward: ByGroup
+    discount: ByGroup
+    last: ByGroup
+    team_discount: Array
+    cut: Array
+    reached: View
+    extras: dict[str, Nest]
+
+
+def make_record(view: View, action: ByGroup, step: Step, extras: dict[str, Nest]) -> Record:
+    """Joins a `[batch, ...]` view and action with the step that followed."""
+    changes = np.concatenate([*step.last.values(), *step.reached.first.values()], axis=1)
+    team_discount = np.concatenate(list(step.discount.values()), axis=1).max(axis=1)
+    team_discount[(team_discount == 0) & ~step.over] = 1  # Others have yet to join.
+    return Record(
+        view=view,
+        action=action,
+        reward=step.reward,
+        discount=step.discount,
+        last=step.last,
+        team_discount=team_discount,
+        cut=step.over | changes.any(axis=1),
+        reached=step.reached,
+        extras=extras,
+    )
+
+
+def blank_rows(spec: TeamSpec, time: int, extras: dict[str, Nest] | None = None) -> Experience:
+    """Returns one row of padding, `[1, time, ...]`. `extras` are `[1, ...]` already."""
+    return Experience(
+        view=spec.blank_view(1, time + 1),
+        action=spec.blank_actions(1, time),
+        reward=spec.per_agent(1, time, fill=np.float32(0)),
+        discount=spec.per_agent(1, time, fill=np.float32(0)),
+        last=spec.per_agent(1, time, fill=False),
+        team_discount=np.zeros((1, time), np.float32),
+        valid=np.zeros((1, time), bool),
+        extras=extras or {},
+    )
+
+
+class Adder(abc.ABC):
+    """Collects records, and makes rows of many at once."""
+
+    def __init__(self, writer: BlockWriter, rng: np.random.Generator) -> None:
+        self._writer = writer
+        self._rng = rng
+        self._records: list[Record] = []
+
+    @property
+    def rows_written(self) -> int:
+        return self._writer.rows_written
+
+    def add(self, record: Record) -> None:
+        self._records.append(record)
+
+    def write(self, flush: bool = False) -> None:
+        """Sends the finished rows. With `flush`, the open ones end at the latest step and go too."""
+        rows = self._take_rows(flush)
+        if rows is not None:
+            packed = self._writer.table.layout.pack(rows)
+            order = self._rng.permutation(len(rows.valid))  # Blocks are sampled whole.
+            self._writer.write(tuple(matrix[order] for matrix in packed))
+        if flush:
+            self._writer.flush()
+
+    def close(self) -> None:
+        self._writer.close()
+
+    @abc.abstractmethod
+    def _take_rows(self, flush: bool) -> Experience | None:
+        """Returns the finished rows, if any, and drops the records that only they needed."""
+
+
+class NStepAdder(Adder):
+    """Makes one n-step transition for every step. n shrinks before a cut."""
+
+    def __init__(
+        self, writer: BlockWriter, rng: np.random.Generator, n_step: int, discount: float
+    ) -> None:
+        super().__init__(writer, rng)
+        self._n_step = n_step
+        self._discount = discount
+
+    def _take_rows(self, flush: bool) -> Experience | None:
+        num_starts = len(self._records) - (0 if flush else self._n_step - 1)
+        if num_starts <= 0:
+            return None
+        history = tree.map_structure(lambda *steps: np.stack(steps), *self._records)
+        del self._records[:num_starts]
+        return n_step_rows(history, num_starts, self._n_step, self._discount)
+
+
+def n_step_rows(history: Record, num_starts: int, n_step: int, gamma: float) -> Experience:
+    """Returns `[num_starts * batch, 1, ...]` transitions for a `[time, batch, ...]` history."""
+    length, num_copies = history.cut.shape
+    start, copy = np.divmod(np.arange(num_starts * num_copies), num_copies)
+    end = start.copy()
+    reward = {name: values[start, copy] for name, values in history.reward.items()}
+    discount = {name: values[start, copy] for name, values in history.discount.items()}
+    team_discount = history.team_discount[start, copy]
+    for _ in range(n_step - 1):
+        growing = np.flatnonzero(~history.cut[end, copy] & (end + 1 < length))
+        end[growing] += 1
+        added = end[growing], copy[growing]
+        for name in reward:
+            reward[name][growing] += gamma * discount[name][growing] * history.reward[name][added]
+            discount[name][growing] *= gamma * history.discount[name][added]
+        team_discount[growing] *= gamma * history.team_discount[added]
+
+    def at(steps: np.ndarray, nest: Nest) -> Nest:
+        return tree.map_structure(lambda values: values[steps, copy], nest)
+
+    def one_step(nest: Nest) -> Nest:
+        return tree.map_structure(lambda values: values[:, None], nest)
+
+    views = at(start, history.view), at(end, history.reached)
+    return Experience(
+        view=tree.map_structure(lambda *pair: np.stack(pair, axis=1), *views),
+        action=one_step(at(start, history.action)),
+        reward=one_step(reward),
+        discount=one_step(discount),
+        last=one_step(at(end, history.last)),
+        team_discount=one_step(team_discount),
+        valid=np.ones((len(start), 1), bool),
+        extras=one_step(at(start, history.extras)),
+    )

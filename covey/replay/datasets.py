@@ -1,0 +1,35 @@
+"""Samples a table for a trainer."""
+
+import reverb
+import tensorflow as tf
+
+from covey.replay.tables import TableSpec
+from covey.types import Nest
+
+
+def make_dataset(address: str, table: TableSpec) -> tf.data.Dataset:
+    """Returns an endless dataset of `[updates_per_call, batch, ...]` rows."""
+    widths = table.layout.widths
+    num_blocks = table.blocks(table.rows_per_call)
+    blocks = reverb.TrajectoryDataset(
+        address,
+        table.name,
+        dtypes=tuple(tf.as_dtype(dtype) for dtype in widths),
+        shapes=tuple(tf.TensorShape([1, table.block_size, width]) for width in widths.values()),
+        max_in_flight_samples_per_worker=num_blocks,
+        num_workers_per_iterator=1,
+    )
+
+    def deal(matrix: tf.Tensor) -> tf.Tensor:
+        # Like cards: neighbours in a block go to different updates.
+        rows = tf.reshape(matrix, [-1, matrix.shape[-1]])[: table.rows_per_call]
+        hands = tf.reshape(rows, [table.batch_size, table.updates_per_call, matrix.shape[-1]])
+        return tf.transpose(hands, [1, 0, 2])
+
+    @tf.autograph.experimental.do_not_convert
+    def to_batches(sample: reverb.ReplaySample) -> Nest:
+        return table.layout.unpack(tuple(deal(matrix) for matrix in sample.data))
+
+    options = tf.data.Options()
+    options.autotune.enabled = False  # It would prefetch, and so train on older samples.
+    return blocks.batch(num_blocks, drop_remainder=True).map(to_batches).with_options(options)

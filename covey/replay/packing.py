@@ -1,0 +1,70 @@
+"""Packs rows into one matrix per dtype, as Reverb's cost is per tensor and hardly per byte."""
+
+import math
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+import tensorflow as tf
+import tree
+
+from covey.types import Array, Nest
+
+Packed = tuple[Array, ...]
+
+
+class RowLayout:
+    """Where each array of a row lies in the packed matrices.
+
+    Attributes:
+        names: each array's path in the row, such as "view/present/agent".
+        widths: the number of columns for each dtype, in the order of the matrices.
+    """
+
+    def __init__(self, example: Nest) -> None:
+        """Takes rows of `[batch, ...]` arrays, of which only the shapes and dtypes matter."""
+        self._structure = tree.map_structure(lambda _: None, example)
+        self._places: list[tuple[np.dtype, slice, tuple[int, ...]]] = []
+        self.names: list[str] = []
+        self.widths: dict[np.dtype, int] = {}
+        for path, array in tree.flatten_with_path(example):
+            start = self.widths.get(array.dtype, 0)
+            stop = self.widths[array.dtype] = start + math.prod(array.shape[1:])
+            self._places.append((array.dtype, slice(start, stop), array.shape[1:]))
+            self.names.append("/".join(map(str, path)))
+
+    @property
+    def row_bytes(self) -> int:
+        return sum(dtype.itemsize * width for dtype, width in self.widths.items())
+
+    def pack(self, rows: Nest) -> Packed:
+        """Returns `[batch, width]` matrices for rows of `[batch, ...]` arrays."""
+        return self._pack(tree.flatten(rows))
+
+    def pack_named(self, arrays: Mapping[str, np.ndarray]) -> Packed:
+        """Reverses `named`."""
+        return self._pack([arrays[name] for name in self.names])
+
+    def named(self, packed: Packed) -> dict[str, np.ndarray]:
+        """Returns `[batch, ...]` arrays by name for `[batch, width]` matrices."""
+        matrices = dict(zip(self.widths, packed, strict=True))
+        return {
+            name: matrices[dtype][:, columns].reshape(len(packed[0]), *shape)
+            for name, (dtype, columns, shape) in zip(self.names, self._places, strict=True)
+        }
+
+    def unpack(self, packed: Packed) -> Nest:
+        """Returns rows of `[..., *shape]` tensors for `[..., width]` tensors."""
+        matrices = dict(zip(self.widths, packed, strict=True))
+        leading = tuple(packed[0].shape[:-1])
+        arrays = [
+            tf.reshape(matrices[dtype][..., columns], leading + shape)
+            for dtype, columns, shape in self._places
+        ]
+        return tree.unflatten_as(self._structure, arrays)
+
+    def _pack(self, arrays: Sequence[np.ndarray]) -> Packed:
+        size = len(arrays[0])
+        matrices = {dtype: np.empty((size, width), dtype) for dtype, width in self.widths.items()}
+        for array, (dtype, columns, _) in zip(arrays, self._places, strict=True):
+            matrices[dtype][:, columns] = array.reshape(size, columns.stop - columns.start)
+        return tuple(matrices.values())
