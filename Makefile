@@ -1,0 +1,63 @@
+# Each target makes the virtual environment that it needs. docs/development.md explains them.
+
+# Not `?=`: container images export a PYTHON_VERSION of their own.
+PYTHON_VERSION = 3.11
+VENV := .venv-$(PYTHON_VERSION)
+BIN := $(VENV)/bin
+PYTEST := $(BIN)/python -m pytest -n 2 --dist loadgroup
+PACKAGING := pyproject.toml setup.py $(wildcard requirements*.txt)
+
+# `covey train` refuses a directory that holds a run, so each demo gets a new one.
+OUT := runs/demo-$(shell date +%Y%m%d-%H%M%S)
+
+.PHONY: help demo demo-launchpad test conformance lint format install install-dev
+
+help:
+	@echo "make demo            train MAD4PG, and score it on mpe2 beside random play"
+	@echo "make demo-launchpad  the same as a Launchpad program, on Python 3.10"
+	@echo "make test            run the tests"
+	@echo "make conformance     run every agent with every launcher and environment"
+	@echo "make lint            run ruff and mypy"
+	@echo "make format          apply ruff's fixes and layout"
+	@echo "make install         only set up $(VENV); install-dev adds the extras"
+	@echo "Add PYTHON_VERSION=3.10 to use that Python."
+
+demo: install
+	$(BIN)/covey train mad4pg --env spread --steps 600000 --out "$(OUT)" $(TRAIN_ARGS)
+	$(BIN)/covey evaluate "$(OUT)" --env pettingzoo:mpe2/simple_spread --episodes 300 --random
+
+demo-launchpad:
+	$(MAKE) demo PYTHON_VERSION=3.10 TRAIN_ARGS="--launcher launchpad --executors 2 $(TRAIN_ARGS)"
+
+test: install-dev
+	$(PYTEST) $(PYTEST_ARGS)
+
+conformance: install-dev
+	$(PYTEST) tests/conformance --full $(PYTEST_ARGS)
+
+lint: install-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+format: install-dev
+	$(BIN)/ruff check --fix-only .
+	$(BIN)/ruff format .
+
+install: $(VENV)/.installed
+
+install-dev: $(VENV)/.installed-dev
+
+$(VENV)/.installed: $(PACKAGING) | $(VENV)/.created
+	$(BIN)/python -m pip install --quiet --editable .
+	@touch $@
+
+$(VENV)/.installed-dev: $(PACKAGING) | $(VENV)/.created
+	$(BIN)/python -m pip install --quiet --editable ".[dev,ray]"
+	@touch $@ $(VENV)/.installed
+
+$(VENV)/.created:
+	@python=$$(sh scripts/find-python.sh "$(PYTHON_VERSION)") && \
+		echo "Setting up $(VENV) with $$python. The first install takes a few minutes." && \
+		"$$python" -m venv $(VENV)
+	@touch $@
