@@ -1,0 +1,1 @@
+"""One trainer for each family of agents, and the machinery that they share."""

@@ -1,0 +1,40 @@
+"""Reads a critic's `[..., outputs]`: one value, or the logits of that many atoms."""
+
+import tensorflow as tf
+import trfl
+
+from covey.losses import distributional
+
+
+def mean(outputs: tf.Tensor) -> tf.Tensor:
+    """Returns the `[...]` expected value of `[..., outputs]`."""
+    if outputs.shape[-1] == 1:
+        return outputs[..., 0]
+    return tf.reduce_sum(tf.nn.softmax(outputs) * distributional.atoms(outputs.shape[-1]), axis=-1)
+
+
+def end_mass(logits: tf.Tensor) -> tf.Tensor:
+    """Returns the `[...]` probability of the two outermost of `[..., atoms]`."""
+    probabilities = tf.nn.softmax(logits)
+    return probabilities[..., 0] + probabilities[..., -1]
+
+
+def td_loss(
+    outputs: tf.Tensor, reward: tf.Tensor, discount: tf.Tensor, next_outputs: tf.Tensor
+) -> tf.Tensor:
+    """Returns the `[...]` loss: half the squared TD error, or the categorical cross-entropy.
+
+    Args:
+        outputs: `[..., outputs]`, the online critic's.
+        reward: `[...]`, in the critic's units.
+        discount: `[...]`, with every factor of γ.
+        next_outputs: `[..., outputs]`, the target critic's.
+    """
+    width = outputs.shape[-1]
+    now, later = (tf.reshape(x, [-1, width]) for x in (outputs, next_outputs))
+    step = tf.reshape(reward, [-1]), tf.reshape(discount, [-1])
+    if width == 1:
+        loss = trfl.td_learning(now[:, 0], *step, later[:, 0]).loss
+    else:
+        loss = distributional.categorical_td(now, *step, later)
+    return tf.reshape(loss, reward.shape)

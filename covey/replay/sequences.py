@@ -1,0 +1,71 @@
+"""Makes rows that are sequences of steps, for recurrent agents."""
+
+import numpy as np
+import tree
+
+from covey.replay.adders import Adder, Record
+from covey.replay.writer import BlockWriter
+from covey.types import Experience, Nest
+
+
+class SequenceAdder(Adder):
+    """Puts every step in one row of `length` steps. A cut ends a row early, with padding."""
+
+    def __init__(self, writer: BlockWriter, rng: np.random.Generator, length: int) -> None:
+        super().__init__(writer, rng)
+        self._length = length
+        self._open_since = np.zeros(1, int)  # For each copy, an index into the records.
+
+    def _take_rows(self, flush: bool) -> Experience | None:
+        found = []
+        since = self._open_since
+        for time, record in enumerate(self._records):
+            due = (time + 1 - since == self._length) | (flush and time + 1 == len(self._records))
+            ending = (time >= since) & (record.cut | due)
+            found += [(copy, time) for copy in np.flatnonzero(ending)]
+            since = np.where(ending, time + 1, since)
+        if not found:
+            return None
+        copy, end = np.array(sorted(found)).T
+        follows = np.diff(copy, prepend=-1) == 0
+        opened = np.broadcast_to(self._open_since, since.shape)[copy]
+        start = np.where(follows, np.roll(end, 1) + 1, opened)
+        history = tree.map_structure(lambda *steps: np.stack(steps), *self._records)
+        del self._records[: since.min()]
+        self._open_since = since - since.min()
+        return sequence_rows(history, copy, start, end, self._length)
+
+
+def sequence_rows(
+    history: Record, copy: np.ndarray, start: np.ndarray, end: np.ndarray, length: int
+) -> Experience:
+    """Returns `[rows, length, ...]` sequences from a `[time, batch, ...]` history.
+
+    `copy`, `start` and `end` are `[rows]`: whose steps each row holds, and its first and last.
+    """
+    steps = start[:, None] + np.arange(length)
+    valid = steps <= end[:, None]
+
+    def along(nest: Nest) -> Nest:
+        def take(values: np.ndarray) -> np.ndarray:
+            taken = values[np.minimum(steps, end[:, None]), copy[:, None]]
+            taken[~valid] = 0
+            return taken
+
+        return tree.map_structure(take, nest)
+
+    opening, extras = tree.map_structure(lambda x: x[start, copy], (history.view, history.extras))
+    return Experience(
+        view=tree.map_structure(
+            lambda first, rest: np.concatenate([first[:, None], rest], axis=1),
+            opening,
+            along(history.reached),
+        ),
+        action=along(history.action),
+        reward=along(history.reward),
+        discount=along(history.discount),
+        last=along(history.last),
+        team_discount=along(history.team_discount),
+        valid=valid,
+        extras=extras,
+    )

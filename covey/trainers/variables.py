@@ -1,0 +1,47 @@
+"""Naming, copying and averaging of variables."""
+
+import collections
+from collections.abc import Iterable, Mapping, Sequence
+
+import numpy as np
+import tensorflow as tf
+
+from covey.errors import UsageError
+
+Named = dict[str, tf.Variable]
+
+
+def by_name(prefix: str, variables: Iterable[tf.Variable]) -> Named:
+    """Names variables for a checkpoint. Sonnet allows equal names, so repeats are numbered."""
+    seen: collections.Counter[str] = collections.Counter()
+    named = {}
+    for variable in variables:
+        name = variable.name.removesuffix(":0")
+        named[f"{prefix}/{name}" + (f"#{seen[name]}" if seen[name] else "")] = variable
+        seen[name] += 1
+    return named
+
+
+def assign_all(variables: Named, arrays: Mapping[str, np.ndarray]) -> None:
+    """Loads arrays by name, or raises before it changes anything."""
+    for name in sorted(variables.keys() | arrays.keys()):
+        stored = arrays[name].shape if name in arrays else "absent"
+        wanted = tuple(variables[name].shape) if name in variables else "absent"
+        if stored != wanted:
+            raise UsageError(
+                f"the checkpoint does not fit these settings: {name} is {stored} in the "
+                f"checkpoint and {wanted} in the agent. Restore the settings that shape networks."
+            )
+    for name, variable in variables.items():
+        variable.assign(arrays[name])
+
+
+def follow(
+    targets: Sequence[tf.Variable], sources: Sequence[tf.Variable], rate: tf.Tensor | float
+) -> None:
+    """Polyak averaging, θ̄ ← (1 - rate) θ̄ + rate θ, for a scalar rate. 1 copies and 0 keeps."""
+    for target, source in zip(targets, sources, strict=True):
+        if target.dtype.is_floating:
+            target.assign((1 - rate) * target + rate * source)
+        else:
+            target.assign(tf.where(rate > 0, source, target))
