@@ -63,7 +63,8 @@ class CsvTable:
     def _lines(self) -> list[str]:
         """Returns the whole lines. A torn one has no newline."""
         try:
-            return self.path.read_text(encoding="utf-8", errors="replace").split("\n")[:-1]
+            # A spreadsheet that saves the file may put a byte order mark first.
+            return self.path.read_text(encoding="utf-8-sig", errors="replace").split("\n")[:-1]
         except FileNotFoundError:
             return []
 

@@ -127,7 +127,7 @@ class _EventLogger(loggers.Logger):
                 event.summary.value.add(tag=f"{self._label}/{key}", simple_value=float(value))
         buffer = io.BytesIO()
         records = record_writer.RecordWriter(buffer)
-        if not self._path.exists():
+        if not self._path.exists() or self._path.stat().st_size == 0:  # A full disk leaves it so.
             version = event_pb2.Event(wall_time=event.wall_time, file_version="brain.Event:2")
             records.write(version.SerializeToString())
         records.write(event.SerializeToString())
