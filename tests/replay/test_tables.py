@@ -1,0 +1,32 @@
+import numpy as np
+import pytest
+
+from covey.errors import UsageError
+from tests.replay.parts import drained_ids, items_in, serving, table_spec, write
+
+
+def test_capacity_counts_rows_and_a_full_journal_never_blocks_a_writer():
+    spec = table_spec(capacity=10, block_size=4)
+    with serving(spec) as client:
+        write(client, spec, range(40))
+        assert items_in(client, spec.name) == 3
+        assert drained_ids(client, spec) == list(range(28, 40))
+
+
+def test_named_tables_share_a_server_and_no_rows():
+    first, second = table_spec(name="first"), table_spec(name="second", block_size=1)
+    with serving(first, second) as client:
+        write(client, first, [1, 2])
+        write(client, second, [3])
+        assert (drained_ids(client, first), drained_ids(client, second)) == ([1, 2], [3])
+
+
+@pytest.mark.parametrize(
+    ("sizes", "setting"),
+    [({"capacity": 10**9}, "replay_size"), ({"batch_size": 10**9}, "batch_size")],
+)
+def test_a_replay_too_large_for_memory_names_the_setting_to_lower(sizes, setting):
+    image = {"image": np.zeros((1, 100, 100, 3), np.uint8)}
+    table_spec(image, capacity=1000).require_memory()
+    with pytest.raises(UsageError, match=f"rows of 30,000 bytes.*Lower {setting}"):
+        table_spec(image, **sizes).require_memory()
