@@ -5,6 +5,7 @@ PYTHON_VERSION = 3.11
 VENV := .venv-$(PYTHON_VERSION)
 BIN := $(VENV)/bin
 PYTEST := $(BIN)/python -m pytest -n 2 --dist loadgroup
+INSTALL := $(BIN)/python -m pip install --quiet --use-pep517 --editable
 PACKAGING := pyproject.toml setup.py $(wildcard requirements*.txt)
 
 # `covey train` refuses a directory that holds a run, so each demo gets a new one.
@@ -49,11 +50,11 @@ install: $(VENV)/.installed
 install-dev: $(VENV)/.installed-dev
 
 $(VENV)/.installed: $(PACKAGING) | $(VENV)/.created
-	$(BIN)/python -m pip install --quiet --editable .
+	$(INSTALL) .
 	@touch $@
 
 $(VENV)/.installed-dev: $(PACKAGING) | $(VENV)/.created
-	$(BIN)/python -m pip install --quiet --editable ".[dev,ray]"
+	$(INSTALL) ".[dev,ray]"
 	@touch $@ $(VENV)/.installed
 
 $(VENV)/.created:
