@@ -1,0 +1,1 @@
+"""Brings PettingZoo, Gymnasium and dm_env environments to the batched interface."""

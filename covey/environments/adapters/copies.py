@@ -1,0 +1,109 @@
+"""Steps several copies of an outside environment in turn, as one batch."""
+
+import contextlib
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import tree
+
+from covey.environments.adapters.game import Game, Outcome
+from covey.environments.adapters.player import Player
+from covey.environments.adapters.teams import find_groups
+from covey.environments.base import Environment
+from covey.environments.conversion import to_environment
+from covey.errors import UsageError
+from covey.specs import ArraySpec, TeamSpec
+from covey.types import ByGroup, Step, View
+
+MAX_COPIES = 1_024
+
+
+class Copies(Environment):
+    """The spec has a state only if one is wanted and the environment has its own."""
+
+    def __init__(
+        self, make_game: Callable[[], Game], num_copies: int, seed: int, with_state: bool
+    ) -> None:
+        if not 1 <= num_copies <= MAX_COPIES:
+            raise UsageError(
+                f"an outside environment takes 1 to {MAX_COPIES:,} copies, not {num_copies:,}"
+            )
+        self.num_copies = num_copies
+        # Halved, for the environments that hand their seed on as an int32.
+        seeds = (np.random.SeedSequence(seed).generate_state(num_copies) // 2).tolist()
+        with contextlib.ExitStack() as opened:
+            games = [opened.enter_context(contextlib.closing(make_game()))]
+            self.spec = _team_spec(games[0], games[0].reset(seeds[0]), with_state)
+            for _ in range(1, num_copies):
+                games.append(opened.enter_context(contextlib.closing(make_game())))
+            _require_distinct(games)
+            self._players = [Player(self.spec, games[i], i, seeds[i]) for i in range(num_copies)]
+            self._opened = opened.pop_all()
+        self.cooperative = games[0].cooperative
+        self.time_limit = games[0].time_limit
+
+    def reset(self) -> View:
+        view = self.spec.blank_view(self.num_copies)
+        for player in self._players:
+            player.begin(view)
+        return view
+
+    def step(self, actions: ByGroup) -> Step:
+        spec, count = self.spec, self.num_copies
+        scaled = {name: to_environment(g.action, actions[name]) for name, g in spec.groups.items()}
+        reached = spec.blank_view(count)
+        step = Step(
+            reward=spec.per_agent(count, fill=np.float32(0)),
+            discount=spec.per_agent(count, fill=np.float32(0)),
+            last=spec.per_agent(count, fill=False),
+            over=np.zeros(count, bool),
+            reached=reached,
+            view=reached,
+            extras={},
+        )
+        for player in self._players:
+            player.play(scaled, step)
+        if not any(last.any() for last in step.last.values()):
+            return step
+        view = _without(reached, step.last)
+        for copy in np.flatnonzero(step.over):
+            self._players[copy].begin(view)
+        return step._replace(view=view)
+
+    def close(self) -> None:
+        self._opened.close()
+
+
+def _team_spec(game: Game, opening: Outcome, with_state: bool) -> TeamSpec:
+    state = game.state() if with_state else None
+    return TeamSpec(find_groups(game, opening), None if state is None else _state_spec(state))
+
+
+def _state_spec(state: Any) -> ArraySpec:
+    with contextlib.suppress(ValueError):  # Ragged.
+        if np.asarray(state).dtype.kind in "biuf":
+            return ArraySpec(np.shape(state) or (1,))
+    raise UsageError(
+        f"the environment's state() returned a {type(state).__name__}. Return one array of numbers."
+    )
+
+
+def _require_distinct(games: list[Game]) -> None:
+    cores = {id(getattr(game.environment, "unwrapped", game.environment)) for game in games}
+    if len(cores) < len(games):
+        raise UsageError(
+            "the factory returned the same environment twice. Build a new one in each call."
+        )
+
+
+def _without(view: View, leaving: ByGroup) -> View:
+    """Returns a copy of `view` in which the agents in `leaving`, `[batch, agent]`, are absent."""
+    view = tree.map_structure(np.copy, view)
+    for name, gone in leaving.items():
+        for array in tree.flatten(view.observation[name]):
+            array[gone] = 0
+        view.present[name][gone] = False
+        if name in view.legal:
+            view.legal[name][gone] = True
+    return view

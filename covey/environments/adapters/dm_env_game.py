@@ -1,0 +1,63 @@
+"""dm_env environments, as a team of one."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import dm_env
+import numpy as np
+from dm_env import specs
+from gymnasium import spaces
+
+from covey.environments.adapters.game import SOLE_AGENT, Game, Outcome
+from covey.errors import UsageError
+
+
+class DmEnvGame(Game):
+    """A last step with discount 0 is a termination, and any other last step a time limit."""
+
+    cooperative = True
+
+    def __init__(self, environment: dm_env.Environment) -> None:
+        self.environment = environment
+        observation = _as_space(environment.observation_spec(), "observation_spec()")
+        self.observation_spaces = {SOLE_AGENT: observation}
+        self.action_spaces = {SOLE_AGENT: _as_space(environment.action_spec(), "action_spec()")}
+
+    def reset(self, seed: int | None) -> Outcome:
+        del seed  # dm_env takes seeds only in each environment's own constructor.
+        return Outcome([SOLE_AGENT], {SOLE_AGENT: self.environment.reset().observation}, {})
+
+    def step(self, actions: dict[Any, Any]) -> Outcome:
+        step = self.environment.step(actions[SOLE_AGENT])
+        return Outcome(
+            agents=[SOLE_AGENT],
+            observations={SOLE_AGENT: step.observation},
+            infos={},
+            rewards={SOLE_AGENT: step.reward},
+            terminations={SOLE_AGENT: step.last() and not np.any(step.discount)},
+            truncations={SOLE_AGENT: step.last()},
+        )
+
+
+def _as_space(spec: Any, field: str) -> spaces.Space:
+    if isinstance(spec, Mapping):
+        return spaces.Dict({k: _as_space(part, f"{field}[{k!r}]") for k, part in spec.items()})
+    if isinstance(spec, tuple | list):
+        return spaces.Tuple(_as_space(part, f"{field}[{i}]") for i, part in enumerate(spec))
+    if not isinstance(spec, specs.Array) or spec.dtype.kind not in "biuf":
+        raise UsageError(
+            f"agent {SOLE_AGENT!r}: {field} is {spec!r}. "
+            "Use numeric dm_env arrays, or dicts and tuples of them."
+        )
+    if isinstance(spec, specs.DiscreteArray):
+        return spaces.Discrete(spec.num_values, dtype=spec.dtype)
+    if spec.dtype.kind == "b":
+        return spaces.Box(0, 1, spec.shape, spec.dtype)
+    if isinstance(spec, specs.BoundedArray):
+        low, high = spec.minimum, spec.maximum
+    elif spec.dtype.kind == "f":
+        low, high = -np.inf, np.inf
+    else:
+        low, high = np.iinfo(spec.dtype).min, np.iinfo(spec.dtype).max
+    low, high = (np.full(spec.shape, bound, spec.dtype) for bound in (low, high))
+    return spaces.Box(low, high, spec.shape, spec.dtype)

@@ -1,0 +1,57 @@
+"""One copy of an outside environment, in the one form that the batching knows."""
+
+import abc
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import gymnasium
+
+SOLE_AGENT = "agent"
+
+
+class Outcome(NamedTuple):
+    """What a reset or a step gave. The mappings are keyed by the environment's own agent ids.
+
+    Attributes:
+        agents: those that the environment lists as playing.
+    """
+
+    agents: list[Any]
+    observations: Mapping[Any, Any]
+    infos: Mapping[Any, Any]
+    rewards: Mapping[Any, Any] = {}
+    terminations: Mapping[Any, Any] = {}
+    truncations: Mapping[Any, Any] = {}
+
+
+class Game(abc.ABC):
+    """Agents that act at the same time.
+
+    Attributes:
+        environment: the library's own object.
+        observation_spaces: for every agent that can ever play, by its id.
+        action_spaces: likewise.
+        cooperative: whether the agents share one goal, or None if the environment does not say.
+        time_limit: the most steps of an episode, or None if the environment does not say.
+    """
+
+    environment: Any
+    observation_spaces: dict[Any, gymnasium.Space]
+    action_spaces: dict[Any, gymnasium.Space]
+    cooperative: bool | None = None
+    time_limit: int | None = None
+
+    @abc.abstractmethod
+    def reset(self, seed: int | None) -> Outcome:
+        """Starts an episode. Without a seed, the random numbers go on from the last one."""
+
+    @abc.abstractmethod
+    def step(self, actions: dict[Any, Any]) -> Outcome:
+        """Takes an element of its action space for each playing agent."""
+
+    def state(self) -> Any:
+        """Returns the global state, or None if the environment has none."""
+        return None
+
+    def close(self) -> None:
+        self.environment.close()

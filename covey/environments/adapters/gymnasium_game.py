@@ -1,0 +1,31 @@
+"""Gymnasium environments, as a team of one."""
+
+from typing import Any
+
+import gymnasium
+
+from covey.environments.adapters.api_checks import checked_reset, checked_step
+from covey.environments.adapters.game import SOLE_AGENT, Game, Outcome
+from covey.errors import UsageError
+
+
+class GymnasiumGame(Game):
+    cooperative = True
+
+    def __init__(self, environment: gymnasium.Env) -> None:
+        for name in ("observation_space", "action_space"):
+            if getattr(environment, name, None) is None:
+                raise UsageError(f"the environment has no {name}. Set it in its __init__.")
+        self.environment = environment
+        self.observation_spaces = {SOLE_AGENT: environment.observation_space}
+        self.action_spaces = {SOLE_AGENT: environment.action_space}
+        self.time_limit = getattr(environment.spec, "max_episode_steps", None)
+
+    def reset(self, seed: int | None) -> Outcome:
+        observation, info = checked_reset(self.environment, seed)
+        return Outcome([SOLE_AGENT], {SOLE_AGENT: observation}, {SOLE_AGENT: info})
+
+    def step(self, actions: dict[Any, Any]) -> Outcome:
+        result = checked_step(self.environment, actions[SOLE_AGENT])
+        observation, reward, terminated, truncated, info = ({SOLE_AGENT: part} for part in result)
+        return Outcome([SOLE_AGENT], observation, info, reward, terminated, truncated)

@@ -1,0 +1,147 @@
+"""Follows the agents' lives in one copy of an outside environment."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from covey.environments import conversion
+from covey.environments.adapters import spaces
+from covey.environments.adapters.game import Game, Outcome
+from covey.environments.conversion import MASK_KEY
+from covey.errors import UsageError
+from covey.specs import DiscreteAction, TeamSpec
+from covey.types import ByGroup, Step, View
+
+
+class Player:
+    """Plays `game`, and writes what happens into row `copy` of the batch's arrays."""
+
+    def __init__(self, spec: TeamSpec, game: Game, copy: int, seed: int) -> None:
+        self._state_spec = spec.state
+        self._game = game
+        self._copy = copy
+        self._seed: int | None = seed
+        seats = conversion.seats_of(spec)
+        if seats.keys() != set(map(str, game.action_spaces)):
+            raise UsageError(
+                "the environment's possible_agents differ from copy to copy. "
+                "List every agent that can ever play."
+            )
+        self._seats = {agent: seats[str(agent)] for agent in game.action_spaces}
+        self._playing: list[Any] = []
+
+    def begin(self, view: View) -> None:
+        """Starts an episode, in a `view` of `[batch, ...]` where this copy's agents are absent."""
+        outcome = self._game.reset(self._seed)
+        self._seed = None
+        self._playing = []
+        for agent in outcome.agents:
+            self._admit(view, agent, outcome)
+        if not self._playing:
+            raise UsageError(
+                "the environment's agents list is empty after reset(). Start with one at least."
+            )
+        self._write_state(view)
+
+    def play(self, actions: ByGroup, step: Step) -> None:
+        """Takes one step.
+
+        Args:
+            actions: `[batch, agent, *shape]` in the environment's units.
+            step: of `[batch, ...]`. All but its `view` is filled in.
+        """
+        acted, self._playing = self._playing, []
+        outcome = self._game.step({agent: self._action(agent, actions) for agent in acted})
+        listed = set(outcome.agents)
+        for agent in acted:
+            self._settle(step, agent, outcome, agent in listed)
+        newcomers = listed.difference(acted)
+        for agent in outcome.agents:
+            # Some environments go on listing the agents that have finished.
+            joins = agent in newcomers and agent in outcome.observations
+            if joins and not any(self._endings(agent, outcome)):
+                self._admit(step.reached, agent, outcome)
+        self._write_state(step.reached)
+        step.over[self._copy] = not self._playing
+
+    def _action(self, agent: Any, actions: ByGroup) -> Any:
+        seat = self._seats[agent]
+        action = actions[seat.group_name][self._copy, seat.column]
+        return spaces.as_element(self._game.action_spaces[agent], action)
+
+    def _settle(self, step: Step, agent: Any, outcome: Outcome, listed: bool) -> None:
+        """Records how the step went for an agent that acted."""
+        seat = self._seats[agent]
+        name, at = seat.group_name, (self._copy, seat.column)
+        terminated, truncated = self._endings(agent, outcome)
+        terminated |= not listed and not truncated  # It left without a word.
+        step.reward[name][at] = _one_number(outcome.rewards, agent, "reward")
+        step.discount[name][at] = not terminated
+        step.last[name][at] = terminated or truncated
+        if terminated:
+            return
+        self._write_agent(step.reached, agent, outcome)
+        if not truncated:
+            self._keep_playing(agent, outcome)
+
+    def _admit(self, view: View, agent: Any, outcome: Outcome) -> None:
+        if agent not in self._seats:
+            raise UsageError(
+                f"agent {str(agent)!r} is playing, but is not in possible_agents. Add it there."
+            )
+        self._write_agent(view, agent, outcome)
+        seat = self._seats[agent]
+        view.first[seat.group_name][self._copy, seat.column] = True
+        self._keep_playing(agent, outcome)
+
+    def _keep_playing(self, agent: Any, outcome: Outcome) -> None:
+        """Makes sure that the agent can be given a legal action at the next step."""
+        self._playing.append(agent)
+        seat = self._seats[agent]
+        if not isinstance(seat.group.action, DiscreteAction):
+            return
+        mask = conversion.find_mask(outcome.observations[agent], outcome.infos.get(agent))
+        if mask is None:
+            return
+        if not seat.group.masked:
+            raise UsageError(
+                f"agent {seat.agent!r}: an {MASK_KEY} appeared that the first reset() did not "
+                "show. Put it in the infos of reset() too, or in the observation space."
+            )
+        if not all(legal.any() for _, legal in conversion.mask_by_choice(seat, mask)):
+            raise UsageError(
+                f"agent {seat.agent!r}: its {MASK_KEY} leaves no legal action, though it is "
+                "still playing. Keep one legal, such as doing nothing."
+            )
+
+    def _write_agent(self, view: View, agent: Any, outcome: Outcome) -> None:
+        if agent not in outcome.observations:
+            raise UsageError(
+                f"agent {str(agent)!r}: its observation is missing. Return one for every agent "
+                "that is playing or has just met a time limit."
+            )
+        observation, info = outcome.observations[agent], outcome.infos.get(agent)
+        conversion.write_agent(view, self._copy, self._seats[agent], observation, info)
+
+    def _write_state(self, view: View) -> None:
+        if self._state_spec is not None:
+            state = conversion.checked_array(self._state_spec, self._game.state(), "state()")
+            view.state[self._copy] = state
+
+    @staticmethod
+    def _endings(agent: Any, outcome: Outcome) -> tuple[bool, bool]:
+        """Returns whether the agent terminated, and whether it met a time limit."""
+        terminated = _one_number(outcome.terminations, agent, "termination")
+        return bool(terminated), bool(_one_number(outcome.truncations, agent, "truncation"))
+
+
+def _one_number(values: Mapping[Any, Any], agent: Any, field: str) -> float:
+    """Returns an agent's entry, which may be any array of one element. A missing one is 0."""
+    value = values.get(agent, 0)
+    if isinstance(value, float | int):
+        return value
+    array = np.asarray(value)
+    if array.size != 1 or array.dtype.kind not in "biuf":
+        raise UsageError(f"agent {str(agent)!r}: its {field} is {value!r}. Return one number.")
+    return array.item()

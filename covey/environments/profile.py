@@ -1,0 +1,110 @@
+"""What a short spell of random play says about an environment, to choose defaults by."""
+
+import dataclasses
+import statistics
+import time
+from contextlib import closing
+
+import numpy as np
+
+from covey.environments.base import Environment
+from covey.environments.checks import require_finite
+from covey.environments.random_play import random_actions
+from covey.environments.registry import EnvironmentSource
+from covey.specs import TeamSpec
+from covey.types import ByGroup, Step, View
+
+_ENOUGH_STEPS = 30  # To time a step, when the environment declares the rest.
+_ENOUGH_EPISODES = 5
+_MAX_STEPS = 2_000
+_MAX_SECONDS = 2.0
+
+
+@dataclasses.dataclass(frozen=True)
+class Profile:
+    """The facts about an environment that defaults depend on.
+
+    Attributes:
+        spec: the team.
+        vectorised: whether many copies cost about as much as one.
+        cooperative: as declared, or else whether the agents' rewards were equal and not all zero.
+        time_limit: as declared, or else as seen, or None if no limit showed itself.
+        seconds_per_step: the median time of a step, with a single copy.
+    """
+
+    spec: TeamSpec
+    vectorised: bool
+    cooperative: bool
+    time_limit: int | None
+    seconds_per_step: float
+
+
+def profile(source: EnvironmentSource, with_state: bool) -> Profile:
+    """Plays one copy at random, for at most 2,000 steps or about two seconds."""
+    with closing(source.make(1, seed=0, with_state=with_state)) as environment:
+        cooperative = True if environment.spec.num_agents == 1 else environment.cooperative
+        all_declared = cooperative is not None and environment.time_limit is not None
+        seen = _play(environment, min_episodes=0 if all_declared else _ENOUGH_EPISODES)
+        return Profile(
+            spec=environment.spec,
+            vectorised=environment.vectorised,
+            cooperative=seen.shared_reward if cooperative is None else cooperative,
+            time_limit=environment.time_limit or seen.time_limit,
+            seconds_per_step=statistics.median(seen.seconds),
+        )
+
+
+class _Evidence:
+    """A tally of one copy's steps."""
+
+    def __init__(self) -> None:
+        self.seconds: list[float] = []
+        self.lengths: list[int] = []
+        self._met_limit = False
+        self._rewards_equal = True
+        self._team_rewarded = False
+
+    def add(self, view: View, step: Step, seconds: float) -> None:
+        """Counts the `step` taken from `view`, both of `[1, ...]`."""
+        self.seconds.append(seconds)
+        rewards = _joined(step.reward)[_joined(view.present)]
+        if len(rewards) > 1:
+            self._rewards_equal &= np.allclose(rewards, rewards[0], rtol=1e-5, atol=0)
+            self._team_rewarded |= bool(rewards.any())
+        if step.over[0]:
+            self.lengths.append(len(self.seconds) - sum(self.lengths))
+            self._met_limit |= bool(_joined(step.discount).any())
+
+    @property
+    def shared_reward(self) -> bool:
+        # Nothing but zeros is also what rivals get in a game with sparse rewards.
+        return self._rewards_equal and self._team_rewarded
+
+    @property
+    def time_limit(self) -> int | None:
+        # Episodes that terminate at varying steps may last far longer once the agents learn.
+        fixed_length = len(self.lengths) > 1 and len(set(self.lengths)) == 1
+        return max(self.lengths) if self._met_limit or fixed_length else None
+
+
+def _play(environment: Environment, min_episodes: int) -> _Evidence:
+    spec, rng, seen = environment.spec, np.random.default_rng(0), _Evidence()
+    view = environment.reset()
+    require_finite(spec, view)
+    deadline = time.perf_counter() + _MAX_SECONDS
+    for count in range(1, _MAX_STEPS + 1):
+        actions = random_actions(spec, view, rng)
+        start = time.perf_counter()
+        step = environment.step(actions)
+        end = time.perf_counter()
+        require_finite(spec, step.reached, step.reward)
+        seen.add(view, step, end - start)
+        view = step.view
+        if end > deadline or (count >= _ENOUGH_STEPS and len(seen.lengths) >= min_episodes):
+            break
+    return seen
+
+
+def _joined(by_group: ByGroup) -> np.ndarray:
+    """Returns `[all agents]` from arrays of `[1, agent]`."""
+    return np.concatenate([by_group[name][0] for name in sorted(by_group)])
