@@ -2,7 +2,7 @@
 
 import inspect
 import numbers
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
 from covey.errors import UsageError, unknown_name
@@ -22,8 +22,7 @@ def require_accepted(factory: Callable[..., Any], arguments: Mapping[str, Any]) 
         elif not named and not takes_any:
             raise UsageError(f"the environment takes no arguments, but was given {name!r}")
         elif not takes_any:
-            same_letters = [known for known in named if known.lower() == name.lower()]
-            raise unknown_name("environment argument", name, same_letters or named)
+            raise _unknown_argument(name, named)
     for name, parameter in named.items():
         if parameter.default is parameter.empty and name not in arguments:
             raise UsageError(f"the environment needs an argument: pass --env-arg {name}=VALUE")
@@ -49,6 +48,12 @@ def _require_like_default(name: str, value: Any, default: Any) -> None:
         raise _bad_value(name, value, "true or false")
     if _is_number(default) and isinstance(value, str):
         raise _bad_value(name, value, "a number")
+
+
+def _unknown_argument(name: str, known: Collection[str]) -> UsageError:
+    if name.upper() in known:  # Spelling alone does not lead from "n" to "N".
+        return UsageError(f"unknown environment argument {name!r}. Did you mean {name.upper()!r}?")
+    return unknown_name("environment argument", name, known)
 
 
 def _is_number(value: Any) -> bool:

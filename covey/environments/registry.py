@@ -97,7 +97,8 @@ class EnvironmentSource:
 
         factory = _resolve(self.factory)
         if isinstance(factory, type) and issubclass(factory, VectorisedTask):
-            task = functools.partial(factory, num_copies, seed, with_state)
+            subclass: Callable[..., VectorisedTask] = factory  # Its signature is not the base's.
+            task = functools.partial(subclass, num_copies, seed, with_state)
             argument_checks.require_accepted(task, self.arguments)
             return task(**self.arguments)
 

@@ -33,11 +33,9 @@ class Copies(Environment):
         # Halved, for the environments that hand their seed on as an int32.
         seeds = (np.random.SeedSequence(seed).generate_state(num_copies) // 2).tolist()
         with contextlib.ExitStack() as opened:
-            games = [opened.enter_context(contextlib.closing(make_game()))]
-            self.spec = _team_spec(games[0], games[0].reset(seeds[0]), with_state)
-            for _ in range(1, num_copies):
-                games.append(opened.enter_context(contextlib.closing(make_game())))
+            games = [opened.enter_context(contextlib.closing(make_game())) for _ in seeds]
             _require_distinct(games)
+            self.spec = _team_spec(games[0], games[0].reset(seeds[0]), with_state)
             self._players = [Player(self.spec, games[i], i, seeds[i]) for i in range(num_copies)]
             self._opened = opened.pop_all()
         self.cooperative = games[0].cooperative

@@ -26,7 +26,7 @@ def as_game(environment: Any) -> Game:
         raise old_api(f"{type(environment).__name__} is a gym.Env, not a gymnasium.Env")
     if ("gymnasium", "VectorEnv") in bases:
         raise UsageError(
-            "the factory returned a vector environment. Return a single one: Covey makes the copies."
+            "the factory returned a vector environment. Return a single one, for Covey to copy."
         )
     raise UsageError(
         f"the factory returned a {type(environment).__name__}. Return a subclass of PettingZoo's "

@@ -17,6 +17,7 @@ _COOPERATIVE_PACKAGES = (
     "mpe2.simple_speaker_listener.",
     "mpe2.simple_spread.",
 )
+_BROKEN_STATE_PACKAGE = "pettingzoo.sisl.multiwalker."  # Its state() raises once a walker falls.
 _STEP_FIELDS = ("observations", "rewards", "terminations", "truncations", "infos")
 
 
@@ -58,6 +59,10 @@ class PettingZooGame(Game):
         return Outcome(self._playing(), observations, infos, rewards, terminations, truncations)
 
     def state(self) -> Any:
+        core = self.environment.unwrapped
+        hidden = not callable(core.state)  # By an attribute of the same name, as in classic/rps.
+        if hidden or type(core).__module__.startswith(_BROKEN_STATE_PACKAGE):
+            return None
         try:
             return self._parallel.state()
         except NotImplementedError:

@@ -62,7 +62,9 @@ class Player:
             joins = agent in newcomers and agent in outcome.observations
             if joins and not any(self._endings(agent, outcome)):
                 self._admit(step.reached, agent, outcome)
-        self._write_state(step.reached)
+        # With nobody left to bootstrap from, no state is needed, and some environments have none.
+        if self._playing or any(left[self._copy].any() for left in step.reached.present.values()):
+            self._write_state(step.reached)
         step.over[self._copy] = not self._playing
 
     def _action(self, agent: Any, actions: ByGroup) -> Any:

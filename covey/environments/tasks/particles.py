@@ -64,7 +64,7 @@ class Particles:
         self.velocity[copies] = 0
 
     def move(self, direction: np.ndarray) -> None:
-        """Advances by one step, with each agent pushing in `direction`, complex `[batch, agent]`."""
+        """Takes one step, with each agent pushing in `direction`, complex `[batch, agent]`."""
         force = self._acceleration * direction
         self._add_contact_forces(force)
         self.position += _TIME_STEP * self.velocity  # With the old velocity, as mpe2 does.
