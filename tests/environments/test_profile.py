@@ -1,0 +1,78 @@
+import time
+
+import pytest
+
+from covey.environments import profile as profiling
+from covey.environments.registry import EnvironmentSource
+from covey.errors import NonFiniteError
+from tests.environments import awkward
+
+
+class SharedReward(awkward.ComingAndGoing):
+    def reward(self, agent, action):
+        return float(self.cue)
+
+
+class NoReward(awkward.Plain):
+    def reward(self, agent, action):
+        return 0
+
+
+class Declared(awkward.Plain):
+    metadata = {"cooperative": True}  # noqa: RUF012
+    max_cycles = 50
+
+
+class Slow(awkward.Plain):
+    def step(self, actions):
+        time.sleep(0.05)
+        return super().step(actions)
+
+
+def profile(factory, with_state=False):
+    return profiling.profile(EnvironmentSource(factory), with_state)
+
+
+@pytest.mark.parametrize(
+    ("factory", "cooperative", "time_limit"),
+    [
+        ("spread", True, 25),
+        ("pettingzoo:mpe2/simple_spread", True, 25),
+        ("pettingzoo:mpe2/simple_reference", True, 25),
+        ("pettingzoo:mpe2/simple_speaker_listener", True, 25),
+        ("pettingzoo:mpe2/simple_push", False, 25),
+        ("gymnasium:Pendulum-v1", True, 200),
+        ("gymnasium:Blackjack-v1", True, None),
+        (awkward.Plain, False, 6),
+        (awkward.OneStep, False, 1),
+        (SharedReward, True, 6),
+        (NoReward, False, 6),
+        (Declared, True, 50),
+    ],
+)
+def test_what_is_declared_or_seen(factory, cooperative, time_limit):
+    found = profile(factory)
+    assert found.cooperative is cooperative
+    assert found.time_limit == time_limit
+    assert found.vectorised == (factory == "spread")
+
+
+def test_the_state_is_there_only_when_wanted():
+    assert profile("spread").spec.state is None
+    assert profile("spread", with_state=True).spec.state.shape == (54,)
+
+
+def test_a_slow_environment_is_timed_and_cut_short(monkeypatch):
+    monkeypatch.setattr(profiling, "_MAX_SECONDS", 0.1)
+    found = profile(Slow)
+    assert found.seconds_per_step >= 0.05
+    assert found.time_limit is None  # It stopped before the sixth step.
+
+
+@pytest.mark.parametrize(
+    ("factory", "field"),
+    [(awkward.NanObservation, "observation"), (awkward.InfiniteReward, "reward")],
+)
+def test_numbers_that_are_not_finite_show_before_training(factory, field):
+    with pytest.raises(NonFiniteError, match=f"'agent_1' .* {field}"):
+        profile(factory)
