@@ -13,6 +13,7 @@ from covey.errors import UsageError, unknown_name
 T = TypeVar("T")
 
 AUTO = "auto"  # How files and flags spell None: Covey chooses the value.
+LARGEST_COUNT = 10**12
 
 Layers = Annotated[
     tuple[Annotated[int, pydantic.Field(ge=1, le=8192)], ...],

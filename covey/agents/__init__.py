@@ -1,0 +1,12 @@
+"""Each agent's settings and builder. Importing an agent's module imports TensorFlow."""
+
+import importlib
+from types import ModuleType
+
+from covey.agents.registry import AGENTS
+
+
+def __getattr__(name: str) -> ModuleType:
+    if name not in AGENTS:
+        raise AttributeError(f"module 'covey.agents' has no attribute {name!r}")
+    return importlib.import_module(f"covey.agents.{name}")

@@ -1,0 +1,1 @@
+"""The `covey` command. It imports TensorFlow only once its arguments have passed."""

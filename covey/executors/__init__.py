@@ -1,0 +1,1 @@
+"""Acting, exploration and the collection loop."""

@@ -51,6 +51,11 @@ class Policy(snt.Module):
             for name, group in self.spec.groups.items()
         }
 
+    def load(self, weights: Sequence[np.ndarray]) -> None:
+        """Takes the values of the variables of a policy that was made alike."""
+        for variable, value in zip(self.variables, weights, strict=True):
+            variable.assign(value)
+
     def build(self) -> None:
         """Creates the variables, which Sonnet does on the first call."""
         self(*tree.map_structure(tf.constant, (self.spec.blank_view(1), self.initial_memory(1))))
@@ -180,7 +185,9 @@ class DecentralisedPolicy(Policy):
         """
         outputs, memories = {}, {}
         for name, group in self.groups.items():
-            outputs[name], memories[name] = group(features[name], view.first[name], memory.get(name))
+            outputs[name], memories[name] = group(
+                features[name], view.first[name], memory.get(name)
+            )
         return outputs, memories if self.memory_size else {}
 
     def __call__(self, view: View, memory: ByGroup) -> tuple[ByGroup, ByGroup]:

@@ -78,7 +78,7 @@ class Adder(abc.ABC):
         self._records.append(record)
 
     def write(self, flush: bool = False) -> None:
-        """Sends the finished rows. With `flush`, the open ones end at the latest step and go too."""
+        """Sends the finished rows. With `flush`, the open ones end here and go too."""
         rows = self._take_rows(flush)
         if rows is not None:
             packed = self._writer.table.layout.pack(rows)

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 import reverb
 
+from covey.errors import UsageError
 from covey.replay import quiet
 from covey.replay.tables import TableSpec
 from covey.replay.writer import BlockWriter
@@ -28,6 +29,11 @@ def refill(client: reverb.Client, table: TableSpec, pieces: Iterable[dict[str, n
     """Puts drained rows back, and returns their number."""
     with contextlib.closing(BlockWriter(client, table, journaled=False)) as writer:
         for piece in pieces:
+            if {name: rows.shape[1:] for name, rows in piece.items()} != table.layout.shapes:
+                raise UsageError(
+                    "the checkpoint's replay does not fit these settings. Restore the settings "
+                    "that shape its rows, such as sequence_length."
+                )
             writer.write(table.layout.pack_named(piece))
         writer.flush()
         return writer.rows_written

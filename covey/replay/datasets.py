@@ -1,8 +1,11 @@
 """Samples a table for a trainer."""
 
+from collections.abc import Iterator
+
 import reverb
 import tensorflow as tf
 
+from covey.replay.quiet import silenced
 from covey.replay.tables import TableSpec
 from covey.types import Nest
 
@@ -33,3 +36,12 @@ def make_dataset(address: str, table: TableSpec) -> tf.data.Dataset:
     options = tf.data.Options()
     options.autotune.enabled = False  # It would prefetch, and so train on older samples.
     return blocks.batch(num_blocks, drop_remainder=True).map(to_batches).with_options(options)
+
+
+def sample_batches(address: str, table: TableSpec) -> Iterator[Nest]:
+    """Yields `[updates_per_call, batch, ...]` rows. It samples nothing until it is first read."""
+    with silenced():
+        batches = iter(make_dataset(address, table))
+        first = next(batches)
+    yield first
+    yield from batches

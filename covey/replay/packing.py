@@ -36,6 +36,11 @@ class RowLayout:
     def row_bytes(self) -> int:
         return sum(dtype.itemsize * width for dtype, width in self.widths.items())
 
+    @property
+    def shapes(self) -> dict[str, tuple[int, ...]]:
+        """Each array's shape in one row, by name."""
+        return {name: place[2] for name, place in zip(self.names, self._places, strict=True)}
+
     def pack(self, rows: Nest) -> Packed:
         """Returns `[batch, width]` matrices for rows of `[batch, ...]` arrays."""
         return self._pack(tree.flatten(rows))

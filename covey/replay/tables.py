@@ -25,6 +25,7 @@ class TableSpec:
         samples_per_insert: how often a row is sampled, on average.
         batch_size: rows per update.
         updates_per_call: batches that the trainer takes at once.
+        steps_per_row: the most steps that one row stands for.
     """
 
     name: str
@@ -35,6 +36,7 @@ class TableSpec:
     samples_per_insert: float
     batch_size: int
     updates_per_call: int
+    steps_per_row: int = 1
 
     @property
     def journal(self) -> str:

@@ -56,6 +56,10 @@ class RunDirectory:
         """Returns where the snapshot called `name` lives, whether or not it exists yet."""
         return self._snapshots_path / name
 
+    def exists(self) -> bool:
+        """Returns whether the directory holds a run."""
+        return os.path.exists(self._description_path)
+
     def require_new(self) -> None:
         """Raises UsageError unless a new run can start here without overwriting anything."""
         with self._explaining_os_errors():

@@ -157,7 +157,9 @@ class DPGTrainer(Trainer):
 
             counted = rows.critic_weights[name] > 0
             target = units(reward + discount * critic_heads.mean(bootstrap))
-            extremes[name] = [tf.reduce_max(tf.where(counted, x, -np.inf)) for x in (-target, target)]
+            extremes[name] = [
+                tf.reduce_max(tf.where(counted, x, -np.inf)) for x in (-target, target)
+            ]
             metrics[f"critic_loss/{name}"] = per_agent(loss, counted)
             metrics[f"mean_q/{name}"] = per_agent(units(critic_heads.mean(output)), counted)
             if output.shape[-1] > 1:
@@ -255,7 +257,9 @@ class DPGTrainer(Trainer):
         follow(self._target.actor_variables, self._online.actor_variables, rate)
 
     def _state(self) -> Named:
-        state = by_name("online", self._online.variables) | by_name("target", self._target.variables)
+        state = by_name("online", self._online.variables) | by_name(
+            "target", self._target.variables
+        )
         state |= self._critic_optimiser.state("critic_optimiser")
         for name, optimiser in self._policy_optimisers.items():
             state |= optimiser.state(f"policy_optimiser/{name}")

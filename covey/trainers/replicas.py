@@ -36,7 +36,9 @@ def own_share(rows: Nest) -> Nest:
     context = tf.distribute.get_replica_context()
 
     def share(values: tf.Tensor) -> tf.Tensor:
-        return tf.gather(tf.split(values, context.num_replicas_in_sync), context.replica_id_in_sync_group)
+        return tf.gather(
+            tf.split(values, context.num_replicas_in_sync), context.replica_id_in_sync_group
+        )
 
     return tree.map_structure(share, rows)
 

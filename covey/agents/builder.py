@@ -1,0 +1,111 @@
+"""The factories that make an agent's parts. Launchers call them, and know no algorithm."""
+
+import abc
+import copy
+from collections.abc import Iterator, Mapping
+from typing import Any, ClassVar, Generic, TypeVar
+
+import numpy as np
+import reverb
+from acme import core
+
+from covey.environments.profile import Profile
+from covey.errors import UsageError
+from covey.executors.base import Executor
+from covey.networks.custom import NetworkFactory
+from covey.networks.policies import Policy
+from covey.replay.adders import Adder
+from covey.replay.tables import TableSpec
+from covey.specs import TeamSpec
+from covey.trainers.base import Trainer
+from covey.types import Nest
+
+C = TypeVar("C")
+
+
+class Builder(abc.ABC, Generic[C]):
+    """An agent. Override a factory in a subclass to swap one part.
+
+    Attributes:
+        config_type: the class of the agent's settings.
+        config: the settings. The factories are called only after `resolve` has filled them in.
+        network_factory: takes a role and a group's name, and returns a new Sonnet module, or None
+            for Covey's own.
+    """
+
+    config_type: ClassVar[type]
+
+    def __init__(
+        self, config: C | None = None, *, network_factory: NetworkFactory | None = None
+    ) -> None:
+        self.config: C = self.config_type() if config is None else config
+        if not isinstance(self.config, self.config_type):
+            raise UsageError(
+                f"this builder takes a {self.config_type.__name__}, not a {type(config).__name__}."
+            )
+        self.network_factory = network_factory
+
+    def with_config(self, config: C) -> "Builder[C]":
+        """Returns a copy of this builder with other settings."""
+        changed = copy.copy(self)
+        changed.config = config
+        return changed
+
+    @property
+    def needs_state(self) -> bool:
+        """Whether views must carry the global state."""
+        return False
+
+    @property
+    def replicas(self) -> int:
+        """How many devices the trainer is spread over."""
+        return 1
+
+    @abc.abstractmethod
+    def resolve(self, profile: Profile, steps: int) -> C:
+        """Returns the settings with every automatic one chosen, for a run of `steps`.
+
+        Raises:
+            UsageError: if the agent cannot serve the environment with these settings.
+        """
+
+    @abc.abstractmethod
+    def make_policy(self, spec: TeamSpec) -> Policy:
+        """Returns the team's policy with its variables, for executors and snapshots."""
+
+    @abc.abstractmethod
+    def make_networks(self, spec: TeamSpec) -> Any:
+        """Returns the networks that `make_trainer` takes."""
+
+    @abc.abstractmethod
+    def make_tables(self, spec: TeamSpec) -> list[TableSpec]:
+        """Describes the replay. The first table sets the pace of training."""
+
+    @abc.abstractmethod
+    def make_adder(
+        self, tables: list[TableSpec], client: reverb.Client, rng: np.random.Generator
+    ) -> Adder:
+        """Returns what turns an executor's steps into rows of the tables."""
+
+    @abc.abstractmethod
+    def make_dataset(self, tables: list[TableSpec], address: str) -> Iterator[Nest]:
+        """Returns the trainer's `[updates_per_call, batch, ...]` samples from a Reverb server."""
+
+    @abc.abstractmethod
+    def make_executor(
+        self,
+        spec: TeamSpec,
+        adder: Adder,
+        variable_source: core.VariableSource,
+        num_copies: int,
+        rng: np.random.Generator,
+    ) -> Executor:
+        """Returns an executor with a policy of its own."""
+
+    @abc.abstractmethod
+    def make_trainer(self, spec: TeamSpec, dataset: Iterator[Nest], seed: int) -> Trainer:
+        """Returns a trainer with networks of its own."""
+
+    def score(self, means: Mapping[str, float]) -> float:
+        """Ranks an evaluation by its mean measures. The highest gives the best snapshot."""
+        return means["mean_return"]

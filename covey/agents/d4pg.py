@@ -1,0 +1,10 @@
+"""D4PG."""
+
+from covey.agents.dpg.builder import DPGBuilder
+from covey.agents.dpg.presets import D4PGConfig as Config
+
+__all__ = ["Builder", "Config"]
+
+
+class Builder(DPGBuilder):
+    config_type = Config

@@ -1,0 +1,10 @@
+"""DDPG."""
+
+from covey.agents.dpg.builder import DPGBuilder
+from covey.agents.dpg.presets import DDPGConfig as Config
+
+__all__ = ["Builder", "Config"]
+
+
+class Builder(DPGBuilder):
+    config_type = Config

@@ -1,0 +1,107 @@
+"""The factories and automatic choices that all agents with a uniform replay share."""
+
+import abc
+from collections.abc import Iterator
+from typing import TypeVar
+
+import numpy as np
+import reverb
+
+from covey.agents.builder import Builder
+from covey.agents.off_policy_config import OffPolicyConfig
+from covey.environments.profile import Profile
+from covey.errors import UsageError
+from covey.replay import datasets
+from covey.replay.adders import Adder, NStepAdder
+from covey.replay.packing import RowLayout
+from covey.replay.tables import REPLAY, TableSpec, memory_budget
+from covey.replay.writer import BlockWriter
+from covey.settings import chosen, fill
+from covey.specs import BoxAction, TeamSpec
+from covey.types import Experience, Nest
+
+C = TypeVar("C", bound=OffPolicyConfig)
+
+_UPDATES_WANTED = 20_000  # About what small networks need, however short the run.
+_SLOW_STEP_SECONDS = 5e-3
+
+
+class OffPolicyBuilder(Builder[C]):
+    """One uniform table, of n-step transitions unless a subclass says otherwise."""
+
+    @property
+    def replicas(self) -> int:
+        return self.config.replicas
+
+    @abc.abstractmethod
+    def blank_row(self, spec: TeamSpec) -> Experience:
+        """Returns one row of padding, `[1, time, ...]`, which gives replay its layout."""
+
+    def make_tables(self, spec: TeamSpec) -> list[TableSpec]:
+        config, row = self.config, self.blank_row(spec)
+        return [
+            TableSpec(
+                name=REPLAY,
+                layout=RowLayout(row),
+                capacity=chosen(config.replay_size),
+                block_size=chosen(config.block_size),
+                min_size=chosen(config.min_replay_size),
+                samples_per_insert=chosen(config.samples_per_insert),
+                batch_size=chosen(config.batch_size),
+                updates_per_call=config.updates_per_call,
+                steps_per_row=row.valid.shape[1],
+            )
+        ]
+
+    def make_adder(
+        self, tables: list[TableSpec], client: reverb.Client, rng: np.random.Generator
+    ) -> Adder:
+        writer = BlockWriter(client, tables[0])
+        return NStepAdder(writer, rng, self.config.n_step, chosen(self.config.discount))
+
+    def make_dataset(self, tables: list[TableSpec], address: str) -> Iterator[Nest]:
+        return datasets.sample_batches(address, tables[0])
+
+    def _with_replay_chosen(self, config: C, profile: Profile, steps: int) -> C:
+        """Fits the batch, the warm-up and the update ratio to the budget and the environment."""
+        row = self.with_config(config).blank_row(profile.spec)  # type: ignore[attr-defined]
+        time = row.valid.shape[1]
+        rows = max(steps // time, 1)
+        share = max(256 // config.replicas if time == 1 else 512 // (time * config.replicas), 1)
+        config = fill(config, batch_size=share * config.replicas, block_size=max(16 // time, 1))
+        batch_size = chosen(config.batch_size)
+        if batch_size % config.replicas:
+            raise UsageError(
+                f"batch_size = {batch_size} cannot be split among {config.replicas} replicas."
+            )
+
+        fitting = int(memory_budget() / 4 / RowLayout(row).row_bytes)
+        capacity = max(min(1_000_000 // time, fitting), config.min_replay_size or 1)
+        config = fill(config, replay_size=capacity)
+        capacity = chosen(config.replay_size)
+        warm_up = min(max(rows // 40, batch_size), 10_000 // time, rows // 4, capacity)
+        # A dear step is worth learning more from.
+        least = 8 if profile.vectorised else 16
+        if profile.seconds_per_step > _SLOW_STEP_SECONDS and not profile.vectorised:
+            least = 64
+        config = fill(
+            config,
+            discount=round(min(max(1 - 2.5 / (profile.time_limit or 1000), 0.9), 0.99), 4),
+            min_replay_size=max(warm_up, 1),
+            samples_per_insert=min(max(_UPDATES_WANTED * batch_size // rows, least), 128),
+        )
+        if chosen(config.min_replay_size) > capacity:
+            raise UsageError(
+                f"min_replay_size = {config.min_replay_size} is more than replay_size = {capacity}."
+            )
+        return config
+
+
+def require_bounded_actions(spec: TeamSpec) -> None:
+    """Refuses continuous actions that a tanh cannot cover."""
+    for group in spec.groups.values():
+        if isinstance(group.action, BoxAction) and not group.action.bounded:
+            raise UsageError(
+                f"agent {group.agents[0]!r} has unbounded actions, and the policy ends in a tanh. "
+                "Give its Box finite `low` and `high`: none of Covey's agents serves it as it is."
+            )

@@ -1,0 +1,72 @@
+"""Parses the command line, and turns failures into exit statuses."""
+
+import argparse
+import errno
+import importlib.metadata
+import shlex
+import signal
+import sys
+from collections.abc import Sequence
+from typing import NoReturn
+
+from covey.cli import evaluate, listing, train
+from covey.errors import NonFiniteError, UsageError, unknown_name
+from covey.launchers.interrupts import Interrupted
+
+_COMMANDS = {
+    "train": (train.add_train_arguments, train.train),
+    "resume": (train.add_resume_arguments, train.resume),
+    "evaluate": (evaluate.add_arguments, evaluate.evaluate),
+    "list": (listing.add_arguments, listing.show),
+}
+_DISK_FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise UsageError(f"{message}. See `{self.prog} --help`.")
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Returns 0 when done, 2 for bad input, 1 for a failure, and 128 + a stopping signal."""
+    try:
+        _dispatch(sys.argv[1:] if arguments is None else arguments)
+    except UsageError as error:
+        return _fail(str(error), 2)
+    except NonFiniteError as error:
+        return _fail(f"{error}\nThe last checkpoint and snapshots are as they were.", 1)
+    except Interrupted as stop:
+        command = f"covey resume {shlex.quote(str(stop.directory))}"
+        return _fail(f"{stop}. Go on with:\n  {command}", 128 + stop.signal_number)
+    except KeyboardInterrupt:
+        return _fail("stopped.", 128 + signal.SIGINT)
+    except OSError as error:
+        if error.errno not in _DISK_FULL:
+            raise
+        return _fail(f"{error}\nThe last checkpoint is whole. Make room, then `covey resume`.", 1)
+    return 0
+
+
+def _dispatch(arguments: Sequence[str]) -> None:
+    parser = _Parser(prog="covey", description="Multi-agent reinforcement learning.")
+    parser.add_argument("--version", action="store_true", help="print Covey's version")
+    commands = parser.add_subparsers(dest="command", metavar="COMMAND")
+    for name, (add_arguments, command) in _COMMANDS.items():
+        summary = command.__doc__
+        add_arguments(
+            commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
+        )
+    if arguments and not arguments[0].startswith("-") and arguments[0] not in _COMMANDS:
+        raise unknown_name("command", arguments[0], _COMMANDS)
+    options = parser.parse_args(arguments)
+    if options.version:
+        print(importlib.metadata.version("covey"))
+    elif options.command:
+        _COMMANDS[options.command][1](options)
+    else:
+        parser.print_help()
+
+
+def _fail(message: str, status: int) -> int:
+    print(f"covey: {message}", file=sys.stderr)
+    return status

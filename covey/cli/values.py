@@ -1,0 +1,63 @@
+"""Reads the values that people type after flags."""
+
+import argparse
+import ast
+import contextlib
+import re
+from collections.abc import Iterable
+from typing import Any
+
+import tomlkit
+
+from covey.errors import UsageError
+
+_THOUSANDS = re.compile(r"\d{1,3}(,\d{3})+")
+
+
+def parse_value(text: str) -> Any:
+    """Reads TOML (`true`, `1e6`, `[64, 64]`), else Python (`None`, `64,64`), else plain text."""
+    with contextlib.suppress(ValueError, tomlkit.exceptions.TOMLKitError):
+        value = tomlkit.parse(f"value = {text}").unwrap()["value"]
+        # A date, or text with a comment sign, was meant as the text that it is.
+        if not hasattr(value, "isoformat") and ("#" not in text or isinstance(value, str)):
+            return value
+    if "#" not in text:
+        with contextlib.suppress(ValueError, SyntaxError, TypeError):
+            value = ast.literal_eval(text.strip())
+            if value is None or isinstance(value, int | float | tuple | list | dict):
+                return value
+    return text
+
+
+def whole_number(text: str) -> int:
+    """An argparse type that also takes `1e6`, `1_000_000` and `1,000,000`."""
+    with contextlib.suppress(ValueError):
+        number = float(text.replace(",", "") if _THOUSANDS.fullmatch(text) else text)
+        if number.is_integer():
+            return int(number)
+    raise argparse.ArgumentTypeError(f"{text!r} is not a whole number")
+
+
+def parse_pairs(flag: str, pairs: Iterable[str]) -> dict[str, Any]:
+    values = {}
+    for pair in pairs:
+        key, equals, text = pair.partition("=")
+        if not (equals and key.strip()):
+            raise UsageError(f"{flag} takes KEY=VALUE, unlike {pair!r}.")
+        values[key.strip()] = parse_value(text.strip())
+    return values
+
+
+def add_environment_arguments(parser: argparse.ArgumentParser, more_help: str = "") -> None:
+    parser.add_argument(
+        "--env",
+        help="a task from `covey list`, pettingzoo:mpe2/simple_spread, gymnasium:Pendulum-v1, or "
+        f"a factory as file.py:NAME or package.module:NAME{more_help}",
+    )
+    parser.add_argument(
+        "--env-arg",
+        action="append",
+        default=[],
+        metavar="KEY=VALUE",
+        help="an argument of the environment; may be repeated",
+    )

@@ -1,0 +1,55 @@
+"""Plays a set number of whole episodes."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from covey.environments.base import Environment
+from covey.environments.checks import require_finite
+from covey.executors.episodes import Episodes, EpisodeTracker
+from covey.types import ByGroup, View
+
+MOST_EPISODES = 1_000_000
+LONGEST_EPISODE = 100_000
+
+
+def copies_for(episodes: int, vectorised: bool) -> int:
+    return min(episodes, 100 if vectorised else 10)
+
+
+def play(
+    environment: Environment,
+    act: Callable[[View], ByGroup],
+    episodes: int,
+    max_length: int = LONGEST_EPISODE,
+    should_stop: Callable[[], bool] = lambda: False,
+) -> Episodes | None:
+    """Returns the results of `episodes` episodes, or None if `should_stop` cut them short.
+
+    Each copy has a quota. Taking the first episodes to end would favour short ones.
+
+    Args:
+        environment: where to play.
+        act: maps a `[batch, ...]` view to `[batch, agent, ...]` actions.
+        episodes: how many to play.
+        max_length: an episode that lasts this long counts as it stands, and its copy retires.
+            Then fewer episodes may be returned.
+        should_stop: is asked before every step.
+    """
+    count = environment.num_copies
+    quota = np.bincount(np.arange(episodes) % count, minlength=count)
+    age = np.zeros(count, int)
+    tracker = EpisodeTracker(environment.spec, count)
+    view = environment.reset()
+    while quota.any():
+        if should_stop():
+            return None
+        require_finite(environment.spec, view)
+        step = environment.step(act(view))
+        require_finite(environment.spec, step.reached, step.reward)
+        age = np.where(step.over, 0, age + 1)
+        endless = age >= max_length
+        tracker.add(view, step._replace(over=step.over | endless), counted=quota > 0)
+        quota = np.where(endless, 0, np.maximum(quota - step.over, 0))
+        view = step.view
+    return tracker.take()

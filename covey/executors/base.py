@@ -1,0 +1,73 @@
+"""What every executor shares: acting, recording, and fetching weights."""
+
+import abc
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+from acme import core
+from acme.tf import variable_utils
+
+from covey.executors.runner import Decision, PolicyRunner
+from covey.networks.policies import Policy
+from covey.replay.adders import Adder, make_record
+from covey.types import ByGroup, Nest, Step, View
+
+
+class Executor(core.Actor):
+    """Acts for a whole team in many copies of an environment. Arrays are `[batch, agent, ...]`.
+
+    Attributes:
+        adder: takes the experience.
+        weights_updates: how many updates the trainer had made when it gave the current weights.
+    """
+
+    def __init__(
+        self,
+        policy: Policy,
+        adder: Adder,
+        variable_source: core.VariableSource,
+        num_copies: int,
+        rng: np.random.Generator,
+    ) -> None:
+        self.adder = adder
+        self.weights_updates = 0
+        self._spec = policy.spec
+        self._rng = rng
+        self._runner = PolicyRunner(policy, num_copies)
+        self._counter = tf.Variable(0, dtype=tf.int64, trainable=False)
+        # Acme's client flattens these in the order of their names, and asks in the order given.
+        wanted = {"counters": [self._counter], "policy": list(policy.variables)}
+        self._client = variable_utils.VariableClient(variable_source, wanted)
+        self._extras: dict[str, Nest] = {}
+
+    @abc.abstractmethod
+    def _explore(self, view: View, decision: Decision) -> tuple[ByGroup, dict[str, Nest]]:
+        """Returns the actions to take, and `[batch, ...]` arrays to store beside them."""
+
+    def observe_first(self, timestep: View) -> None:
+        self._view = timestep
+
+    def select_action(self, observation: View) -> ByGroup:
+        decision = self._runner(observation)
+        actions, self._extras = self._explore(observation, decision)
+        if decision.memory:
+            self._extras["memory"] = decision.memory
+        return actions
+
+    def observe(self, action: ByGroup, next_timestep: Step) -> None:
+        self.adder.add(make_record(self._view, action, next_timestep, self._extras))
+        self._view = next_timestep.view
+
+    def update(self, wait: bool = True) -> None:
+        """Fetches the latest weights. It always waits: a copy from another thread could tear."""
+        self._client.update_and_wait()
+        self.weights_updates = int(self._counter.numpy())
+
+    def state(self) -> dict[str, float]:
+        """Returns the numbers that exploration has adapted. They are logged and checkpointed."""
+        return {}
+
+    def restore(self, state: Mapping[str, Any]) -> None:
+        """Takes an earlier result of `state`, or an empty one."""

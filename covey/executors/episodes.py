@@ -1,0 +1,56 @@
+"""Adds up the returns of the episodes under way in each copy of an environment."""
+
+import numpy as np
+
+from covey.specs import TeamSpec
+from covey.types import Step, View
+
+# For each measure, one number for each episode: "mean_return", "team_return", "return/<group>"
+# and "length".
+Episodes = dict[str, list[float]]
+
+
+class EpisodeTracker:
+    """A mean return is over the agents that took part in the episode."""
+
+    def __init__(self, spec: TeamSpec, num_copies: int) -> None:
+        self._returns = spec.per_agent(num_copies, fill=np.float64(0))
+        self._took_part = spec.per_agent(num_copies, fill=False)
+        self._lengths = np.zeros(num_copies, int)
+        self._finished: Episodes = {}
+
+    def add(self, view: View, step: Step, counted: np.ndarray | bool = True) -> None:
+        """Takes a `[batch, ...]` step from `view`. Keeps ended episodes where `counted[batch]`."""
+        self._lengths += 1
+        for name, reward in step.reward.items():
+            self._returns[name] += reward
+            self._took_part[name] |= view.present[name]
+        if not step.over.any():
+            return
+        for measure, values in self._measures().items():
+            self._finished.setdefault(measure, []).extend(values[step.over & counted].tolist())
+        for tally in (self._lengths, *self._returns.values(), *self._took_part.values()):
+            tally[step.over] = 0
+
+    def take(self) -> Episodes:
+        """Returns the episodes that have ended since the last call."""
+        finished, self._finished = self._finished, {}
+        return finished
+
+    def _measures(self) -> dict[str, np.ndarray]:
+        totals = {name: returns.sum(axis=1) for name, returns in self._returns.items()}
+        counts = {name: flags.sum(axis=1) for name, flags in self._took_part.items()}
+        team = np.sum(list(totals.values()), axis=0)
+        return {
+            "mean_return": team / np.maximum(np.sum(list(counts.values()), axis=0), 1),
+            "team_return": team,
+            **{f"return/{name}": totals[name] / np.maximum(counts[name], 1) for name in totals},
+            "length": self._lengths,
+        }
+
+
+def means(episodes: Episodes) -> dict[str, float]:
+    """Returns each measure's mean, and the number of "episodes"."""
+    count = len(episodes.get("length", ()))
+    averaged = {measure: float(np.mean(values)) for measure, values in episodes.items() if values}
+    return {**averaged, "episodes": count}

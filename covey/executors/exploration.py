@@ -1,0 +1,89 @@
+"""Exploration for deterministic policies."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from acme import core
+
+from covey.environments.random_play import random_actions
+from covey.executors.base import Executor
+from covey.executors.parameter_noise import ParameterNoise
+from covey.executors.runner import Decision
+from covey.networks.policies import DecentralisedPolicy
+from covey.replay.adders import Adder
+from covey.specs import BoxAction, DiscreteAction
+from covey.types import ByGroup, Nest, Step, View
+
+
+def sample_choices(
+    spec: DiscreteAction, logits: np.ndarray, legal: np.ndarray | None, rng: np.random.Generator
+) -> np.ndarray:
+    """Draws int32 `[..., len(spec.choices)]` from `[..., spec.size]` logits and legal mask."""
+    scores = logits + rng.gumbel(size=logits.shape)
+    if legal is not None:
+        scores = np.where(legal, scores, -np.inf)
+    parts = np.split(scores, np.cumsum(spec.choices)[:-1], axis=-1)
+    return np.stack([part.argmax(axis=-1) for part in parts], axis=-1).astype(np.int32)
+
+
+class NoisyExecutor(Executor):
+    """Adds Gaussian noise to continuous actions, and Gumbel noise to logits.
+
+    Until the first update it plays at random, as the policy has no statistics to go by.
+    """
+
+    def __init__(
+        self,
+        policy: DecentralisedPolicy,
+        adder: Adder,
+        variable_source: core.VariableSource,
+        num_copies: int,
+        rng: np.random.Generator,
+        *,
+        action_noise: float,
+        parameter_noise: float,
+    ) -> None:
+        """`action_noise` is a standard deviation. `parameter_noise` is a gap in actions, or 0."""
+        super().__init__(policy, adder, variable_source, num_copies, rng)
+        self._action_noise = action_noise
+        self._parameter_noise = None
+        if parameter_noise:
+            self._parameter_noise = ParameterNoise(policy, parameter_noise, rng)
+
+    def _explore(self, view: View, decision: Decision) -> tuple[ByGroup, dict[str, Nest]]:
+        if not self.weights_updates:
+            return random_actions(self._spec, view, self._rng), {}
+        actions = {}
+        for name, group in self._spec.groups.items():
+            if isinstance(group.action, BoxAction):
+                greedy = decision.greedy[name]
+                noise = self._action_noise * self._rng.standard_normal(greedy.shape, np.float32)
+                actions[name] = np.clip(greedy + noise, -1, 1)
+            else:
+                logits, legal = decision.outputs[name], view.legal.get(name)
+                actions[name] = sample_choices(group.action, logits, legal, self._rng)
+        return actions, {}
+
+    def select_action(self, observation: View) -> ByGroup:
+        if self._parameter_noise and self.weights_updates:
+            self._parameter_noise.remember(observation, self._runner.memory)
+        return super().select_action(observation)
+
+    def observe(self, action: ByGroup, next_timestep: Step) -> None:
+        super().observe(action, next_timestep)
+        # All copies share one set of weights, so the first one's episodes set the pace.
+        if self._parameter_noise and self.weights_updates and next_timestep.over[0]:
+            self._parameter_noise.redraw()
+
+    def update(self, wait: bool = True) -> None:
+        super().update(wait)
+        if self._parameter_noise:
+            self._parameter_noise.take_clean_weights()
+
+    def state(self) -> dict[str, float]:
+        return {"parameter_noise": self._parameter_noise.sigma} if self._parameter_noise else {}
+
+    def restore(self, state: Mapping[str, Any]) -> None:
+        if self._parameter_noise and "parameter_noise" in state:
+            self._parameter_noise.sigma = state["parameter_noise"]

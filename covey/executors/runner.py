@@ -1,0 +1,46 @@
+"""Runs a policy on NumPy views."""
+
+from typing import NamedTuple
+
+import numpy as np
+import tensorflow as tf
+import tree
+
+from covey.networks.policies import Policy
+from covey.types import ByGroup, View
+
+
+class Decision(NamedTuple):
+    """`[batch, agent, ...]` arrays: the outputs, the greedy actions and the memory before them."""
+
+    outputs: ByGroup
+    greedy: ByGroup
+    memory: ByGroup
+
+
+class PolicyRunner:
+    """A policy that is compiled for one number of copies, and carries their memory."""
+
+    def __init__(self, policy: Policy, num_copies: int) -> None:
+        self.memory = policy.initial_memory(num_copies)
+        example = policy.spec.blank_view(num_copies)._replace(state=()), self.memory
+
+        # Flat arguments spare TensorFlow a walk through the nest on every call.
+        def decide(*arrays: tf.Tensor) -> tuple[ByGroup, ByGroup, ByGroup]:
+            view, memory = tree.unflatten_as(example, arrays)
+            with tf.device("CPU:0"):
+                outputs, memory = policy(view, memory)
+                return outputs, policy.greedy(view, outputs), memory
+
+        signature = [tf.TensorSpec(array.shape, array.dtype) for array in tree.flatten(example)]
+        function = tf.function(decide, jit_compile=True, autograph=False)
+        self._decide = function.get_concrete_function(*signature)
+
+    def __call__(self, view: View) -> Decision:
+        """Takes a `[batch, ...]` view, and advances the memory."""
+        before = self.memory
+        arrays = tree.flatten((view._replace(state=()), before))
+        with tf.device("CPU:0"):
+            results = self._decide(*map(tf.constant, arrays))
+        outputs, greedy, self.memory = tree.map_structure(np.array, results)
+        return Decision(outputs, greedy, before)

@@ -1,0 +1,114 @@
+"""A run's counters and scores, and the rows of metrics that come from them."""
+
+import collections
+import time
+from collections.abc import Mapping
+from typing import Any
+
+import pydantic
+
+from covey.executors.episodes import Episodes, means
+from covey.replay.reports import Report
+from covey.runs.metrics import Metrics
+
+
+class Evaluation(pydantic.BaseModel):
+    steps: int
+    score: float
+    means: dict[str, float]
+
+
+class Tally(pydantic.BaseModel):
+    """What a checkpoint holds besides arrays.
+
+    Attributes:
+        seconds: the time spent running, over all resumes.
+        best_group_returns: each group's highest return in any evaluation.
+        executor_states: what each executor last reported of itself, by its index.
+        metric_sizes: how far the metric files had grown.
+    """
+
+    steps: int = 0
+    episodes: int = 0
+    seconds: float = 0.0
+    latest: Evaluation | None = None
+    best: Evaluation | None = None
+    best_group_returns: dict[str, float] = {}
+    executor_states: dict[str, dict[str, float]] = {}
+    metric_sizes: dict[str, int] = {}
+
+
+class Ledger:
+    """Keeps a tally up to date, and writes the metrics."""
+
+    def __init__(self, tally: Tally, metrics: Metrics) -> None:
+        self.tally = tally
+        self.logged_steps = tally.steps
+        self._metrics = metrics
+        self._clock_start = time.monotonic() - tally.seconds
+        self._logged_seconds = tally.seconds
+        self._totals: dict[str, float] = collections.defaultdict(float)
+        self._counts: dict[str, float] = collections.defaultdict(float)
+
+    def add_collection(self, report: Report, updates: int) -> None:
+        """Takes an executor's report, when the trainer has made `updates`."""
+        episodes = report["means"].pop("episodes")
+        self.tally.steps += report["steps"]
+        self.tally.episodes += episodes
+        self.tally.executor_states[str(report["index"])] = report["state"]
+        self.average(report["means"], weight=episodes)
+        lag = {"weights_lag": updates - report["weights_updates"]}
+        self.average(lag | report["state"], weight=report["steps"])
+
+    def average(self, values: Mapping[str, float], weight: float) -> None:
+        """Adds to the weighted means in the executors' next row."""
+        for name, value in values.items():
+            self._totals[name] += weight * value
+            self._counts[name] += weight
+
+    def log(self, updates: int, trainer_row: Mapping[str, float]) -> None:
+        """Writes the executors' and the trainer's rows, about the steps since the last ones."""
+        tally, seconds = self.tally, self._seconds()
+        if tally.steps == self.logged_steps:
+            return
+        common = {"steps": tally.steps, "seconds": seconds}
+        rate = (tally.steps - self.logged_steps) / max(seconds - self._logged_seconds, 1e-3)
+        averaged = {name: self._totals[name] / n for name, n in self._counts.items() if n}
+        collected = {"episodes": tally.episodes, "steps_per_second": rate, **averaged}
+        self._metrics.write("executors", common | collected)
+        if trainer_row:
+            self._metrics.write("trainer", {**common, "updates": updates, **trainer_row})
+        self.logged_steps, self._logged_seconds = tally.steps, seconds
+        self._totals.clear()
+        self._counts.clear()
+
+    def add_evaluation(self, steps: int, episodes: Episodes, score: float) -> bool:
+        """Records the evaluation of the weights from `steps`. Returns whether it is the best."""
+        tally, summary = self.tally, means(episodes)
+        tally.latest = Evaluation(steps=steps, score=score, means=summary)
+        improved = tally.best is None or score > tally.best.score
+        if improved:
+            tally.best = tally.latest
+        for name in (measure for measure in summary if measure.startswith("return/")):
+            best = max(summary[name], tally.best_group_returns.get(name, summary[name]))
+            tally.best_group_returns[name] = best
+        bests = {f"best_{name}": value for name, value in tally.best_group_returns.items()}
+        self._metrics.write(
+            "evaluation", {"steps": steps, "seconds": self._seconds()} | summary | bests
+        )
+        for index, values in enumerate(zip(*episodes.values(), strict=True)):
+            row = {"steps": steps, "episode": index, **dict(zip(episodes, values, strict=True))}
+            self._metrics.write("evaluation_episodes", row, tensorboard=False)
+        return improved
+
+    def settle(self) -> dict[str, Any]:
+        """Puts the metrics on the disk, and returns the tally for a checkpoint."""
+        self.tally.seconds = self._seconds()
+        self.tally.metric_sizes = self._metrics.sync()
+        return self.tally.model_dump()
+
+    def close(self) -> None:
+        self._metrics.close()
+
+    def _seconds(self) -> float:
+        return round(time.monotonic() - self._clock_start, 3)

@@ -1,0 +1,132 @@
+"""Runs an experiment in one process, with a Reverb server that no other host can reach."""
+
+import contextlib
+import math
+import time
+
+from covey.launchers import interrupts, tensorflow_setup
+from covey.launchers.evaluator_node import EvaluatorNode
+from covey.launchers.executor_node import ExecutorNode
+from covey.launchers.experiment import Experiment
+from covey.launchers.plan import Plan, prepare
+from covey.launchers.trainer_node import Result, TrainerNode, open_trainer_node
+from covey.replay import reports, server, tables
+from covey.settings import chosen
+
+_SECONDS_BETWEEN_REPORTS = 0.5
+_MOST_ROUNDS = 1000  # Bounds the steps that wait in the adder.
+
+
+def run(experiment: Experiment) -> Result:
+    """Trains until the experiment's budget is spent.
+
+    Raises:
+        UsageError: for bad input, before anything is written.
+        NonFiniteError: for a NaN or an infinity. The last checkpoint and snapshots stay.
+        KeyboardInterrupt: after Ctrl-C or SIGTERM, once the run is saved.
+    """
+    tensorflow_setup.configure(
+        experiment.settings.threads, getattr(experiment.agent, "replicas", 1)
+    )
+    plan = prepare(experiment)
+    specs = plan.builder.make_tables(plan.spec)
+    served = [reports.make_table(), *(x for spec in specs for x in tables.make_tables(spec))]
+    with (
+        server.serve(served) as address,
+        interrupts.deferred() as should_stop,
+        open_trainer_node(plan, address) as node,
+    ):
+        state = node.ledger.tally.executor_states.get("0", {})
+        collector = ExecutorNode(
+            plan, address, node.trainer, index=0, steps_done=node.steps, state=state
+        )
+        with contextlib.closing(collector):
+            _Loop(plan, specs[0], node, collector, should_stop).run()
+        if should_stop():
+            raise interrupts.Interrupted(should_stop.signal_number, plan.directory, node.steps)
+        return node.result()
+
+
+class _Loop:
+    """Collects and trains in turn. It counts what is owed, so it never waits on a rate limiter."""
+
+    def __init__(
+        self,
+        plan: Plan,
+        table: tables.TableSpec,
+        node: TrainerNode,
+        collector: ExecutorNode,
+        should_stop: interrupts.StopRequest,
+    ) -> None:
+        self._plan, self._table = plan, table
+        self._node, self._collector = node, collector
+        self._evaluator = EvaluatorNode(plan)
+        self._should_stop = should_stop
+        self._steps = node.steps
+        self._calls = 0
+        self._reported_at = time.monotonic()
+
+    def run(self) -> None:
+        budget, settings = self._plan.experiment.steps, self._plan.settings
+        evaluation_period, log_period = (
+            chosen(settings.evaluation_period),
+            chosen(settings.log_period),
+        )
+        while self._steps < budget and not self._should_stop():
+            next_evaluation = min(_next_multiple(self._steps, evaluation_period), budget)
+            next_log = min(_next_multiple(self._steps, log_period), next_evaluation)
+            self._collect(until=next_log)
+            self._train()
+            overdue = time.monotonic() - self._reported_at >= _SECONDS_BETWEEN_REPORTS
+            if overdue or self._steps >= next_log:
+                self._report()
+            if self._steps >= next_evaluation:
+                self._evaluate()
+            if self._node.save_is_due and self._steps < budget:
+                self._save()
+        self._evaluate()
+        self._save()
+
+    def _collect(self, until: int) -> None:
+        """Collects about what the trainer's next call needs, and no further than step `until`."""
+        table, copies = self._table, self._collector.num_copies
+        rows = max(-self._samples_owed() + table.rows_per_call, 1) / table.samples_per_insert
+        steps = min(rows * table.steps_per_row, until - self._steps)
+        rounds = min(math.ceil(steps / copies), _MOST_ROUNDS)
+        self._steps += self._collector.collect(rounds, self._should_stop)
+
+    def _train(self) -> None:
+        calls = self._calls
+        while self._samples_owed() >= self._table.rows_per_call and not self._should_stop():
+            self._node.train(self._steps)
+            self._calls += 1
+        if self._calls > calls:
+            self._collector.executor.update()
+
+    def _samples_owed(self) -> float:
+        table = self._table
+        warm_up = max(table.min_size - self._node.restored_rows, 0)
+        rows = self._collector.executor.adder.rows_written - warm_up
+        return rows * table.samples_per_insert - self._calls * table.rows_per_call
+
+    def _report(self) -> None:
+        self._collector.report()
+        self._node.take_reports()
+        self._reported_at = time.monotonic()
+
+    def _evaluate(self) -> None:
+        latest = self._node.ledger.tally.latest
+        if self._should_stop() or (latest and latest.steps == self._steps):
+            return
+        weights = self._node.weights()
+        if episodes := self._evaluator.evaluate(weights, self._should_stop):
+            self._node.add_evaluation(self._steps, weights, episodes)
+
+    def _save(self) -> None:
+        self._collector.flush()
+        self._report()
+        self._node.save()
+
+
+def _next_multiple(steps: int, period: int) -> int:
+    return (steps // period + 1) * period

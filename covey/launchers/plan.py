@@ -1,0 +1,155 @@
+"""Checks an experiment against its environment, and chooses what the user left open."""
+
+import dataclasses
+import datetime
+import enum
+import itertools
+import re
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numpy as np
+
+from covey.agents.builder import Builder
+from covey.environments.base import Environment
+from covey.environments.profile import Profile, profile
+from covey.environments.spec_files import mismatch, spec_from_json
+from covey.errors import UsageError
+from covey.launchers.experiment import Experiment, RunSettings
+from covey.launchers.experiment_files import stored_names
+from covey.runs import config_file
+from covey.runs.directory import RunDirectory
+from covey.settings import as_values, build, fields_of, fill
+from covey.specs import TeamSpec
+
+T = TypeVar("T")
+
+_USUAL_EPISODE = 200  # Assumed where no time limit is known.
+_ROUND_COPIES = (100, 50, 20, 10, 5, 2, 1)  # They divide the budgets that people type.
+
+
+class Role(enum.IntEnum):
+    """Keeps the random streams of a run's nodes apart."""
+
+    TRAINER = 0
+    EXECUTOR = 1
+    EVALUATOR = 2
+
+
+@dataclasses.dataclass(frozen=True)
+class Plan:
+    """An experiment with nothing left open. Every node is a function of it and an address.
+
+    Attributes:
+        experiment: with its directory and all its settings chosen. Its `resume` is true only if
+            the directory holds a run.
+        profile: what its environment is like.
+    """
+
+    experiment: Experiment
+    profile: Profile
+
+    @property
+    def builder(self) -> Builder[Any]:
+        return self.experiment.agent
+
+    @property
+    def settings(self) -> RunSettings:
+        return self.experiment.settings
+
+    @property
+    def spec(self) -> TeamSpec:
+        return self.profile.spec
+
+    @property
+    def directory(self) -> Path:
+        assert self.experiment.directory is not None
+        return Path(self.experiment.directory)
+
+    def seed(self, role: Role, *further: int) -> int:
+        """Returns a seed below 2**31 that differs with every argument."""
+        sequence = np.random.SeedSequence(self.experiment.seed, spawn_key=(role, *further))
+        return int(sequence.generate_state(1)[0] >> 1)
+
+    def make_environment(self, num_copies: int, seed: int) -> Environment:
+        return self.experiment.source.make(num_copies, seed, self.builder.needs_state)
+
+
+def prepare(experiment: Experiment) -> Plan:
+    """Returns the plan, or raises `UsageError`. It writes nothing into a run."""
+    if not isinstance(experiment.agent, Builder):
+        raise UsageError("agent must be a builder, such as covey.agents.mad4pg.Builder().")
+    run = None if experiment.directory is None else RunDirectory(experiment.directory)
+    resume = bool(run and experiment.resume and run.exists())
+    if run and resume:
+        run.require_free()
+        experiment = _with_stored_choices(experiment, run)
+    elif run:
+        run.require_new()
+    facts = profile(experiment.source, experiment.agent.needs_state)
+    if (
+        run
+        and resume
+        and (difference := mismatch(spec_from_json(run.description()["team"]), facts.spec))
+    ):
+        raise UsageError(f"the environment is no longer the run's: {difference}.")
+    builder = experiment.agent.with_config(experiment.agent.resolve(facts, experiment.steps))
+    for table in builder.make_tables(facts.spec):
+        table.require_memory()
+    resolved = dataclasses.replace(
+        experiment,
+        agent=builder,
+        settings=_chosen_settings(experiment.settings, facts, experiment.steps),
+        directory=run.path if run else _new_directory(experiment),
+        resume=resume,
+    )
+    return Plan(resolved, facts)
+
+
+def _chosen_settings(settings: RunSettings, facts: Profile, steps: int) -> RunSettings:
+    episode = facts.time_limit or _USUAL_EPISODE
+    # Copies make steps cheap, but each must still play many episodes in turn.
+    most = min(steps // max(40 * episode, 400), 100 if facts.vectorised else 10)
+    most = min(most, 2000 // facts.spec.num_agents)
+    # Twenty evaluations should cost a small part of what training does.
+    episodes = 100 if facts.vectorised else min(max(steps // (200 * episode), 3), 100)
+    return fill(
+        settings,
+        num_copies=next(count for count in _ROUND_COPIES if count <= max(most, 1)),
+        evaluation_period=max(steps // 20, 1000),
+        evaluation_episodes=episodes,
+        log_period=max(steps // 200, 100),
+    )
+
+
+def _with_stored_choices(experiment: Experiment, run: RunDirectory) -> Experiment:
+    """Keeps what Covey chose when the run began, which a new budget must not change."""
+    trained, given = run.description()["agent"], stored_names(experiment)["agent"]
+    if trained and given and trained != given and ":" not in trained + given:
+        raise UsageError(f"{run.path} is a run of {trained}, and cannot go on as {given}.")
+    stored = config_file.read(run.config_path)
+
+    def kept(instance: T) -> T:
+        names = stored.keys() & fields_of(type(instance)).keys()
+        unset = {name: stored[name] for name in names if getattr(instance, name) is None}
+        return build(type(instance), as_values(instance) | unset)
+
+    agent = experiment.agent.with_config(kept(experiment.agent.config))
+    return dataclasses.replace(experiment, agent=agent, settings=kept(experiment.settings))
+
+
+def _new_directory(experiment: Experiment) -> Path:
+    """Makes an empty folder, so that two runs that start together get different ones."""
+    names = stored_names(experiment)
+    agent, environment = (re.split("[:/]", names[key] or key)[-1] for key in ("agent", "env"))
+    stem = f"{agent}-{environment}-{datetime.datetime.now().astimezone():%Y%m%d-%H%M%S}"
+    for attempt in itertools.count(1):
+        path = Path("runs", stem if attempt == 1 else f"{stem}-{attempt}")
+        try:
+            path.mkdir(parents=True)
+        except FileExistsError:
+            continue
+        except OSError as error:
+            raise UsageError(f"cannot write to {path}: {error.strerror}.") from error
+        break
+    return path

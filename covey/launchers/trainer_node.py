@@ -1,0 +1,196 @@
+"""The node that trains. It alone owns the run's directory."""
+
+import contextlib
+import dataclasses
+import time
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import numpy as np
+import reverb
+import tensorflow as tf
+
+from covey.environments.spec_files import spec_to_json
+from covey.errors import UsageError
+from covey.executors.episodes import Episodes, means
+from covey.launchers import experiment_files
+from covey.launchers.ledger import Evaluation, Ledger, Tally
+from covey.launchers.plan import Plan, Role
+from covey.launchers.progress import Progress
+from covey.replay import archive, reports
+from covey.runs import config_file
+from covey.runs.checkpoints import Checkpoint, CheckpointStore
+from covey.runs.directory import RunDirectory
+from covey.runs.metrics import Metrics
+from covey.runs.snapshots import SnapshotWriter
+from covey.settings import chosen
+from covey.trainers import replicas
+from covey.trainers.variables import by_name
+
+_BEST = "best"  # Names the snapshot, and prefixes its weights in a checkpoint.
+
+
+@dataclasses.dataclass(frozen=True)
+class Result:
+    """How a run ended.
+
+    Attributes:
+        directory: where it is stored.
+        steps: how many it has made in all.
+        updates: how many updates its trainer has made.
+        latest: its last evaluation, with `steps`, `score` and `means`.
+        best: its best one.
+    """
+
+    directory: Path
+    steps: int
+    updates: int
+    latest: Evaluation | None
+    best: Evaluation | None
+
+
+class TrainerNode:
+    """Holds the trainer, hears the other nodes' reports, and saves. `open_trainer_node` makes it.
+
+    Attributes:
+        trainer: the agent's trainer.
+        ledger: the run's counters and metrics.
+        restored_rows: how many rows of the first table came from the checkpoint.
+    """
+
+    def __init__(self, plan: Plan, address: str, run: RunDirectory) -> None:
+        self._plan, self._run = plan, run
+        self._client = reverb.Client(address)
+        self._store = CheckpointStore(run.checkpoints_path)
+        builder, spec, seed = plan.builder, plan.spec, plan.seed(Role.TRAINER)
+        self._tables = builder.make_tables(spec)
+        self._dataset = builder.make_dataset(self._tables, address)
+        tf.random.set_seed(seed)
+        with replicas.scope(builder.replicas):
+            self.trainer = builder.make_trainer(spec, self._dataset, seed)
+        self._exported_policy = builder.make_policy(spec)
+        self._snapshots = SnapshotWriter(self._exported_policy)
+        self._best_names = list(by_name(_BEST, self._exported_policy.variables))
+        self._best_weights: Sequence[np.ndarray] = ()
+        self._best_exported = False
+        self.restored_rows = 0
+        tally = self._resume() if plan.experiment.resume else self._begin()
+        self.ledger = Ledger(tally, Metrics(run.metrics_path, tally.metric_sizes))
+        self._progress = Progress(plan.experiment.steps, tally.steps, plan.settings.show_progress)
+        self._saved_at = time.monotonic()
+
+    @property
+    def steps(self) -> int:
+        """The steps that executors have reported, since the run's beginning."""
+        return self.ledger.tally.steps
+
+    def train(self, steps: int) -> None:
+        """Makes one call's updates, as of `steps` steps."""
+        self.trainer.progress = min(steps / self._plan.experiment.steps, 1.0)
+        self.trainer.step()
+
+    def weights(self) -> list[np.ndarray]:
+        return self.trainer.get_variables(["policy"])[0]
+
+    def take_reports(self) -> list[reports.Report]:
+        """Counts what the executors have reported, and returns all the waiting reports."""
+        received = reports.receive(self._client)
+        for report in received:
+            if report["kind"] == "executor":
+                self.ledger.add_collection(report, self.trainer.updates)
+        period = chosen(self._plan.settings.log_period)
+        if self.steps // period > self.ledger.logged_steps // period:
+            self._log()
+        latest = self.ledger.tally.latest
+        self._progress.show(self.steps, latest.means["mean_return"] if latest else None)
+        return received
+
+    def add_evaluation(self, steps: int, weights: Sequence[np.ndarray], episodes: Episodes) -> None:
+        """Records how the policy's `weights` from `steps` did, and keeps them if they are best."""
+        if self.ledger.add_evaluation(steps, episodes, self._plan.builder.score(means(episodes))):
+            self._best_weights, self._best_exported = weights, False
+
+    @property
+    def save_is_due(self) -> bool:
+        return time.monotonic() - self._saved_at >= self._plan.settings.checkpoint_seconds
+
+    def save(self) -> None:
+        """Writes a checkpoint and then the snapshots. If it raises, the run must end."""
+        self.take_reports()
+        self._log()
+        arrays = self.trainer.save() | dict(zip(self._best_names, self._best_weights, strict=False))
+        self._store.save(
+            Checkpoint(arrays, self.ledger.settle()),
+            new_rows={table.name: archive.drain(self._client, table) for table in self._tables},
+            capacities={table.name: table.capacity for table in self._tables},
+        )
+        self._export("latest", self.weights(), self.steps)
+        if (best := self.ledger.tally.best) and not self._best_exported:
+            self._export(_BEST, self._best_weights, best.steps)
+            self._best_exported = True
+        self._saved_at = time.monotonic()
+
+    def result(self) -> Result:
+        tally = self.ledger.tally
+        return Result(self._run.path, self.steps, self.trainer.updates, tally.latest, tally.best)
+
+    def close(self) -> None:
+        self._progress.close()
+        self.ledger.close()
+        if hasattr(self._dataset, "close"):
+            self._dataset.close()  # Its sampler must stop before the server does.
+
+    def _begin(self) -> Tally:
+        experiment = self._plan.experiment
+        names = experiment_files.stored_names(experiment)
+        description = {
+            **experiment_files.origin(experiment),
+            "team": spec_to_json(self._plan.spec),
+            "python_only": [key for key, name in names.items() if name is None],
+        }
+        self._run.create(self._config_text(), description)
+        return Tally()
+
+    def _resume(self) -> Tally:
+        self._run.claim()
+        tally = Tally()  # A run that was killed before its first checkpoint starts again.
+        if checkpoint := self._store.latest():
+            tally, arrays = Tally.model_validate(checkpoint.progress), dict(checkpoint.arrays)
+            # The last round of all the copies may have gone a little past the stored budget.
+            stored_budget = config_file.read(self._run.config_path).get("steps")
+            if stored_budget != self._plan.experiment.steps < tally.steps:
+                raise UsageError(
+                    f"steps = {self._plan.experiment.steps:,} is the new total, "
+                    f"and the run has already made {tally.steps:,}."
+                )
+            self._best_weights = [arrays.pop(name) for name in self._best_names if name in arrays]
+            self.trainer.restore(arrays)
+            self.restored_rows, *_ = [
+                archive.refill(self._client, table, self._store.replay(table.name))
+                for table in self._tables
+            ]
+        self._run.write_config(self._config_text())
+        return tally
+
+    def _config_text(self) -> str:
+        return config_file.as_text(experiment_files.config_values(self._plan.experiment))
+
+    def _log(self) -> None:
+        if self.steps > self.ledger.logged_steps:
+            self.ledger.log(self.trainer.updates, self.trainer.take_metrics())
+
+    def _export(self, name: str, weights: Sequence[np.ndarray], steps: int) -> None:
+        self._exported_policy.load(weights)
+        facts = {"steps": steps, **experiment_files.origin(self._plan.experiment)}
+        self._snapshots.write(self._run.snapshot_path(name), facts)
+
+
+@contextlib.contextmanager
+def open_trainer_node(plan: Plan, address: str) -> Iterator[TrainerNode]:
+    """Starts or resumes the run, and owns its directory until the block ends. It does not save."""
+    run = RunDirectory(plan.directory)
+    try:
+        with contextlib.closing(TrainerNode(plan, address, run)) as node:
+            yield node
+    finally:
+        run.release()
