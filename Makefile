@@ -17,7 +17,7 @@ help:
 	@echo "make demo            train MAD4PG, and score it on mpe2 beside random play"
 	@echo "make demo-launchpad  the same as a Launchpad program, on Python 3.10"
 	@echo "make test            run the tests"
-	@echo "make conformance     run every agent with every launcher and environment"
+	@echo "make conformance     run them with every agent, launcher and environment"
 	@echo "make lint            run ruff and mypy"
 	@echo "make format          apply ruff's fixes and layout"
 	@echo "make install         only set up $(VENV); install-dev adds the extras"
@@ -34,7 +34,7 @@ test: install-dev
 	$(PYTEST) $(PYTEST_ARGS)
 
 conformance: install-dev
-	$(PYTEST) tests/conformance --full $(PYTEST_ARGS)
+	$(PYTEST) --full $(PYTEST_ARGS)
 
 lint: install-dev
 	$(BIN)/ruff check .
