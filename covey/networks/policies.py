@@ -103,6 +103,10 @@ class GroupPolicy(snt.Module):
             return zero_where_not(present, self.encoder(scaled))
         return tf.concat([flatten(array) for array in tree.flatten(scaled)], axis=-1)
 
+    def hidden(self, features: tf.Tensor) -> tf.Tensor:
+        """Runs the torso on `[batch, time, agent, feature]`, which further heads may share."""
+        return self._torso(with_identity(features) if self._identity else features)
+
     def __call__(
         self, features: tf.Tensor, first: tf.Tensor, memory: tf.Tensor | None
     ) -> tuple[tf.Tensor, tf.Tensor | None]:
@@ -113,7 +117,7 @@ class GroupPolicy(snt.Module):
             first: bool `[batch, time, agent]`.
             memory: `[batch, agent, memory_size]`, or None for a feed-forward policy.
         """
-        hidden = self._torso(with_identity(features) if self._identity else features)
+        hidden = self.hidden(features)
         if not self._core:
             return self._head(hidden), None
         memories = self._core(hidden, first, memory)
