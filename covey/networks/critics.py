@@ -188,7 +188,8 @@ class Critic(snt.Module):
         """
         agents = {
             name: Nodes(
-                *zero_where_not(present, (situation.features[name], actions[name])),
+                features=zero_where_not(present, situation.features[name]),
+                action=zero_where_not(present, actions[name]),
                 present=tf.cast(present, tf.float32)[..., None],
             )
             for name, present in sorted(situation.present.items())

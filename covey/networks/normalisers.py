@@ -43,7 +43,9 @@ class RunningMoments(snt.Module):
     def __call__(self, values: tf.Tensor) -> tf.Tensor:
         """Standardises `[..., *shape]` values."""
         standard = (values - self.mean) / self.deviation()
-        return tf.clip_by_value(standard, -_LARGEST_OUTPUT, _LARGEST_OUTPUT)
+        # Under XLA, `clip_by_value` would hide a NaN by turning it into a bound.
+        outside = tf.abs(standard) > _LARGEST_OUTPUT
+        return tf.where(outside, tf.sign(standard) * _LARGEST_OUTPUT, standard)
 
 
 class Normaliser(snt.Module):

@@ -145,8 +145,8 @@ class Trainer(core.Learner):
 
         def in_replica() -> Metrics:
             found = forward(replicas.own_share(prepare(batch)))
-            summed, maxima = replicas.sum_and_maximum(found[:2], found.maxima)
-            return finish(Findings(*summed, maxima), progress)
+            (gradients, metrics), maxima = replicas.sum_and_maximum(found[:2], found.maxima)
+            return finish(Findings(gradients, metrics, maxima), progress)
 
         assert self._strategy is not None
         return self._strategy.experimental_local_results(self._strategy.run(in_replica))[0]
