@@ -39,6 +39,10 @@ AGENTS = {
         "covey.agents.dpg.presets:PICConfig",
         "MADDPG with a permutation invariant graph critic, for large cooperative teams",
     ),
+    "refer": Entry(
+        "covey.agents.sac.config:ReFERConfig",
+        "soft actor-critic, kept near its replay by ReF-ER; each agent learns on its own",
+    ),
 }
 
 

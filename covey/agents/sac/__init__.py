@@ -1,0 +1,1 @@
+"""The settings and the builder behind soft actor-critic with ReF-ER."""

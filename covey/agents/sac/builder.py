@@ -1,0 +1,83 @@
+"""Makes the parts of soft actor-critic with ReF-ER from its settings."""
+
+import dataclasses
+from collections.abc import Iterator
+
+import numpy as np
+from acme import core
+
+from covey.agents.off_policy import OffPolicyBuilder, require_bounded_actions
+from covey.agents.sac.config import ReFERConfig
+from covey.environments.profile import Profile
+from covey.errors import UsageError
+from covey.executors.base import Executor
+from covey.executors.gaussian import GaussianExecutor, blank_behaviour
+from covey.networks.critics import Critic, CriticDesign
+from covey.networks.soft_actor_critic import BoundedMeanPolicy, SoftActorCritic
+from covey.replay.adders import Adder, blank_rows
+from covey.specs import DiscreteAction, TeamSpec
+from covey.trainers.refer import ReFERTrainer
+from covey.trainers.refer_options import ReFEROptions
+from covey.types import Experience, Nest
+
+
+class SACBuilder(OffPolicyBuilder[ReFERConfig]):
+    """Its `network_factory` is asked for the roles "observation", "policy" and "critic"."""
+
+    def resolve(self, profile: Profile, steps: int) -> ReFERConfig:
+        require_bounded_actions(profile.spec)
+        _require_continuous_actions(profile.spec)
+        return self._with_replay_chosen(self.config, profile, steps)
+
+    def make_policy(self, spec: TeamSpec) -> BoundedMeanPolicy:
+        return BoundedMeanPolicy(
+            spec,
+            layers=self.config.policy_layers,
+            shared_weights=self.config.shared_weights,
+            identity=self.config.agent_identity,
+            standardise=self.config.standardise_observations,
+            network_factory=self.network_factory,
+        )
+
+    def make_networks(self, spec: TeamSpec) -> SoftActorCritic:
+        config, policy = self.config, self.make_policy(spec)
+        design = CriticDesign(
+            sees="decentralised",
+            layers=config.critic_layers,
+            shared_weights=config.shared_weights,
+            identity=config.agent_identity,
+        )
+        critic = Critic(spec, design, self.network_factory)
+        return SoftActorCritic(policy, critic, config.shared_weights)
+
+    def blank_row(self, spec: TeamSpec) -> Experience:
+        return blank_rows(spec, time=1, extras=blank_behaviour(spec))
+
+    def make_executor(
+        self,
+        spec: TeamSpec,
+        adder: Adder,
+        variable_source: core.VariableSource,
+        num_copies: int,
+        rng: np.random.Generator,
+    ) -> Executor:
+        policy, deviation = self.make_policy(spec), self.config.policy_deviation
+        return GaussianExecutor(
+            policy, adder, variable_source, num_copies, rng, deviation=deviation
+        )
+
+    def make_trainer(self, spec: TeamSpec, dataset: Iterator[Nest], seed: int) -> ReFERTrainer:
+        names = [field.name for field in dataclasses.fields(ReFEROptions)]
+        options = ReFEROptions(**{name: getattr(self.config, name) for name in names})
+        online = self.make_networks(spec)
+        target = self.make_networks(spec) if options.target_update_period else online
+        return ReFERTrainer(online, target, options, dataset, seed)
+
+
+def _require_continuous_actions(spec: TeamSpec) -> None:
+    for group in spec.groups.values():
+        if isinstance(group.action, DiscreteAction):
+            raise UsageError(
+                f"agent {group.agents[0]!r} has discrete actions, and refer serves only continuous "
+                "ones. These can serve it: mad4pg, maddpg, d4pg, ddpg, pic."
+            )

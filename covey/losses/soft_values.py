@@ -1,0 +1,18 @@
+"""The targets of soft actor-critic's V and Q."""
+
+import tensorflow as tf
+
+
+def soft_value(q: tf.Tensor, log_probability: tf.Tensor, entropy_weight: float) -> tf.Tensor:
+    """Returns Q(o, a) - α log π(a | o), which estimates V(o). Both tensors have one shape."""
+    return q - entropy_weight * log_probability
+
+
+def critic_target(
+    reward: tf.Tensor, discount: tf.Tensor, value: tf.Tensor, sampled_value: tf.Tensor
+) -> tf.Tensor:
+    """Bootstraps from the lower of V and a `soft_value`. All four have one shape.
+
+    `discount` is Γ, with every factor of γ.
+    """
+    return reward + discount * tf.minimum(value, sampled_value)
