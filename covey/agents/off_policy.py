@@ -22,12 +22,13 @@ from covey.types import Experience, Nest
 
 C = TypeVar("C", bound=OffPolicyConfig)
 
-_UPDATES_WANTED = 20_000  # About what small networks need, however short the run.
 _SLOW_STEP_SECONDS = 5e-3
 
 
 class OffPolicyBuilder(Builder[C]):
     """One uniform table, of n-step transitions unless a subclass says otherwise."""
+
+    _updates_wanted = 20_000  # About what small networks need, however short the run.
 
     @property
     def replicas(self) -> int:
@@ -88,7 +89,7 @@ class OffPolicyBuilder(Builder[C]):
             config,
             discount=round(min(max(1 - 2.5 / (profile.time_limit or 1000), 0.9), 0.99), 4),
             min_replay_size=max(warm_up, 1),
-            samples_per_insert=min(max(_UPDATES_WANTED * batch_size // rows, least), 128),
+            samples_per_insert=min(max(self._updates_wanted * batch_size // rows, least), 128),
         )
         if chosen(config.min_replay_size) > capacity:
             raise UsageError(

@@ -15,4 +15,6 @@ def critic_target(
 
     `discount` is Γ, with every factor of γ.
     """
-    return reward + discount * tf.minimum(value, sampled_value)
+    # Under XLA, `tf.minimum` would drop a NaN.
+    lower = tf.where((value < sampled_value) | tf.math.is_nan(value), value, sampled_value)
+    return reward + discount * lower

@@ -139,7 +139,8 @@ class ReFERTrainer(Trainer):
             noise = {name: x.noise[:, :1] for name, x in rows.groups.items()}
             for name, now in self._appraise(self._online, frozen, view, noise).items():
                 stored = rows.groups[name]
-                near = self._is_near(stored, now.mean)
+                log_ratio = self._log_ratio(stored, now.mean)
+                near = refer.is_near(log_ratio, self._c_max())
                 trusted = self._trusted_weights(stored.weights, near)
                 critic_loss = losses.huber(q_taken[name] - targets[name], 1.0)
                 critic_losses[name] = weighted_sum(critic_loss, trusted)
@@ -158,6 +159,7 @@ class ReFERTrainer(Trainer):
                     "kl": kl,
                     "mean_q": self._reward_normalisers[name].raw_value(q_taken[name]),
                     "far_fraction": tf.cast(~near, tf.float32),
+                    "abs_log_ratio": tf.abs(log_ratio),  # Or a NaN would only count as far.
                 }
                 for metric, values in logged.items():
                     metrics[f"{metric}/{name}"] = per_agent(values, stored.weights > 0)
@@ -233,12 +235,12 @@ class ReFERTrainer(Trainer):
     def _soft_value(self, drawn: Appraisal) -> tf.Tensor:
         return soft_values.soft_value(drawn.q, drawn.log_probability, self._options.entropy_weight)
 
-    def _is_near(self, stored: Transitions, mean: tf.Tensor) -> tf.Tensor:
-        """Returns bool `[batch, 1, agent]` for the current `[batch, 1, agent, size]` mean."""
+    def _log_ratio(self, stored: Transitions, mean: tf.Tensor) -> tf.Tensor:
+        """Returns log ρ, `[batch, 1, agent]`, for the current `[batch, 1, agent, size]` mean."""
         log_probability = squashed_gaussian.log_probability(
             stored.unsquashed_action, mean, self._options.policy_deviation
         )
-        return refer.is_near(log_probability - stored.behaviour_log_probability, self._c_max())
+        return log_probability - stored.behaviour_log_probability
 
     def _trusted_weights(self, weights: tf.Tensor, near: tf.Tensor) -> tf.Tensor:
         """Applies rule 1 to `[batch, 1, agent]` weights, given a bool mask of that shape."""
