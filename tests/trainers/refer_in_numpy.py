@@ -1,0 +1,172 @@
+"""A first update of ReF-ER in float64 NumPy, with gradients from finite differences.
+
+It serves one group named "pair", and networks with one hidden layer. Arrays are
+`[batch, agent, ...]`, and weights are named as in a checkpoint.
+"""
+
+import numpy as np
+
+POLICY, CRITIC, VALUE = "policy/group_pair", "critic/for_pair", "value_head_pair"
+MOMENTS = f"{POLICY}/normaliser/moments_0"
+
+
+def under(prefix, state):
+    """Returns the arrays whose names start with `prefix`, without it."""
+    found = {name: x for name, x in state.items() if name.startswith(prefix)}
+    return {name.removeprefix(prefix): np.array(x, np.float64) for name, x in found.items()}
+
+
+def huber(x):
+    return np.where(np.abs(x) <= 1, x**2 / 2, np.abs(x) - 0.5)
+
+
+def log_probability(unsquashed, mean, deviation):
+    density = np.exp(-0.5 * ((unsquashed - mean) / deviation) ** 2) / np.sqrt(2 * np.pi) / deviation
+    return np.log(density * np.cosh(unsquashed) ** 2).sum(-1)
+
+
+def slope(function, array):
+    """Returns the derivative of a scalar `function()` by each element of an array that it reads."""
+    found = np.zeros_like(array)
+    for index in np.ndindex(array.shape):
+        kept = array[index]
+        array[index] = kept + 1e-6
+        above = function()
+        array[index] = kept - 1e-6
+        found[index] = (above - function()) / 2e-6
+        array[index] = kept
+    return found
+
+
+class Networks:
+    def __init__(self, weights):
+        self.weights = weights
+
+    def mean(self, observation):
+        return 4 * np.tanh(self._linear(f"{POLICY}/head", self._torso(observation)) / 4)
+
+    def value(self, observation):
+        return self._linear(VALUE, self._torso(observation))[..., 0]
+
+    def q(self, observation, action):
+        inputs = self._inputs(observation, action, np.ones_like(action[..., :1]))
+        hidden = np.maximum(self._linear(f"{CRITIC}/mlp/linear_0", inputs), 0)
+        return self._linear(f"{CRITIC}/head", hidden)[..., 0]
+
+    def draw(self, observation, noise, deviation):
+        """Returns an action and its log-probability."""
+        mean = self.mean(observation)
+        unsquashed = mean + deviation * noise
+        return np.tanh(unsquashed), log_probability(unsquashed, mean, deviation)
+
+    def _torso(self, observation):
+        return np.maximum(self._linear(f"{POLICY}/torso/linear_0", self._inputs(observation)), 0)
+
+    def _inputs(self, observation, *further):
+        mean, variance = self.weights[f"{MOMENTS}/mean"], self.weights[f"{MOMENTS}/variance"]
+        standard = (observation - mean) / (np.sqrt(variance) + 1e-4 * np.abs(mean))
+        parts = [np.clip(standard, -10, 10), *further]
+        if len(self.weights[f"{VALUE}/b"]) == 1:  # Shared networks are told whom they serve.
+            parts.append(np.tile(np.eye(2), (len(observation), 1, 1)))
+        return np.concatenate(parts, axis=-1)
+
+    def _linear(self, name, inputs):
+        return (inputs[..., None] * self.weights[f"{name}/w"]).sum(-2) + self.weights[f"{name}/b"]
+
+
+def update(state, batch, noise, config):
+    """Returns the metrics, and each optimiser's gradients before clipping.
+
+    Args:
+        state: a checkpoint whose normalisers have seen nothing.
+        batch: `[batch, 1, ...]` transitions, none of which is padding.
+        noise: `[batch, 2, agent, action.size]`.
+        config: the agent's settings.
+    """
+    observations, present = batch.view.observation["pair"], batch.view.present["pair"]
+    before, after, acted = observations[:, 0], observations[:, 1], present[:, 0]
+    stored = {name: x["pair"][:, 0].astype(np.float64) for name, x in batch.extras.items()}
+    sigma, alpha = config.policy_deviation, config.entropy_weight
+
+    def average(values):
+        return values[acted].mean()
+
+    online = Networks(under("online/", state))
+    seen = observations[present].astype(np.float64)
+    online.weights |= {f"{MOMENTS}/mean": seen.mean(0), f"{MOMENTS}/variance": seen.var(0)}
+    lagging = Networks(under("target/", state)) if config.target_update_period else online
+
+    reward = batch.reward["pair"][:, 0].astype(np.float64)
+    discount = config.discount * batch.discount["pair"][:, 0].astype(np.float64)
+    baseline, scale = 0.0, 1.0
+    if config.standardise_rewards:
+        baseline = average(reward) / average(1 - discount)
+        spread = (reward - (1 - discount) * baseline)[acted].std()
+        scale = 1 / (spread + 1e-4 * abs(average(reward)))
+    next_action, next_log_pi = lagging.draw(after, noise[:, 1], sigma)
+    bootstrap = np.minimum(
+        lagging.value(after), lagging.q(after, next_action) - alpha * next_log_pi
+    )
+    target = scale * (reward - (1 - discount) * baseline) + discount * bootstrap
+
+    annealing = 1 + config.annealing_rate * state["updates"]
+    c_max = 1 + (config.c_max - 1) / annealing
+    log_pi = log_probability(stored["unsquashed_action"], online.mean(before), sigma)
+    ratio = np.exp(log_pi - stored["behaviour_log_probability"])
+    near = (1 / c_max < ratio) & (ratio < c_max)
+    trusted = near if config.refer and config.mask_far_samples else 1.0
+    beta = config.initial_beta if config.refer else 1.0
+
+    # These stay as they are while the weights are nudged, as if under a stop-gradient.
+    drawn, drawn_log_pi = online.draw(before, noise[:, 0], sigma)
+    value_target = online.q(before, drawn) - alpha * drawn_log_pi
+    dqda = slope(lambda: online.q(before, drawn).sum(), drawn)
+    if config.dqda_clipping:
+        dqda /= np.maximum(np.linalg.norm(dqda, axis=-1, keepdims=True) / config.dqda_clipping, 1)
+
+    def q_taken():
+        return online.q(before, batch.action["pair"][:, 0])
+
+    def value_loss():
+        return huber(online.value(before) - value_target)
+
+    def kl():
+        return ((stored["behaviour_mean"] - online.mean(before)) ** 2).sum(-1) / (2 * sigma**2)
+
+    def critic_objective():
+        return average(trusted * huber(q_taken() - target))
+
+    def policy_objective():
+        action, log_pi = online.draw(before, noise[:, 0], sigma)
+        usual = -(dqda * action).sum(-1) + alpha * log_pi + value_loss()
+        return average(trusted * usual + (1 - beta) / beta * kl())
+
+    trained = {name: x for name, x in online.weights.items() if name.endswith(("/w", "/b"))}
+    gradients = {
+        "critic": {
+            name: slope(critic_objective, x) for name, x in trained.items() if CRITIC in name
+        },
+        "policy": {
+            name: slope(policy_objective, x) for name, x in trained.items() if CRITIC not in name
+        },
+    }
+
+    metrics = {
+        "critic_loss/pair": average(huber(q_taken() - target)),
+        "value_loss/pair": average(value_loss()),
+        "policy_loss/pair": average((dqda**2).sum(-1) / 2),
+        "entropy_loss/pair": average(alpha * drawn_log_pi),
+        "kl/pair": average(kl()),
+        "kl_loss/pair": average((1 - beta) / beta * kl()),
+        "mean_q/pair": average(baseline + q_taken() / scale),
+        "far_fraction/pair": average(~near),
+        "abs_log_ratio/pair": average(np.abs(np.log(ratio))),
+        "reward_shift/pair": average(1 - discount) * baseline,
+        "reward_scale/pair": scale,
+        "c_max": c_max,
+        "critic_learning_rate": config.critic_learning_rate / annealing,
+        "policy_learning_rate": config.policy_learning_rate / annealing,
+    }
+    for role, found in gradients.items():
+        metrics[f"{role}_gradient_norm/pair"] = np.sqrt(sum((x**2).sum() for x in found.values()))
+    return metrics, gradients

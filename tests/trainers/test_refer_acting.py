@@ -1,0 +1,97 @@
+"""What the ReF-ER agent does in an environment, what it stores, and what it refuses."""
+
+import contextlib
+import re
+
+import numpy as np
+import pytest
+import tensorflow as tf
+import tree
+
+from covey.agents import refer, registry
+from covey.environments.conversion import to_environment
+from covey.environments.profile import profile
+from covey.environments.registry import EnvironmentSource
+from covey.errors import UsageError
+from covey.networks.reward_normaliser import RewardNormaliser
+from covey.replay import archive
+from covey.specs import BoxAction
+from tests.replay.parts import serving
+from tests.trainers.refer_in_numpy import log_probability
+
+pytestmark = pytest.mark.xdist_group("refer_acting")
+
+COPIES = 400
+
+
+@pytest.fixture(scope="module")
+def played():
+    """Returns the actions of one step of `spread`, and the named arrays that reached replay."""
+    source = EnvironmentSource("spread")
+    facts = profile(source, with_state=False)
+    builder = refer.Builder(refer.Config(policy_deviation=0.3, replay_size=1000))
+    builder = builder.with_config(builder.resolve(facts, steps=1000))
+    trainer = builder.make_trainer(facts.spec, iter(()), seed=0)
+    state, head = trainer.save(), "online/policy/group_agent/head"
+    state[f"{head}/w"] *= 0
+    state[f"{head}/b"][:] = 1
+    trainer.restore(state | {"updates": np.int64(1)})
+
+    rng, tables = np.random.default_rng(0), builder.make_tables(facts.spec)
+    with (
+        serving(*tables) as client,
+        contextlib.closing(source.make(COPIES, seed=0)) as environment,
+        contextlib.closing(builder.make_adder(tables, client, rng)) as adder,
+    ):
+        executor = builder.make_executor(facts.spec, adder, trainer, COPIES, rng)
+        executor.update()
+        view = environment.reset()
+        executor.observe_first(view)
+        actions = executor.select_action(view)
+        executor.observe(actions, environment.step(actions))
+        adder.write(flush=True)
+        pieces = list(archive.drain(client, tables[0]))
+    return actions["agent"], tree.map_structure(lambda *x: np.concatenate(x), *pieces)
+
+
+def test_each_copy_and_agent_draws_its_own_noise_with_the_chosen_deviation(played):
+    unsquashed = np.arctanh(played[0])
+    assert unsquashed.mean(axis=0) == pytest.approx(4 * np.tanh(1 / 4), abs=0.06)
+    assert np.cov(unsquashed.reshape(COPIES, -1).T) == pytest.approx(
+        0.3**2 * np.eye(unsquashed[0].size), abs=0.025
+    )
+
+
+def test_replay_holds_the_behaviour_and_the_action_before_its_tanh(played):
+    actions, rows = played
+    stored = {name.split("/")[-2]: x for name, x in rows.items() if name.endswith("/agent")}
+    assert sorted(stored["action"].flat) == sorted(actions.flat)
+    assert stored["behaviour_mean"] == pytest.approx(4 * np.tanh(1 / 4))
+    assert np.tanh(stored["unsquashed_action"]) == pytest.approx(stored["action"])
+    expected = log_probability(stored["unsquashed_action"], stored["behaviour_mean"], 0.3)
+    assert stored["behaviour_log_probability"] == pytest.approx(expected, abs=1e-4)
+
+
+def test_a_draw_of_zero_is_the_centre_of_the_action_space():
+    actions = to_environment(BoxAction((1,), (2.0,), (10.0,)), np.tanh([[-30.0], [0.0], [30.0]]))
+    assert actions.tolist() == [[2], [6], [10]]
+
+
+def test_standardised_rewards_do_not_pay_an_agent_for_ending_its_episode():
+    normaliser = RewardNormaliser("rewards")
+    rewards, discounts = tf.constant([-1.0, -3.0, -2.0]), tf.constant([0.9, 0.9, 0.0])
+    normaliser.update(rewards, discounts, tf.fill([3], True))
+    first, second, last = normaliser(rewards, discounts).numpy()
+    assert normaliser.raw_value(last).numpy() == pytest.approx(-2)
+    longer = normaliser.raw_value(first + 0.9 * second + 0.81 * last)
+    assert longer.numpy() == pytest.approx(-1 - 0.9 * 3 - 0.81 * 2)
+
+
+def test_discrete_actions_are_refused_with_the_names_of_agents_that_serve_them():
+    facts = profile(EnvironmentSource("spread", {"continuous_actions": False}), with_state=False)
+    with pytest.raises(UsageError, match="'agent_0' has discrete actions") as refusal:
+        refer.Builder().resolve(facts, steps=1000)
+    named = re.findall(r"\w+", str(refusal.value).rpartition(":")[2])
+    assert "mad4pg" in named
+    for agent in named:
+        assert registry.builder_type(agent)().resolve(facts, steps=1000).batch_size == 256
