@@ -10,9 +10,13 @@ from typing import Any
 # TensorFlow reads these when it is first imported.
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
 os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
+# On a CPU this pass turns sums into slow windowed ones, and doubles the time to compile.
+if "xla_disable_hlo_passes" not in (_flags := os.environ.get("XLA_FLAGS", "")):
+    os.environ["XLA_FLAGS"] = f"{_flags} --xla_disable_hlo_passes=tree_reduction_rewriter".strip()
 
 _HOMES = {
     "Experiment": "covey.launchers.experiment",
+    "NodeError": "covey.launchers.failures",
     "NonFiniteError": "covey.errors",
     "RunSettings": "covey.launchers.experiment",
     "UsageError": "covey.errors",

@@ -1,7 +1,6 @@
 """Parses the command line, and turns failures into exit statuses."""
 
 import argparse
-import errno
 import importlib.metadata
 import shlex
 import signal
@@ -11,6 +10,7 @@ from typing import NoReturn
 
 from covey.cli import evaluate, listing, train
 from covey.errors import NonFiniteError, UsageError, unknown_name
+from covey.launchers.failures import DISK_FULL, NodeError
 from covey.launchers.interrupts import Interrupted
 
 _COMMANDS = {
@@ -19,7 +19,6 @@ _COMMANDS = {
     "evaluate": (evaluate.add_arguments, evaluate.evaluate),
     "list": (listing.add_arguments, listing.show),
 }
-_DISK_FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 class _Parser(argparse.ArgumentParser):
@@ -35,13 +34,15 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return _fail(str(error), 2)
     except NonFiniteError as error:
         return _fail(f"{error}\nThe last checkpoint and snapshots are as they were.", 1)
+    except NodeError as error:
+        return _fail(str(error), 1)
     except Interrupted as stop:
         command = f"covey resume {shlex.quote(str(stop.directory))}"
         return _fail(f"{stop}. Go on with:\n  {command}", 128 + stop.signal_number)
     except KeyboardInterrupt:
         return _fail("stopped.", 128 + signal.SIGINT)
     except OSError as error:
-        if error.errno not in _DISK_FULL:
+        if error.errno not in DISK_FULL:
             raise
         return _fail(f"{error}\nThe last checkpoint is whole. Make room, then `covey resume`.", 1)
     return 0
@@ -58,7 +59,7 @@ def _dispatch(arguments: Sequence[str]) -> None:
         )
     if arguments and not arguments[0].startswith("-") and arguments[0] not in _COMMANDS:
         raise unknown_name("command", arguments[0], _COMMANDS)
-    options = parser.parse_args(arguments)
+    options = parser.parse_args(arguments, argparse.Namespace(typed=arguments))
     if options.version:
         print(importlib.metadata.version("covey"))
     elif options.command:

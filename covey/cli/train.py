@@ -5,10 +5,12 @@ import shlex
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from covey import launchers
 from covey.agents.registry import AGENTS
 from covey.cli.values import add_environment_arguments, parse_pairs, whole_number
 from covey.environments.registry import normalised
-from covey.errors import UsageError
+from covey.errors import UsageError, unknown_name
+from covey.launchers import requirements
 from covey.launchers.experiment import Budget, Experiment
 from covey.launchers.experiment_files import experiment_from, load_experiment, require_well_formed
 from covey.runs import config_file
@@ -16,6 +18,8 @@ from covey.settings import fields_of
 
 if TYPE_CHECKING:
     from covey.launchers.trainer_node import Result
+
+_USUAL_EXECUTORS = 2
 
 
 def add_train_arguments(parser: argparse.ArgumentParser) -> None:
@@ -40,6 +44,7 @@ def add_resume_arguments(parser: argparse.ArgumentParser) -> None:
 
 def train(options: argparse.Namespace) -> None:
     """Train an agent on an environment."""
+    _check_launcher(options)
     values = config_file.read(options.config) if options.config else {}
     require_well_formed(values)
     if options.agent in AGENTS and values.get("agent", options.agent) != options.agent:
@@ -57,6 +62,7 @@ def train(options: argparse.Namespace) -> None:
 
 def resume(options: argparse.Namespace) -> None:
     """Go on with a run from its last checkpoint."""
+    _check_launcher(options)
     _launch(load_experiment(options.directory, **_changes(options, "steps")), options)
 
 
@@ -68,6 +74,24 @@ def _add_shared_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="KEY=VALUE",
         help="a setting from `covey list AGENT`; may be repeated",
     )
+    parser.add_argument(
+        "--launcher",
+        default="local",
+        metavar="NAME",
+        help="local runs in one process (the default), launchpad and ray in several",
+    )
+    parser.add_argument(
+        "--executors",
+        type=whole_number,
+        metavar="N",
+        help=f"processes that collect, under launchpad or ray (default: {_USUAL_EXECUTORS})",
+    )
+    parser.add_argument(
+        "--address",
+        metavar="HOST:PORT",
+        help="a Ray cluster to join, or auto. It opens replay, which has no authentication, to "
+        "the network (default: a private Ray on this machine)",
+    )
 
 
 def _changes(options: argparse.Namespace, *flags: str) -> dict[str, Any]:
@@ -76,10 +100,31 @@ def _changes(options: argparse.Namespace, *flags: str) -> dict[str, Any]:
     return changes | {flag: value for flag, value in given.items() if value is not None}
 
 
-def _launch(experiment: Experiment, options: argparse.Namespace) -> None:
-    from covey.launchers import local
+def _check_launcher(options: argparse.Namespace) -> None:
+    if options.launcher not in launchers.LAUNCHERS:
+        raise unknown_name("launcher", options.launcher, launchers.LAUNCHERS)
+    if options.address is not None and options.launcher != "ray":
+        raise UsageError("--address names a Ray cluster, and needs --launcher ray.")
+    if options.executors is not None:
+        requirements.require_executors(options.executors)
+    if options.launcher == "local" and options.executors not in (None, 1):
+        raise UsageError(
+            "the local launcher has one executor. Add --launcher ray or --launcher launchpad."
+        )
+    if options.launcher == "launchpad":
+        requirements.require_launchpad(options.typed)
+    if options.launcher == "ray":
+        requirements.require_ray()
 
-    _print_result(local.run(experiment))
+
+def _launch(experiment: Experiment, options: argparse.Namespace) -> None:
+    executors = options.executors or _USUAL_EXECUTORS
+    if options.launcher == "launchpad":
+        _print_result(launchers.launchpad.run(experiment, executors))
+    elif options.launcher == "ray":
+        _print_result(launchers.ray.run(experiment, executors, options.address))
+    else:
+        _print_result(launchers.local.run(experiment))
 
 
 def _print_result(result: "Result") -> None:

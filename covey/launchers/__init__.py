@@ -3,7 +3,7 @@
 import importlib
 from types import ModuleType
 
-LAUNCHERS = ("local",)
+LAUNCHERS = ("local", "launchpad", "ray")
 
 
 def __getattr__(name: str) -> ModuleType:

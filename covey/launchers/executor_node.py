@@ -15,6 +15,8 @@ from covey.launchers.plan import Plan, Role
 from covey.replay import reports
 from covey.settings import chosen
 
+MOST_ROUNDS = 1000  # In one `collect`, which bounds the steps that wait in the adder.
+
 
 class ExecutorNode:
     """Steps its copies of the environment, and reports what it has done.
@@ -77,7 +79,7 @@ class ExecutorNode:
         """Writes the rows that are still open, so that a checkpoint holds every step."""
         self.executor.adder.write(flush=True)
 
-    def report(self) -> None:
+    def report(self, **further: Any) -> None:
         """Tells the trainer's node what has happened since the last report."""
         rows = self.executor.adder.rows_written
         report = {
@@ -90,7 +92,7 @@ class ExecutorNode:
             "means": means(self._tracker.take()),
             "state": self.executor.state(),
         }
-        reports.send(self._client, report)
+        reports.send(self._client, report | further)
         self._unreported_steps, self._reported_rows, self._busy_seconds = 0, rows, 0.0
 
     def close(self) -> None:

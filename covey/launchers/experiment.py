@@ -40,6 +40,9 @@ class RunSettings:
         None, "steps between rows of metrics. auto: 200 in a run", ge=1, le=LARGEST_COUNT
     )
     checkpoint_seconds: float = setting(120.0, "time between checkpoints", gt=0)
+    stall_seconds: float = setting(
+        300.0, "how long a node may be silent before the run ends; a warning comes at a fifth", gt=0
+    )
     threads: int = setting(1, "threads that one TensorFlow operation may use", ge=1, le=1024)
     show_progress: bool = setting(True, "write progress to standard error")
 

@@ -14,6 +14,8 @@ from covey.runs import config_file
 from covey.runs.directory import RunDirectory
 from covey.settings import as_values, build, fields_of
 
+Names = dict[str, str | None]
+
 _NAMES = ("agent", "env", "network_factory")
 _TABLES = ("env_args", "groups")
 
@@ -80,7 +82,7 @@ def load_experiment(directory: str | os.PathLike[str], **changes: Any) -> Experi
     return experiment_from(config_file.read(run.config_path) | changes, directory, resume=True)
 
 
-def stored_names(experiment: Experiment) -> dict[str, str | None]:
+def stored_names(experiment: Experiment) -> Names:
     """Returns the import path of each factory in use, or None for one that has none."""
     environment = normalised(experiment.environment_factory)
     plain = isinstance(environment, str) and _plain(experiment.env_args) is not None
@@ -93,10 +95,13 @@ def stored_names(experiment: Experiment) -> dict[str, str | None]:
     return names
 
 
-def config_values(experiment: Experiment) -> dict[str, Any]:
-    """Returns what `experiment_from` takes, without the factories that have no name."""
+def config_values(experiment: Experiment, names: Names | None = None) -> dict[str, Any]:
+    """Returns what `experiment_from` takes, without the factories that have no name.
+
+    `names` are the `stored_names`, where another process has found them.
+    """
     return {
-        **{key: name for key, name in stored_names(experiment).items() if name},
+        **{key: name for key, name in (names or stored_names(experiment)).items() if name},
         "steps": experiment.steps,
         "seed": experiment.seed,
         **as_values(experiment.settings),
@@ -106,9 +111,9 @@ def config_values(experiment: Experiment) -> dict[str, Any]:
     }
 
 
-def origin(experiment: Experiment) -> dict[str, Any]:
+def origin(experiment: Experiment, names: Names | None = None) -> dict[str, Any]:
     """Returns what run.json and a snapshot say of where they come from."""
-    values = config_values(experiment)
+    values = config_values(experiment, names)
     return {
         "agent": values.get("agent"),
         "environment": values.get("env"),

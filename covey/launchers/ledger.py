@@ -59,6 +59,9 @@ class Ledger:
         self.average(report["means"], weight=episodes)
         lag = {"weights_lag": updates - report["weights_updates"]}
         self.average(lag | report["state"], weight=report["steps"])
+        if "waiting_seconds" in report:
+            self.average({"executors_waiting": 1.0}, weight=report["waiting_seconds"])
+            self.average({"executors_waiting": 0.0}, weight=report["busy_seconds"])
 
     def average(self, values: Mapping[str, float], weight: float) -> None:
         """Adds to the weighted means in the executors' next row."""

@@ -4,17 +4,18 @@ import contextlib
 import math
 import time
 
-from covey.launchers import interrupts, tensorflow_setup
+from covey.launchers import interrupts, names, tensorflow_setup
 from covey.launchers.evaluator_node import EvaluatorNode
-from covey.launchers.executor_node import ExecutorNode
+from covey.launchers.executor_node import MOST_ROUNDS, ExecutorNode
 from covey.launchers.experiment import Experiment
+from covey.launchers.pace import Pace
 from covey.launchers.plan import Plan, prepare
+from covey.launchers.stalls import StallWatch
 from covey.launchers.trainer_node import Result, TrainerNode, open_trainer_node
 from covey.replay import reports, server, tables
 from covey.settings import chosen
 
 _SECONDS_BETWEEN_REPORTS = 0.5
-_MOST_ROUNDS = 1000  # Bounds the steps that wait in the adder.
 
 
 def run(experiment: Experiment) -> Result:
@@ -40,8 +41,10 @@ def run(experiment: Experiment) -> Result:
         collector = ExecutorNode(
             plan, address, node.trainer, index=0, steps_done=node.steps, state=state
         )
-        with contextlib.closing(collector):
-            _Loop(plan, specs[0], node, collector, should_stop).run()
+        with contextlib.closing(collector), StallWatch(plan.settings.stall_seconds) as stalls:
+            _Loop(
+                plan, Pace(specs[0], node.restored_rows), node, collector, should_stop, stalls
+            ).run()
         if should_stop():
             raise interrupts.Interrupted(should_stop.signal_number, plan.directory, node.steps)
         return node.result()
@@ -53,17 +56,17 @@ class _Loop:
     def __init__(
         self,
         plan: Plan,
-        table: tables.TableSpec,
+        pace: Pace,
         node: TrainerNode,
         collector: ExecutorNode,
         should_stop: interrupts.StopRequest,
+        stalls: StallWatch,
     ) -> None:
-        self._plan, self._table = plan, table
+        self._plan, self._pace, self._stalls = plan, pace, stalls
         self._node, self._collector = node, collector
         self._evaluator = EvaluatorNode(plan)
         self._should_stop = should_stop
         self._steps = node.steps
-        self._calls = 0
         self._reported_at = time.monotonic()
 
     def run(self) -> None:
@@ -89,25 +92,23 @@ class _Loop:
 
     def _collect(self, until: int) -> None:
         """Collects about what the trainer's next call needs, and no further than step `until`."""
-        table, copies = self._table, self._collector.num_copies
-        rows = max(-self._samples_owed() + table.rows_per_call, 1) / table.samples_per_insert
-        steps = min(rows * table.steps_per_row, until - self._steps)
-        rounds = min(math.ceil(steps / copies), _MOST_ROUNDS)
-        self._steps += self._collector.collect(rounds, self._should_stop)
+        steps = min(max(self._pace.steps_wanted(self._rows), 1), until - self._steps)
+        rounds = min(math.ceil(steps / self._collector.num_copies), MOST_ROUNDS)
+        with self._stalls.waiting_for(names.executor(0), self._should_stop) as should_stop:
+            self._steps += self._collector.collect(rounds, should_stop)
 
     def _train(self) -> None:
-        calls = self._calls
-        while self._samples_owed() >= self._table.rows_per_call and not self._should_stop():
-            self._node.train(self._steps)
-            self._calls += 1
-        if self._calls > calls:
+        calls = self._pace.calls
+        while self._pace.call_is_due(self._rows) and not self._should_stop():
+            with self._stalls.waiting_for(names.TRAINER):
+                self._node.train(self._steps)
+            self._pace.calls += 1
+        if self._pace.calls > calls:
             self._collector.executor.update()
 
-    def _samples_owed(self) -> float:
-        table = self._table
-        warm_up = max(table.min_size - self._node.restored_rows, 0)
-        rows = self._collector.executor.adder.rows_written - warm_up
-        return rows * table.samples_per_insert - self._calls * table.rows_per_call
+    @property
+    def _rows(self) -> int:
+        return self._collector.executor.adder.rows_written
 
     def _report(self) -> None:
         self._collector.report()
@@ -119,7 +120,9 @@ class _Loop:
         if self._should_stop() or (latest and latest.steps == self._steps):
             return
         weights = self._node.weights()
-        if episodes := self._evaluator.evaluate(weights, self._should_stop):
+        with self._stalls.waiting_for(names.EVALUATOR, self._should_stop) as should_stop:
+            episodes = self._evaluator.evaluate(weights, should_stop)
+        if episodes:
             self._node.add_evaluation(self._steps, weights, episodes)
 
     def _save(self) -> None:

@@ -13,10 +13,11 @@ import numpy as np
 from covey.agents.builder import Builder
 from covey.environments.base import Environment
 from covey.environments.profile import Profile, profile
+from covey.environments.registry import Factory
 from covey.environments.spec_files import mismatch, spec_from_json
 from covey.errors import UsageError
 from covey.launchers.experiment import Experiment, RunSettings
-from covey.launchers.experiment_files import stored_names
+from covey.launchers.experiment_files import Names, stored_names
 from covey.runs import config_file
 from covey.runs.directory import RunDirectory
 from covey.settings import as_values, build, fields_of, fill
@@ -44,10 +45,12 @@ class Plan:
         experiment: with its directory and all its settings chosen. Its `resume` is true only if
             the directory holds a run.
         profile: what its environment is like.
+        names: its factories' import paths. A script's own have one only in the script's process.
     """
 
     experiment: Experiment
     profile: Profile
+    names: Names
 
     @property
     def builder(self) -> Builder[Any]:
@@ -70,6 +73,11 @@ class Plan:
         """Returns a seed below 2**31 that differs with every argument."""
         sequence = np.random.SeedSequence(self.experiment.seed, spawn_key=(role, *further))
         return int(sequence.generate_state(1)[0] >> 1)
+
+    def with_environment_factory(self, factory: Factory) -> "Plan":
+        """Returns a plan that builds with `factory`, and still stores the first one's name."""
+        experiment = dataclasses.replace(self.experiment, environment_factory=factory)
+        return dataclasses.replace(self, experiment=experiment)
 
     def make_environment(self, num_copies: int, seed: int) -> Environment:
         return self.experiment.source.make(num_copies, seed, self.builder.needs_state)
@@ -103,7 +111,7 @@ def prepare(experiment: Experiment) -> Plan:
         directory=run.path if run else _new_directory(experiment),
         resume=resume,
     )
-    return Plan(resolved, facts)
+    return Plan(resolved, facts, stored_names(resolved))
 
 
 def _chosen_settings(settings: RunSettings, facts: Profile, steps: int) -> RunSettings:

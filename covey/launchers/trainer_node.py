@@ -116,7 +116,6 @@ class TrainerNode:
 
     def save(self) -> None:
         """Writes a checkpoint and then the snapshots. If it raises, the run must end."""
-        self.take_reports()
         self._log()
         arrays = self.trainer.save() | dict(zip(self._best_names, self._best_weights, strict=False))
         self._store.save(
@@ -141,10 +140,9 @@ class TrainerNode:
             self._dataset.close()  # Its sampler must stop before the server does.
 
     def _begin(self) -> Tally:
-        experiment = self._plan.experiment
-        names = experiment_files.stored_names(experiment)
+        experiment, names = self._plan.experiment, self._plan.names
         description = {
-            **experiment_files.origin(experiment),
+            **experiment_files.origin(experiment, names),
             "team": spec_to_json(self._plan.spec),
             "python_only": [key for key, name in names.items() if name is None],
         }
@@ -173,7 +171,8 @@ class TrainerNode:
         return tally
 
     def _config_text(self) -> str:
-        return config_file.as_text(experiment_files.config_values(self._plan.experiment))
+        values = experiment_files.config_values(self._plan.experiment, self._plan.names)
+        return config_file.as_text(values)
 
     def _log(self) -> None:
         if self.steps > self.ledger.logged_steps:
@@ -181,7 +180,7 @@ class TrainerNode:
 
     def _export(self, name: str, weights: Sequence[np.ndarray], steps: int) -> None:
         self._exported_policy.load(weights)
-        facts = {"steps": steps, **experiment_files.origin(self._plan.experiment)}
+        facts = {"steps": steps, **experiment_files.origin(self._plan.experiment, self._plan.names)}
         self._snapshots.write(self._run.snapshot_path(name), facts)
 
 

@@ -1,5 +1,6 @@
 """Samples a table for a trainer."""
 
+import time
 from collections.abc import Iterator
 
 import reverb
@@ -40,6 +41,9 @@ def make_dataset(address: str, table: TableSpec) -> tf.data.Dataset:
 
 def sample_batches(address: str, table: TableSpec) -> Iterator[Nest]:
     """Yields `[updates_per_call, batch, ...]` rows. It samples nothing until it is first read."""
+    client = reverb.Client(address)
+    while not client.server_info()[table.name].current_size:
+        time.sleep(0.01)  # Waiting in the first read would keep every thread silenced.
     with silenced():
         batches = iter(make_dataset(address, table))
         first = next(batches)

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 import sys
 import threading
 from collections.abc import Iterator
@@ -10,27 +11,51 @@ import numpy as np
 import reverb
 
 _STDERR = 2
+_STATUS_LINE = re.compile(rb"\[reverb/[^\n]*\n")
 _redirection = threading.RLock()
+
+served_here: set[str] = set()  # The addresses of the servers in this process.
 
 
 @contextlib.contextmanager
 def silenced() -> Iterator[None]:
     """Discards the whole process's standard error, so keep what runs inside short."""
-    with _redirection, open(os.devnull, "wb") as nowhere:
-        sys.stderr.flush()
-        original = os.dup(_STDERR)
+    with open(os.devnull, "wb") as nowhere, _redirected(nowhere.fileno()):
+        yield
+
+
+@contextlib.contextmanager
+def without_status_lines() -> Iterator[None]:
+    """Holds standard error back, and then passes on all but Reverb's lines. Never wait inside."""
+    with _redirection, open(os.memfd_create("stderr"), "r+b", buffering=0) as held:
         try:
-            os.dup2(nowhere.fileno(), _STDERR)
-            yield
+            with _redirected(held.fileno()):
+                yield
         finally:
-            os.dup2(original, _STDERR)
-            os.close(original)
+            held.seek(0)
+            if others := _STATUS_LINE.sub(b"", held.read()):
+                os.write(_STDERR, others)
 
 
 def sample(client: reverb.Client, table: str, count: int) -> Iterator[list[np.ndarray]]:
     """Yields the arrays of `count` items, which the table must already hold."""
     samples = client.sample(table, count, emit_timesteps=False)
     for index in range(count):
-        with silenced() if index == 0 else contextlib.nullcontext():
+        # Reverb announces only a server in this process. A call to any other may have to wait.
+        announced = index == 0 and client.server_address in served_here
+        with without_status_lines() if announced else contextlib.nullcontext():
             item = next(samples)
         yield [column[0] for column in item.data]
+
+
+@contextlib.contextmanager
+def _redirected(descriptor: int) -> Iterator[None]:
+    with _redirection:
+        sys.stderr.flush()
+        original = os.dup(_STDERR)
+        try:
+            os.dup2(descriptor, _STDERR)
+            yield
+        finally:
+            os.dup2(original, _STDERR)
+            os.close(original)

@@ -21,6 +21,7 @@ class BlockWriter:
         self.rows_written = 0
         self._destinations = [table.name, table.journal] if journaled else [table.name]
         self._writer = client.writer(max_sequence_length=1, max_in_flight_items=128)
+        self._closed = False
         self._waiting: Packed = self._padding(0)
 
     def write(self, rows: Packed) -> None:
@@ -43,7 +44,9 @@ class BlockWriter:
         self.rows_written -= missing
 
     def close(self) -> None:
-        self._writer.close(retry_on_unavailable=False)
+        if not self._closed:
+            self._closed = True
+            self._writer.close(retry_on_unavailable=False)
 
     def _padding(self, rows: int) -> Packed:
         widths = self.table.layout.widths

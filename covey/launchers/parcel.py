@@ -1,0 +1,107 @@
+"""Carries a plan to another process, with the source of the user's modules that it may need."""
+
+import importlib.abc
+import importlib.machinery
+import importlib.util
+import os
+import pickle
+import site
+import sys
+import sysconfig
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import cloudpickle
+
+from covey import import_paths
+from covey.errors import UsageError
+
+if TYPE_CHECKING:
+    from covey.launchers.plan import Plan
+
+
+class _Source(NamedTuple):
+    file: str
+    text: bytes
+
+
+class Parcel:
+    """Pickles as plain data, so that whatever goes wrong in loading the plan does so in `open`."""
+
+    def __init__(self, plan: "Plan") -> None:
+        self._plan: Plan | None = plan
+        self._contents: dict[str, Any] = {}
+
+    def seal(self) -> None:
+        """Packs the plan, or raises `UsageError`. Nodes that are threads need no packing."""
+        if self._contents:
+            return
+        assert self._plan
+        factory = self._plan.experiment.environment_factory
+        file, _, _ = factory.rpartition(":") if isinstance(factory, str) else ("", "", "")
+        try:
+            loaded = import_paths.load(str(factory)) if file.endswith(".py") else factory
+            pickled = cloudpickle.dumps(self._plan.with_environment_factory(loaded))
+        except (pickle.PicklingError, TypeError, AttributeError, ValueError) as error:
+            raise UsageError(
+                f"the experiment cannot be sent to other processes: {error}. Let its factories "
+                "make such objects, rather than refer to them."
+            ) from error
+        folders = [os.path.abspath(folder) for folder in sys.path if not _is_installed(folder)]
+        self._contents = {"plan": pickled, "sources": _user_sources(), "folders": folders}
+
+    def open(self) -> "Plan":
+        if self._plan is None:
+            sys.path += [folder for folder in self._contents["folders"] if folder not in sys.path]
+            sys.meta_path.append(_Importer(self._contents["sources"]))
+            self._plan = pickle.loads(self._contents["plan"])
+        return self._plan
+
+    def __getstate__(self) -> dict[str, Any]:
+        self.seal()
+        return {"_plan": None, "_contents": self._contents}
+
+
+class _Importer(importlib.abc.MetaPathFinder, importlib.abc.SourceLoader):
+    """Imports from the parcel what this host cannot find itself."""
+
+    def __init__(self, sources: dict[str, _Source]) -> None:
+        self._sources = sources
+        self._texts = dict(sources.values())
+
+    def find_spec(
+        self, fullname: str, path: Sequence[str] | None, target: object = None
+    ) -> importlib.machinery.ModuleSpec | None:
+        if fullname in self._sources:
+            file = self._sources[fullname].file
+            return importlib.util.spec_from_file_location(fullname, file, loader=self)
+        if any(name.startswith(f"{fullname}.") for name in self._sources):
+            return importlib.machinery.ModuleSpec(fullname, None, is_package=True)
+        return None
+
+    def get_filename(self, fullname: str) -> str:
+        return self._sources[fullname].file
+
+    def get_data(self, path: str) -> bytes:
+        if path not in self._texts:
+            raise FileNotFoundError(path)
+        return self._texts[path]
+
+
+def _user_sources() -> dict[str, _Source]:
+    """Returns the loaded Python files that belong to no installed package."""
+    sources = {}
+    for name, module in sys.modules.copy().items():
+        # Not `getattr`, which would wake the modules that load lazily.
+        file = getattr(module, "__dict__", {}).get("__file__")
+        if name.partition(".")[0] in ("__main__", "covey") or not isinstance(file, str):
+            continue
+        if file.endswith(".py") and not _is_installed(file) and os.path.isfile(file):
+            sources[name] = _Source(file, Path(file).read_bytes())
+    return sources
+
+
+def _is_installed(path: str) -> bool:
+    homes = [sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages()]
+    return path.startswith(tuple(homes))

@@ -1,0 +1,54 @@
+"""Runs an experiment on Ray. The trainer and replay stay in this process, with the directory."""
+
+import contextlib
+
+from covey.launchers import coordinator, interrupts, requirements, tensorflow_setup
+from covey.launchers.experiment import Experiment
+from covey.launchers.parcel import Parcel
+from covey.launchers.plan import prepare
+from covey.launchers.stalls import warn
+from covey.launchers.trainer_node import Result
+
+
+def run(experiment: Experiment, num_executors: int, address: str | None = None) -> Result:
+    """Trains until the experiment's budget is spent.
+
+    Args:
+        experiment: what to train.
+        num_executors: how many Ray actors collect.
+        address: a cluster's "HOST:PORT", or "auto". It opens replay, which has no authentication,
+            to the network. By default everything stays on this machine, and closed to others.
+
+    Raises:
+        UsageError: for bad input.
+        NodeError: when an executor or the evaluator raises, stalls, or dies too often.
+        NonFiniteError: for a NaN or an infinity. The last checkpoint and snapshots stay.
+        KeyboardInterrupt: after Ctrl-C or SIGTERM, once the run is saved.
+    """
+    requirements.require_executors(num_executors)
+    requirements.require_ray()
+    from covey.launchers import ray_actors, ray_connection
+
+    clustered = address is not None
+    if address is not None:
+        ray_connection.require_reachable(address)
+    tensorflow_setup.configure(
+        experiment.settings.threads, getattr(experiment.agent, "replicas", 1)
+    )
+    plan = prepare(experiment)
+    parcel = Parcel(plan)
+    parcel.seal()
+    with (
+        ray_connection.connected(address, num_executors) as host,
+        interrupts.deferred() as stop,
+        coordinator.serve(plan, open_to_network=clustered) as loopback,
+    ):
+        replay = f"{host}:{loopback.rpartition(':')[2]}" if clustered else loopback
+        if clustered and plan.settings.show_progress:
+            warn(f"replay at {replay} is open to the network, with no authentication.")
+        with contextlib.closing(
+            ray_actors.Actors(parcel, replay, num_executors, clustered)
+        ) as actors:
+            return coordinator.train(
+                plan, loopback, num_executors, actors.supervise, lambda: stop.signal_number
+            )
