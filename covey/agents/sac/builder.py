@@ -24,7 +24,7 @@ from covey.types import Experience, Nest
 class SACBuilder(OffPolicyBuilder[ReFERConfig]):
     """Its `network_factory` is asked for the roles "observation", "policy" and "critic"."""
 
-    _updates_wanted = 6_250  # With no target networks to wait for, values spread quickly.
+    _updates_wanted = 8_000  # With no target networks to wait for, values spread quickly.
 
     def resolve(self, profile: Profile, steps: int) -> ReFERConfig:
         require_bounded_actions(profile.spec)

@@ -11,11 +11,11 @@ class ReFERConfig(OffPolicyConfig):
     n_step: int = inherited(OffPolicyConfig, "n_step", 5)
 
     policy_layers: Layers = setting((64, 64), "the hidden layers that the policy and V share")
-    critic_layers: Layers = setting((128, 128), "the critic's hidden layers")
+    critic_layers: Layers = setting((64, 64), "the critic's hidden layers")
     shared_weights: bool = setting(True, "the agents of a group share their networks")
     agent_identity: bool = setting(True, "shared networks are told which agent they serve")
     policy_deviation: float = setting(
-        0.5, "σ, the policy's fixed deviation before its tanh", ge=1e-3, le=100
+        1.0, "σ, the policy's fixed deviation before its tanh", ge=1e-3, le=100
     )
     standardise_rewards: bool = setting(True, "shift and scale rewards by running statistics")
 
