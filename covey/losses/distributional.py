@@ -4,6 +4,8 @@ Policy Gradients", on atoms that are evenly spaced over [-1, 1]."""
 import numpy as np
 import tensorflow as tf
 
+from covey.losses.clipping import clip
+
 
 def atoms(count: int) -> tf.Tensor:
     return tf.constant(np.linspace(-1, 1, count), tf.float32)
@@ -20,9 +22,7 @@ def project(values: tf.Tensor, probabilities: tf.Tensor) -> tf.Tensor:
         probabilities: `[rows, atoms]`, the mass.
     """
     rows, count = probabilities.shape
-    # Under XLA, `clip_by_value` would turn a NaN into a bound, and so hide it from the loss.
-    clipped = tf.where(tf.abs(values) > 1.0, tf.sign(values), values)
-    position = (clipped + 1.0) * ((count - 1) / 2)
+    position = (clip(values, 1.0) + 1.0) * ((count - 1) / 2)
     below = tf.clip_by_value(tf.cast(position, tf.int32), 0, count - 2)
     upper_share = probabilities * (position - tf.cast(below, tf.float32))
     shares = tf.stack([probabilities - upper_share, upper_share], axis=-1)

@@ -13,7 +13,8 @@ from covey.networks import critic_inputs
 from covey.networks.critic_bodies import FlatBody, GraphBody
 from covey.networks.critic_inputs import TEAM, Nodes
 from covey.networks.custom import NetworkFactory, custom_network
-from covey.networks.layers import AgentGRU, AgentLinear, AgentMLP, flatten
+from covey.networks.layers import AgentLinear, AgentMLP, flatten
+from covey.networks.memory import AgentGRU
 from covey.networks.normalisers import Normaliser
 from covey.networks.value_scale import ValueScale
 from covey.specs import TeamSpec

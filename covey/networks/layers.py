@@ -65,34 +65,3 @@ class AgentMLP(snt.Module):
         for layer in self._layers:
             inputs = tf.nn.relu(layer(inputs))
         return inputs
-
-
-class AgentGRU(snt.Module):
-    """A gated recurrent unit that forgets everything when an agent's life begins."""
-
-    def __init__(self, size: int, copies: int, name: str) -> None:
-        super().__init__(name=name)
-        self._from_input = AgentLinear(3 * size, copies, "from_input")
-        self._from_memory = AgentLinear(3 * size, copies, "from_memory")
-
-    def __call__(self, inputs: tf.Tensor, first: tf.Tensor, memory: tf.Tensor) -> tf.Tensor:
-        """Returns the `[batch, time, agent, size]` memory after each step.
-
-        Args:
-            inputs: `[batch, time, agent, feature]`.
-            first: bool `[batch, time, agent]`, where to start from zero.
-            memory: `[batch, agent, size]`, from before the first step.
-        """
-        drive = self._from_input(inputs)
-        if inputs.shape[1] == 1:
-            return self._advance(memory, (drive[:, 0], first[:, 0]))[:, None]
-        by_time = tf.transpose(drive, [1, 0, 2, 3]), tf.transpose(first, [1, 0, 2])
-        return tf.transpose(tf.scan(self._advance, by_time, memory), [1, 0, 2, 3])
-
-    def _advance(self, memory: tf.Tensor, step: tuple[tf.Tensor, tf.Tensor]) -> tf.Tensor:
-        drive, first = step
-        memory = tf.where(first[..., None], 0.0, memory)
-        reset_x, keep_x, new_x = tf.split(drive, 3, axis=-1)
-        reset_h, keep_h, new_h = tf.split(self._from_memory(memory[:, None])[:, 0], 3, axis=-1)
-        keep = tf.sigmoid(keep_x + keep_h + 1.0)  # Leans to remembering before it has learned.
-        return keep * memory + (1 - keep) * tf.tanh(new_x + tf.sigmoid(reset_x + reset_h) * new_h)

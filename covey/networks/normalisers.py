@@ -5,6 +5,7 @@ import sonnet as snt
 import tensorflow as tf
 import tree
 
+from covey.losses.clipping import clip
 from covey.losses.masks import mean_weights, zero_where_not
 from covey.specs import ArraySpec
 from covey.types import Nest
@@ -43,9 +44,7 @@ class RunningMoments(snt.Module):
     def __call__(self, values: tf.Tensor) -> tf.Tensor:
         """Standardises `[..., *shape]` values."""
         standard = (values - self.mean) / self.deviation()
-        # Under XLA, `clip_by_value` would hide a NaN by turning it into a bound.
-        outside = tf.abs(standard) > _LARGEST_OUTPUT
-        return tf.where(outside, tf.sign(standard) * _LARGEST_OUTPUT, standard)
+        return clip(standard, _LARGEST_OUTPUT)
 
 
 class Normaliser(snt.Module):

@@ -11,14 +11,8 @@ import tree
 from covey.losses.masks import zero_where_not
 from covey.networks import actions
 from covey.networks.custom import NetworkFactory, custom_network
-from covey.networks.layers import (
-    AgentGRU,
-    AgentLinear,
-    AgentMLP,
-    flatten,
-    variables_of,
-    with_identity,
-)
+from covey.networks.layers import AgentLinear, AgentMLP, flatten, variables_of, with_identity
+from covey.networks.memory import AgentGRU
 from covey.networks.normalisers import Normaliser
 from covey.specs import GroupSpec, TeamSpec
 from covey.types import ByGroup, Nest, View
