@@ -1,0 +1,95 @@
+"""Trains the cases of some suites through the command line, and prints what they score.
+
+    python -m benchmarks.learning pendulum recall
+
+Runs stay under runs/benchmarks, and a finished one is not repeated: delete it to measure again.
+"""
+
+import argparse
+import json
+import re
+import shlex
+import subprocess
+import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from benchmarks import plots
+from benchmarks.suites import SUITES, Case
+
+_CHECKOUT = Path(__file__).resolve().parent.parent
+_EVALUATION_SEED = 1000  # Plus the run's. Training has met none of these episodes.
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("suites", nargs="+", choices=SUITES)
+    parser.add_argument("--cases", nargs="+", metavar="LABEL", help="only these cases")
+    parser.add_argument("--seeds", nargs="+", type=int, default=[0, 1, 2])
+    parser.add_argument("--jobs", type=int, default=1, help="runs at a time")
+    parser.add_argument("--out", type=Path, default=_CHECKOUT / "runs/benchmarks")
+    parser.add_argument("--plots", type=Path, metavar="DIR", help="draw each suite into DIR")
+    options = parser.parse_args()
+    for name in options.suites:
+        suite = SUITES[name]
+        cases = {k: x for k, x in suite.cases.items() if k in (options.cases or suite.cases)}
+        runs = {
+            label: [options.out.resolve() / _folder(case, seed) for seed in options.seeds]
+            for label, case in cases.items()
+        }
+        with ThreadPoolExecutor(options.jobs) as pool:
+            scores = {
+                label: pool.map(measure, [case] * len(options.seeds), options.seeds, runs[label])
+                for label, case in cases.items()
+            }
+            print(f"\n{suite.title}, seeds {options.seeds}\n")
+            print("| Case | Return of each seed | Mean | Random play | Training |\n" + "|---" * 5)
+            for label, results in scores.items():
+                print(_row(label, list(results)), flush=True)
+        if options.plots and suite.curve:
+            plots.draw(suite.title, runs, *suite.curve, options.plots / f"{name}.png")
+
+
+def measure(case: Case, seed: int, run: Path) -> dict[str, Any]:
+    """Returns the scores of a run's last snapshot, and the "seconds" of its whole command."""
+    stored = run.with_name(f"{run.name}.json")
+    if not stored.exists():
+        started = time.monotonic()
+        _covey("train", *shlex.split(case.train), f"--seed={seed}", f"--out={run}")
+        seconds = time.monotonic() - started
+        flags = *shlex.split(case.evaluate), f"--seed={_EVALUATION_SEED + seed}"
+        scores = json.loads(_covey("evaluate", str(run), *flags, "--random", "--json"))
+        stored.write_text(json.dumps(scores | {"seconds": seconds}))
+    return json.loads(stored.read_text())
+
+
+def _covey(*arguments: str) -> str:
+    command = [sys.executable, "-m", "covey", *arguments]
+    done = subprocess.run(command, cwd=_CHECKOUT, capture_output=True, text=True, check=False)
+    if done.returncode:
+        sys.exit(f"{shlex.join(command)} failed:\n{done.stderr}")
+    return done.stdout
+
+
+def _folder(case: Case, seed: int) -> Path:
+    return Path(re.sub(r"[^\w.]+", "-", case.train), f"seed-{seed}")
+
+
+def _row(label: str, results: list[dict[str, Any]]) -> str:
+    returns = [result["mean_return"] for result in results]
+    cells = (
+        label,
+        ", ".join(f"{value:.4g}" for value in returns),
+        f"{np.mean(returns):.4g}",
+        f"{np.mean([result['random']['mean_return'] for result in results]):.4g}",
+        f"{np.median([result['seconds'] for result in results]):.0f} s",
+    )
+    return f"| {' | '.join(cells)} |"
+
+
+if __name__ == "__main__":
+    main()
