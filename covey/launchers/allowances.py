@@ -1,6 +1,7 @@
 """Shares out the steps that the pace and the budget allow."""
 
 import collections
+import heapq
 import math
 
 from covey.launchers.executor_node import MOST_ROUNDS
@@ -50,8 +51,10 @@ class Allowances:
         )
         free = min(paced, math.ceil(steps_left / self._copies))
         free -= sum(map(self.unplayed, self.granted))
-        neediest_first = sorted(self.granted, key=lambda x: (self.unplayed(x), self.granted[x]))
-        for served, executor in enumerate(neediest_first):
-            rounds = max(min(math.ceil(free / (count - served)), lead - self.unplayed(executor)), 0)
-            self.granted[executor] += rounds
-            free -= rounds
+        # A round at a time, to whoever has least in hand, and then least in all.
+        queue = sorted((self.unplayed(x), total, x) for x, total in self.granted.items())
+        while free > 0 and queue[0][0] < lead:
+            unplayed, total, executor = queue[0]
+            self.granted[executor] += 1
+            heapq.heapreplace(queue, (unplayed + 1, total + 1, executor))
+            free -= 1

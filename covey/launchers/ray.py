@@ -44,7 +44,7 @@ def run(experiment: Experiment, num_executors: int, address: str | None = None) 
         coordinator.serve(plan, open_to_network=clustered) as loopback,
     ):
         replay = f"{host}:{loopback.rpartition(':')[2]}" if clustered else loopback
-        if clustered and plan.settings.show_progress:
+        if clustered:
             warn(f"replay at {replay} is open to the network, with no authentication.")
         with contextlib.closing(
             ray_actors.Actors(parcel, replay, num_executors, clustered)

@@ -19,6 +19,7 @@ _PRIVATE_VARIABLES = {
     "RAY_USAGE_STATS_ENABLED": "0",
     # Despite its name, this is the only switch that keeps Ray on 127.0.0.1, on Linux too.
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
+    "RAY_worker_niceness": "0",  # At Ray's 15, any other work on the machine starves executors.
 }
 
 
@@ -56,7 +57,7 @@ def _joined(address: str) -> Iterator[None]:
     try:
         try:
             ray.init(address, logging_level=logging.ERROR)
-        except (ConnectionError, RuntimeError, ValueError) as error:
+        except (ConnectionError, RuntimeError, ValueError, ray.exceptions.RayError) as error:
             raise UsageError(f"cannot join the Ray cluster at {address}: {error}") from error
         yield
     finally:

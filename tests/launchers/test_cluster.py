@@ -1,0 +1,45 @@
+"""A Ray cluster of two hosts."""
+
+import shutil
+import sys
+
+import pytest
+
+from tests.launchers import probe
+from tests.launchers.machines import needs
+from tests.launchers.runs import Run
+
+RAY_START = "-m", "ray.scripts.scripts", "start", "--block", "--disable-usage-stats"
+SMALL = f"--object-store-memory={80 * 2**20}"
+# Launchpad's tests take this one's share of the time on Python 3.10.
+pytestmark = [needs("ray"), *([pytest.mark.full] if sys.version_info < (3, 11) else [])]
+
+
+def start_ray(machine, *flags, prefix=()):
+    own = f"--node-ip-address={machine.host.address}"
+    command = machine.start(*RAY_START, SMALL, own, *flags, prefix=prefix, RAY_worker_niceness="0")
+    command.wait_for(lambda: "Ray runtime started" in command.stdout + command.stderr)
+
+
+def test_executors_on_a_host_without_the_users_files_fill_replay(both_machines, tmp_path):
+    first, second = both_machines
+    code, address = tmp_path / "code", f"{first.host.address}:6379"
+    code.mkdir()
+    shutil.copy(probe.__file__, code / "beside.py")
+    (code / "mine.py").write_text("import beside\nclass Probe(beside.Probe): pass\n")
+    run = Run(tmp_path / "traces", source=code / "mine.py")
+    run.directory = code / "run"
+    start_ray(first, "--head", "--port=6379", "--num-cpus=0", "--include-dashboard=false")
+    # `ip netns exec` gives a command mounts of its own, so only the second host loses the folder.
+    hiding = "sh", "-c", 'mount -t tmpfs none "$0" && exec "$@"', code
+    start_ray(second, f"--address={address}", "--num-cpus=1", prefix=hiding)
+
+    flags = "--launcher", "ray", "--executors", 1, "--address", address
+    command = first.start(*run.train_arguments(400), *flags)
+
+    assert command.wait() == 0, command.stderr
+    assert "is open to the network, with no authentication" in command.stderr
+    assert run.saved_steps() == run.saved_rows() == 400
+    places = {(trace["network"], trace["file_exists"]) for trace in run.traces("executor")}
+    assert places == {(second.network, False)}
+    assert int(run.metrics("trainer")[-1]["updates"]) == (396 - 40) * 2 // 32 * 2
