@@ -84,7 +84,7 @@ class _Loop:
 
     def run(self) -> None:
         for name in self._workers:
-            self._stalls.expect(name, starting=True)
+            self._stalls.expect_start(name)
         self._publish_weights()  # Before the board opens, so that nobody acts on other weights.
         try:
             self._assemble()
@@ -152,7 +152,7 @@ class _Loop:
         for name in self._supervise():
             self._take(self._node.take_reports())  # Its last words must not bring it back.
             self._forget(name)
-            self._stalls.expect(name, starting=True)
+            self._stalls.expect_start(name)
         self._stalls.require_progress()
 
     def _take(self, received: Iterable[reports.Report]) -> None:

@@ -1,5 +1,6 @@
 """What runs inside the nodes of a Launchpad program, as processes or as threads."""
 
+import contextlib
 import os
 import signal
 import sys
@@ -38,16 +39,16 @@ class Nodes:
 
     def trainer(self) -> None:
         stop_event = lp.stop_event()
-        self._run(names.TRAINER, lambda: self._train(stop_event))
+        self._run(names.TRAINER, lambda resources: self._train(stop_event, resources))
 
     def worker(self, index: int) -> None:
-        self._run(self._workers[index], lambda: self._work(index))
+        self._run(self._workers[index], lambda _: self._work(index))
 
     @property
     def _threaded(self) -> bool:
         return self.rendezvous.process_id(LAUNCHER) == os.getpid()
 
-    def _train(self, stop_event: threading.Event) -> Result:
+    def _train(self, stop_event: threading.Event, resources: contextlib.ExitStack) -> Result:
         plan, rendezvous = self._parcel.open(), self.rendezvous
         tensorflow_setup.configure(plan.settings.threads, plan.builder.replicas)
 
@@ -56,11 +57,10 @@ class Nodes:
                 return 0  # Launchpad also stops a program that has failed, which is not saved.
             return rendezvous.stop_signal() or (int(signal.SIGTERM) if stop_event.is_set() else 0)
 
-        with coordinator.serve(plan) as address:
-            rendezvous.announce(address)
-            return coordinator.train(
-                plan, address, self._num_executors, self._supervise, stop_signal
-            )
+        # Replay outlives the settling, or a late node's lost connection could become the outcome.
+        address = resources.enter_context(coordinator.serve(plan))
+        rendezvous.announce(address)
+        return coordinator.train(plan, address, self._num_executors, self._supervise, stop_signal)
 
     def _supervise(self) -> list[str]:
         dead = [name for name in self._workers if self.rendezvous.has_died(name)]
@@ -78,19 +78,20 @@ class Nodes:
             time.sleep(_SECONDS_BETWEEN_LOOKS)
         workers.work(plan, address, self._workers[index], index)
 
-    def _run(self, name: str, body: Callable[[], Result | None]) -> None:
+    def _run(self, name: str, body: Callable[[contextlib.ExitStack], Result | None]) -> None:
         """Runs `body`, and abandons it if it outlasts the run, as a stalled one does."""
         self.rendezvous.sign_in(name)
         finished = threading.Event()
         settled: list[Result | BaseException] = []
 
         def attempt() -> None:
-            try:
-                outcome: Result | BaseException | None = body()
-            except BaseException as error:
-                outcome = portable(error, name)
-            if outcome is not None and self.rendezvous.settle(outcome):
-                settled.append(outcome)
+            with contextlib.ExitStack() as resources:
+                try:
+                    outcome: Result | BaseException | None = body(resources)
+                except BaseException as error:
+                    outcome = portable(error, name)
+                if outcome is not None and self.rendezvous.settle(outcome):
+                    settled.append(outcome)
             finished.set()
 
         if self._threaded:

@@ -10,6 +10,7 @@ import sys
 import sysconfig
 from collections.abc import Sequence
 from pathlib import Path
+from types import ModuleType
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import cloudpickle
@@ -63,30 +64,32 @@ class Parcel:
         return {"_plan": None, "_contents": self._contents}
 
 
-class _Importer(importlib.abc.MetaPathFinder, importlib.abc.SourceLoader):
+class _Importer(importlib.abc.MetaPathFinder, importlib.abc.Loader):
     """Imports from the parcel what this host cannot find itself."""
 
     def __init__(self, sources: dict[str, _Source]) -> None:
         self._sources = sources
-        self._texts = dict(sources.values())
 
     def find_spec(
         self, fullname: str, path: Sequence[str] | None, target: object = None
     ) -> importlib.machinery.ModuleSpec | None:
         if fullname in self._sources:
             file = self._sources[fullname].file
-            return importlib.util.spec_from_file_location(fullname, file, loader=self)
+            folders = [os.path.dirname(file)] if file.endswith("/__init__.py") else None
+            return importlib.util.spec_from_file_location(
+                fullname, file, loader=self, submodule_search_locations=folders
+            )
         if any(name.startswith(f"{fullname}.") for name in self._sources):
             return importlib.machinery.ModuleSpec(fullname, None, is_package=True)
         return None
 
-    def get_filename(self, fullname: str) -> str:
-        return self._sources[fullname].file
+    def exec_module(self, module: ModuleType) -> None:
+        file, text = self._sources[module.__name__]
+        exec(compile(text, file, "exec", dont_inherit=True), vars(module))
 
-    def get_data(self, path: str) -> bytes:
-        if path not in self._texts:
-            raise FileNotFoundError(path)
-        return self._texts[path]
+    def get_source(self, fullname: str) -> str:
+        """Lets tracebacks quote a file that this host lacks."""
+        return importlib.util.decode_source(self._sources[fullname].text)
 
 
 def _user_sources() -> dict[str, _Source]:
