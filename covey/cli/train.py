@@ -1,8 +1,8 @@
 """`covey train` and `covey resume`."""
 
 import argparse
+import os
 import shlex
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from covey import launchers
@@ -56,7 +56,7 @@ def train(options: argparse.Namespace) -> None:
         values.pop("env_args", None)  # They belong to the file's environment.
     arguments = values.get("env_args", {}) | parse_pairs("--env-arg", options.env_arg)
     values |= {"env_args": arguments} | _changes(options, "agent", "env", *fields_of(Budget))
-    directory = None if options.out is None else Path(options.out).expanduser()
+    directory = None if options.out is None else os.path.expanduser(options.out)
     _launch(experiment_from(values, directory), options)
 
 

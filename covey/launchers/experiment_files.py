@@ -32,7 +32,7 @@ def experiment_from(
     known = [*_NAMES, *_TABLES, *(name for cls in classes for name in fields_of(cls))]
     for name in values:
         if name not in known:
-            raise unknown_name("setting", name, known)
+            raise _unknown_setting(name, values["agent"], known)
     budget, run_settings, config = (
         build(cls, {name: value for name, value in values.items() if name in fields_of(cls)})
         for cls in classes
@@ -42,6 +42,8 @@ def experiment_from(
     source = EnvironmentSource(values["env"], values.get("env_args", {}), values.get("groups", {}))
     source.make(1, seed=0).close()
     factory = import_paths.load(values["network_factory"]) if "network_factory" in values else None
+    if "network_factory" in values and not callable(factory):
+        raise UsageError(f"network_factory = {values['network_factory']!r}: it is not a function")
     return Experiment(
         agent=registry.builder_type(values["agent"])(config, network_factory=factory),
         environment_factory=source.factory,
@@ -53,6 +55,12 @@ def experiment_from(
         settings=run_settings,
         resume=resume,
     )
+
+
+def _unknown_setting(name: str, agent: str, known: list[str]) -> UsageError:
+    if owners := [x for x in registry.AGENTS if name in fields_of(registry.config_type(x))]:
+        return UsageError(f"{agent} has no setting {name!r}. These have it: {', '.join(owners)}.")
+    return unknown_name("setting", name, known)
 
 
 def require_well_formed(values: Mapping[str, Any]) -> None:
@@ -73,7 +81,10 @@ def load_experiment(directory: str | os.PathLike[str], **changes: Any) -> Experi
         **changes: settings to replace, such as `steps`, the new total.
     """
     run = RunDirectory(directory)
-    if unnamed := run.description()["python_only"]:
+    description = run.description()
+    if missing := {"agent", "python_only", "team"} - description.keys():
+        raise UsageError(f"the run.json of {run.path} is damaged: it has no {min(missing)!r}.")
+    if unnamed := description["python_only"]:
         raise UsageError(
             f"{run.path} was built in Python with a {' and '.join(unnamed)} that cannot be "
             "imported by name. Run its script again, with Experiment(resume=True)."

@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from covey import import_paths
 from covey.agents.builder import Builder
 from covey.environments.base import Environment
 from covey.environments.profile import Profile, profile
@@ -85,6 +86,7 @@ class Plan:
 
 def prepare(experiment: Experiment) -> Plan:
     """Returns the plan, or raises `UsageError`. It writes nothing into a run."""
+    import_paths.require_not_loading()
     if not isinstance(experiment.agent, Builder):
         raise UsageError("agent must be a builder, such as covey.agents.mad4pg.Builder().")
     run = None if experiment.directory is None else RunDirectory(experiment.directory)
