@@ -22,7 +22,7 @@ def parse_value(text: str) -> Any:
         if not hasattr(value, "isoformat") and ("#" not in text or isinstance(value, str)):
             return value
     if "#" not in text:
-        with contextlib.suppress(ValueError, SyntaxError, TypeError):
+        with contextlib.suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
             value = ast.literal_eval(text.strip())
             if value is None or isinstance(value, int | float | tuple | list | dict):
                 return value
@@ -31,10 +31,12 @@ def parse_value(text: str) -> Any:
 
 def whole_number(text: str) -> int:
     """An argparse type that also takes `1e6`, `1_000_000` and `1,000,000`."""
+    digits = text.replace(",", "") if _THOUSANDS.fullmatch(text) else text
     with contextlib.suppress(ValueError):
-        number = float(text.replace(",", "") if _THOUSANDS.fullmatch(text) else text)
-        if number.is_integer():
-            return int(number)
+        return int(digits)  # A float would round a long seed.
+    with contextlib.suppress(ValueError):
+        if float(digits).is_integer():
+            return int(float(digits))
     raise argparse.ArgumentTypeError(f"{text!r} is not a whole number")
 
 

@@ -8,7 +8,9 @@ import numpy as np
 
 from covey.environments.checks import require_finite
 from covey.environments.conversion import seats_of, to_environment, view_from_dicts
+from covey.errors import UsageError
 from covey.runs.snapshots import Snapshot
+from covey.specs import ActionSpec, DiscreteAction
 
 
 class DictPolicy:
@@ -32,6 +34,11 @@ class DictPolicy:
 
         `infos` are needed only where they hold the action masks.
         """
+        if not isinstance(observations, Mapping):
+            raise UsageError(
+                f"the policy takes observations by agent, as in {{{next(iter(self._seats))!r}: "
+                f"observation}}, and not a {type(observations).__name__}."
+            )
         view = view_from_dicts(self._spec, observations, infos)
         require_finite(self._spec, view)
         first = {name: now & ~self._was_present[name] for name, now in view.present.items()}
@@ -40,10 +47,18 @@ class DictPolicy:
         actions = {}
         for agent in observations:
             seat = self._seats[str(agent)]
-            action = to_environment(seat.group.action, units[seat.group_name][0, seat.column])
-            single_choice = action.ndim == 0 and np.issubdtype(action.dtype, np.integer)
-            actions[agent] = int(action) if single_choice else action
+            actions[agent] = _element(seat.group.action, units[seat.group_name][0, seat.column])
         return actions
+
+
+def _element(spec: ActionSpec, unit: np.ndarray) -> Any:
+    """Returns an `[n]` action in Covey's units as its space holds it, dtype included."""
+    action = to_environment(spec, unit)
+    if isinstance(spec, DiscreteAction):
+        return action.astype(np.int32) if action.ndim else action.item()
+    low, high = np.reshape(spec.low, spec.shape), np.reshape(spec.high, spec.shape)
+    # Only a float64 space can be too narrow to hold any float32.
+    return action if np.all((low <= action) & (action <= high)) else np.clip(action, low, high)
 
 
 def load_policy(path: str | os.PathLike[str]) -> DictPolicy:

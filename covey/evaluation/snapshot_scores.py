@@ -105,22 +105,35 @@ def _named_source(
 
 def _fitted(source: EnvironmentSource, team: TeamSpec) -> tuple[EnvironmentSource, bool]:
     """Returns a source with the snapshot's kind of actions, and whether it is vectorised."""
-    with contextlib.closing(source.make(1, seed=0)) as environment:
-        difference = mismatch(team, environment.spec)
-    if not difference:
-        return source, environment.vectorised
+    continuous = _is_continuous(team)
+    spec, vectorised = _inspect(source)
+    if _is_continuous(spec) != continuous and _ACTION_KIND_ARGUMENT not in source.arguments:
+        arguments = {**source.arguments, _ACTION_KIND_ARGUMENT: continuous}
+        switched = dataclasses.replace(source, arguments=arguments)
+        with contextlib.suppress(UsageError):  # It may have no such argument.
+            (spec, vectorised), source = _inspect(switched), switched
+    if not (difference := mismatch(team, spec)):
+        return source, vectorised
     advice = "Pass the --env and --env-arg that give the spaces that it was trained on."
-    if (continuous := _is_continuous(team)) != _is_continuous(environment.spec):
-        if _ACTION_KIND_ARGUMENT not in source.arguments:
-            arguments = {**source.arguments, _ACTION_KIND_ARGUMENT: continuous}
-            with contextlib.suppress(UsageError):
-                return _fitted(dataclasses.replace(source, arguments=arguments), team)
+    if _is_continuous(spec) != continuous and _differ_only_in_actions(team, spec):
         kind = "continuous" if continuous else "discrete"
         advice = (
             f"Pass the --env-arg that makes its actions {kind}, "
             f"such as {_ACTION_KIND_ARGUMENT}={str(continuous).lower()}."
         )
     raise UsageError(f"the snapshot does not fit the environment, where {difference}. {advice}")
+
+
+def _inspect(source: EnvironmentSource) -> tuple[TeamSpec, bool]:
+    with contextlib.closing(source.make(1, seed=0)) as environment:
+        return environment.spec, environment.vectorised
+
+
+def _differ_only_in_actions(first: TeamSpec, second: TeamSpec) -> bool:
+    def but_actions(team: TeamSpec) -> dict[str, Any]:
+        return {name: (group.agents, group.observation) for name, group in team.groups.items()}
+
+    return but_actions(first) == but_actions(second)
 
 
 def _is_continuous(team: TeamSpec) -> bool:

@@ -6,6 +6,7 @@ import numpy as np
 import tensorflow as tf
 import tree
 
+from covey.errors import NonFiniteError
 from covey.networks.policies import Policy
 from covey.types import ByGroup, View
 
@@ -43,4 +44,7 @@ class PolicyRunner:
         with tf.device("CPU:0"):
             results = self._decide(*map(tf.constant, arrays))
         outputs, greedy, self.memory = tree.map_structure(np.array, results)
+        for name, values in outputs.items():
+            if not np.isfinite(values).all():  # Past here it would look like the environment's.
+                raise NonFiniteError(f"the policy of group {name!r} gave a NaN or an infinity")
         return Decision(outputs, greedy, before)

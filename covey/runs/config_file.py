@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any
 
 import tomlkit
@@ -17,7 +16,7 @@ _NONE = "None"  # TOML has no null, which an environment's argument may need.
 def read(path: str | os.PathLike[str]) -> dict[str, Any]:
     """Returns a file's values as plain Python ones."""
     try:
-        with Path(path).expanduser().open(encoding="utf-8-sig") as file:
+        with open(os.path.expanduser(path), encoding="utf-8-sig") as file:
             text = file.read(_LARGEST_BYTES + 1)
         if len(text) > _LARGEST_BYTES:
             raise UsageError(f"{path} is larger than the 10 MB that a config file may have.")

@@ -14,16 +14,18 @@ from covey.specs import TeamSpec
 FORMAT_VERSION = 1
 DESCRIPTION_NAME = "covey.json"
 
+_FACTS: dict[str, Any] = {"steps": int, "environment": str | None, "env_args": dict, "groups": dict}
+
 
 def locate(path: str | os.PathLike[str]) -> Path:
     """Returns the folder of the snapshot at `path`, or of the latest one of a run there."""
-    run = RunDirectory(path)
+    run = RunDirectory(os.path.expanduser(path))
     for folder in (run.path, run.snapshot_path("latest")):
-        if (folder / DESCRIPTION_NAME).is_file():
+        if os.path.isfile(folder / DESCRIPTION_NAME):
             return folder
-    if run.config_path.is_file():
+    if run.exists():
         raise UsageError(f"the run in {run.path} has no snapshot yet: it saves one on a timer.")
-    reason = "is neither a run nor a snapshot" if run.path.exists() else "does not exist"
+    reason = "is neither a run nor a snapshot" if os.path.exists(run.path) else "does not exist"
     raise UsageError(f"{run.path} {reason}.")
 
 
@@ -51,8 +53,10 @@ class SnapshotDescription:
         try:
             record = json.loads(path.read_bytes())
             if record["format_version"] <= FORMAT_VERSION:
-                names = "steps", "environment", "env_args", "groups"
-                return cls(spec_from_json(record["team"]), *(record[name] for name in names))
-        except (OSError, ValueError, LookupError, TypeError) as error:
-            raise UsageError(f"{path} is damaged: {error!r}") from error
+                for name, kind in _FACTS.items():
+                    if not isinstance(record[name], kind):
+                        raise TypeError(f"{name} is {record[name]!r}")
+                return cls(spec_from_json(record["team"]), **{x: record[x] for x in _FACTS})
+        except (OSError, ValueError, LookupError, TypeError, AttributeError) as error:
+            raise UsageError(f"{path} is damaged: {type(error).__name__}: {error}") from error
         raise UsageError(f"{folder} was written by a newer Covey. Upgrade Covey to read it.")

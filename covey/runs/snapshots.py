@@ -1,7 +1,11 @@
 """Snapshots: SavedModels of a team's policy, which plain TensorFlow loads and runs."""
 
+import contextlib
+import errno
 import json
 import os
+import re
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +15,7 @@ import tree
 
 from covey.environments.conversion import box_scaling
 from covey.environments.spec_files import spec_to_json
-from covey.errors import UsageError
+from covey.errors import NonFiniteError, UsageError
 from covey.networks.policies import Policy
 from covey.runs import atomic
 from covey.runs.snapshot_files import DESCRIPTION_NAME, FORMAT_VERSION, SnapshotDescription, locate
@@ -31,9 +35,10 @@ class SnapshotWriter:
         record = {"format_version": FORMAT_VERSION, "team": spec_to_json(self._spec), **facts}
         with atomic.replacing_directory(path) as scratch:
             try:
-                tf.saved_model.save(self._module, str(scratch), signatures={})
+                with _plain_name(scratch) as name:
+                    tf.saved_model.save(self._module, name, signatures={})
             except tf.errors.OpError as error:
-                raise OSError(f"cannot write {path}: {error.message}") from error
+                raise _as_os_error(error, path) from error
             (scratch / DESCRIPTION_NAME).write_text(json.dumps(record, indent=1), encoding="utf-8")
 
 
@@ -49,11 +54,11 @@ class Snapshot:
         folder = locate(path)
         self.description = SnapshotDescription.read(folder)
         try:
-            with tf.device("CPU:0"):
-                self._model = tf.saved_model.load(str(folder))
-        except (OSError, ValueError, IndexError, tf.errors.OpError) as error:
-            reason = str(error).strip().splitlines()[0]
-            raise UsageError(f"the snapshot {folder} is damaged: {reason}") from error
+            self._model = _load(folder)
+        except UsageError:
+            # A run that is still training may have replaced the files between two reads.
+            self.description = SnapshotDescription.read(folder)
+            self._model = _load(folder)
 
     def initial_memory(self, batch: int) -> ByGroup:
         return self._model.initial_memory(batch)
@@ -61,7 +66,41 @@ class Snapshot:
     def __call__(self, view: View, memory: ByGroup) -> tuple[ByGroup, ByGroup]:
         """Returns `[batch, agent, ...]` actions in Covey's units, and the next memory."""
         results = self._model.act(view.observation, view.legal, view.present, view.first, memory)
-        return tree.map_structure(np.array, results["unit_action"]), results["memory"]
+        actions = tree.map_structure(np.array, results["unit_action"])
+        for name, action in actions.items():
+            if not np.isfinite(action).all():
+                raise NonFiniteError(f"the snapshot gave group {name!r} an action that is NaN")
+        return actions, results["memory"]
+
+
+def _load(folder: Path) -> Any:
+    try:
+        with _plain_name(folder) as name, tf.device("CPU:0"):
+            return tf.saved_model.load(name)
+    except MemoryError:
+        raise
+    except Exception as error:  # TensorFlow raises half a dozen unrelated types on bad bytes.
+        reason = (str(error).strip() or repr(error)).splitlines()[0]
+        reason = re.sub(r"/proc/self/fd/\d+/?", "", reason)
+        raise UsageError(f"the snapshot {folder} is damaged: {reason}") from error
+
+
+@contextlib.contextmanager
+def _plain_name(folder: Path) -> Iterator[str]:
+    """Yields another path to `folder`. TensorFlow reads one like runs/[64,64] as a pattern."""
+    descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
+    try:
+        yield f"/proc/self/fd/{descriptor}"
+    finally:
+        os.close(descriptor)
+
+
+def _as_os_error(error: tf.errors.OpError, path: Path) -> OSError:
+    """TensorFlow keeps only the text of an errno, and callers know a full disk by the number."""
+    for code in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+        if os.strerror(code) in error.message:
+            return OSError(code, os.strerror(code), str(path))
+    return OSError(f"cannot write {path}: {error.message}")
 
 
 def _standalone(policy: Policy) -> tf.Module:
@@ -99,5 +138,7 @@ def _in_environment_units(spec: ActionSpec, unit: tf.Tensor) -> tf.Tensor:
         action = unit + spec.start
     else:
         centre, reach, low, high = (tf.constant(x, tf.float32) for x in box_scaling(spec))
-        action = tf.clip_by_value(centre + reach * unit, low, high)
+        action = centre + reach * unit
+        # Not `clip_by_value`, which turns a NaN into a bound where the caller compiles with XLA.
+        action = tf.where(action < low, low, tf.where(action > high, high, action))
     return tf.reshape(action, [-1, unit.shape[1], *spec.shape])
