@@ -1,0 +1,49 @@
+import re
+
+import pytest
+
+from covey import RunSettings
+from covey.agents import registry
+from covey.cli.values import parse_value
+from covey.environments.registry import TASKS
+from covey.settings import build, fields_of
+from tests.cli.commands import call, spawn
+
+_RUN_AND_NAME_MODULES = """
+import sys
+from covey.cli.main import main
+for command in sys.argv[1:]:
+    try:
+        main(command.split())
+    except SystemExit:
+        pass
+print(*sys.modules)
+"""
+
+
+def test_help_lists_and_argument_errors_do_not_import_tensorflow():
+    commands = [
+        *(f"{command} --help" for command in ("", "train", "resume", "evaluate", "list")),
+        *(f"list {agent}" for agent in ("", *registry.AGENTS)),
+        "train mad4pg --env sprad",
+        "train mad4pg --env spread --set n_step=0",
+        "resume missing",
+        "evaluate missing",
+    ]
+    status, out, err = spawn(*commands, program=("-c", _RUN_AND_NAME_MODULES))
+    assert (status, err.count("\n")) == (0, 4), err
+    modules = out.splitlines()[-1].split()
+    assert "covey.cli.main" in modules and "tensorflow" not in modules
+
+
+def test_list_names_every_agent_and_task():
+    names = re.findall(r"^  (\S+)", call("list").out, re.MULTILINE)
+    assert names == [*registry.AGENTS, *TASKS]
+
+
+@pytest.mark.parametrize("agent", registry.AGENTS)
+def test_the_defaults_that_list_shows_can_be_typed_back(agent):
+    shown = dict(re.findall(r"^  (\w+) = (.+?)  ", call("list", agent).out, re.MULTILINE))
+    for cls in (registry.config_type(agent), RunSettings):
+        assert build(cls, {name: parse_value(shown[name]) for name in fields_of(cls)}) == cls()
+        assert all(field.description for field in fields_of(cls).values())

@@ -1,0 +1,65 @@
+"""A run that meets a NaN or an infinity names its source, and keeps what it had saved."""
+
+import numpy as np
+import pytest
+
+from covey.environments.tasks.spread import Spread
+from covey.runs.array_files import read_arrays, write_arrays
+from tests.cli.commands import call, files_in
+
+
+class NanObservation(Spread):
+    """Only with several copies, so that the check before a run, which has one, sees nothing."""
+
+    def observe(self):
+        observation = super().observe()
+        observation["agent"][1:, 2][self.elapsed[1:] == 3] = np.nan
+        return observation
+
+
+class InfiniteReward(Spread):
+    def advance(self, actions):
+        reward = {name: values.copy() for name, values in super().advance(actions).items()}
+        reward["agent"][1:, 1] = np.inf
+        return reward
+
+
+class OverflowingReward(Spread):
+    """Each reward is finite, and the sum of two is not."""
+
+    def advance(self, actions):
+        return {name: np.full_like(x, 3e38) for name, x in super().advance(actions).items()}
+
+
+def failure_of_resume(run, *flags):
+    saved = run / "checkpoints", run / "snapshots"
+    before = files_in(*saved)
+    status, out, err = call("resume", run, "--steps=1000", *flags)
+    assert (status, out) == (1, ""), err
+    assert files_in(*saved) == before
+    return err
+
+
+@pytest.mark.parametrize(
+    ("task", "message"),
+    [
+        ("NanObservation", "the environment gave agent 'agent_2' nan in its observation"),
+        ("InfiniteReward", "the environment gave agent 'agent_1' inf in its reward"),
+        pytest.param("OverflowingReward", "the trainer's critic_loss", marks=pytest.mark.full),
+    ],
+)
+def test_from_the_environment(stored_run, task, message):
+    assert message in failure_of_resume(stored_run, f"--set=env={__name__}:{task}")
+
+
+def test_from_the_policy_which_the_environment_is_not_blamed_for(stored_run):
+    (path,) = stored_run.glob("checkpoints/state-*")
+    arrays = dict(read_arrays(path))
+    name = next(name for name in arrays if name.startswith("online/policy") and "head/b" in name)
+    write_arrays(path, arrays | {name: np.full_like(arrays[name], np.nan)})
+    assert "the policy of group 'agent' gave" in failure_of_resume(stored_run)
+
+
+def test_in_an_evaluation(stored_run):
+    status, _, err = call("evaluate", stored_run, "--env", f"{__name__}:NanObservation")
+    assert status == 1 and "agent 'agent_2' nan in its observation" in err

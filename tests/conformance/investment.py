@@ -1,0 +1,96 @@
+"""A small task whose best policy shows whether an agent learned from the right steps."""
+
+import collections
+
+import numpy as np
+from gymnasium import spaces
+from pettingzoo import ParallelEnv
+
+GOES_ON, TIME_LIMIT, TERMINATION = "goes on", "time limit", "termination"
+COST = 0.4
+
+
+class Investment(ParallelEnv):
+    """Each agent answers its cue, and may pay `COST` now to earn 1 at the next step.
+
+    It sees how the coming step will end. To invest before a termination is a loss. Before a time
+    limit it pays only in the eyes of a critic that bootstraps from the true last observation.
+
+    agent_1 sits out a third of the episodes. With `forgetful`, a cue is shown only at the first
+    step. Each discrete option has two numbers, and only the mask says which one is legal now.
+    """
+
+    metadata = {"name": "investment", "cooperative": True}  # noqa: RUF012 - as PettingZoo has it.
+    possible_agents = ("agent_0", "agent_1")
+
+    def __init__(self, continuous_actions=True, forgetful=False):
+        self._continuous, self._forgetful = continuous_actions, forgetful
+        self._actions = spaces.Box(-1, 1, (2,)) if continuous_actions else spaces.Discrete(8)
+        self._rng = np.random.default_rng(0)
+
+    def observation_space(self, agent):
+        return spaces.Box(-1, 1, (4,))
+
+    def action_space(self, agent):
+        return self._actions
+
+    def meaning(self, action):
+        """Returns the answer, from -1 to 1, and the investment, from 0 to 1."""
+        if self._continuous:
+            return float(action[0]), (float(action[1]) + 1) / 2
+        return 2 * (action % 2) - 1, action // 2 % 2
+
+    def reset(self, seed=None, options=None):
+        if seed is not None:
+            self._rng = np.random.default_rng(seed)
+        self.time = 0
+        self.agents = list(self.possible_agents[: 1 if self._rng.random() < 1 / 3 else 2])
+        self.cues = {agent: 2 * self._rng.integers(2) - 1 for agent in self.agents}
+        self._wealth = {agent: self._rng.integers(2) for agent in self.agents}
+        return self._open_step()
+
+    def step(self, actions):
+        assert set(actions) == set(self.agents), f"{list(actions)} acted, not {self.agents}"
+        rewards = {}
+        for agent, action in actions.items():
+            assert self._actions.contains(action), f"{action!r} is outside its space"
+            assert self._continuous or self._mask[action], f"{action!r} is illegal"
+            answer, investment = self.meaning(action)
+            rewards[agent] = answer * self.cues[agent] / 2 + self._wealth[agent] - COST * investment
+            self._wealth[agent] = investment
+        terminations = dict.fromkeys(actions, self.ending == TERMINATION)
+        truncations = dict.fromkeys(actions, self.ending == TIME_LIMIT)
+        playing = self.agents if self.ending == GOES_ON else []
+        self.time += 1
+        observations, infos = self._open_step()
+        self.agents = playing
+        return observations, rewards, terminations, truncations, infos
+
+    def _open_step(self):
+        self.ending = (GOES_ON, GOES_ON, TIME_LIMIT, TERMINATION)[self._rng.integers(4)]
+        self._mask = np.int8(np.arange(8) // 4 == self._rng.integers(2))
+        shown = not (self._forgetful and self.time)
+        ending = self.ending == TIME_LIMIT, self.ending == TERMINATION
+        observations = {
+            agent: np.float32([self.cues[agent] * shown, self._wealth[agent], *ending])
+            for agent in self.agents
+        }
+        info = {} if self._continuous else {"action_mask": self._mask}
+        return observations, dict.fromkeys(self.agents, info)
+
+
+def habits_of(policy, environment):
+    """Returns the mean investment before each ending, and the means of answer × cue."""
+    seen = collections.defaultdict(list)
+    for seed in range(100):
+        observations, infos = environment.reset(seed=seed)
+        policy.reset()
+        while environment.agents:
+            actions = policy(observations, infos)
+            for agent, action in actions.items():
+                answer, investment = environment.meaning(action)
+                seen[environment.ending].append(investment)
+                moment = "later answer" if environment.time else "first answer"
+                seen[moment].append(answer * environment.cues[agent])
+            observations, *_, infos = environment.step(actions)
+    return {name: np.mean(values) for name, values in seen.items()}

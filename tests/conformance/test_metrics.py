@@ -1,0 +1,49 @@
+import csv
+import math
+
+import pytest
+
+from covey.agents import registry
+
+_DPG = ("critic_loss", "policy_loss/agent/agent_0", "policy_loss/agent/agent_1", "mean_q")
+_GRADIENT_NORMS = ("critic_gradient_norm", "policy_gradient_norm")
+_PER_AGENT_CRITIC = ("critic_loss/agent/agent_0", "critic_loss/agent/agent_1")
+
+# Each is a column of trainer.csv, or the part of one before a slash.
+TRAINER_METRICS = {
+    "mad4pg": (*_DPG, "end_atom_mass"),
+    "maddpg": _DPG,
+    "d4pg": (*_DPG, *_PER_AGENT_CRITIC, "end_atom_mass"),
+    "ddpg": (*_DPG, *_PER_AGENT_CRITIC),
+    "pic": (*_DPG, "critic_learning_rate", "policy_learning_rate", "critic_size"),
+    "refer": (
+        *("critic_loss", "value_loss", "entropy_loss", "policy_loss", "kl_loss", "mean_q"),
+        *("beta", "reward_shift", "reward_scale", "far_fraction", "c_max"),
+    ),
+}
+
+
+def rows_of(run, table):
+    with (run.directory / "metrics" / f"{table}.csv").open(newline="") as file:
+        return list(csv.DictReader(file))
+
+
+def test_every_agent_lists_its_metrics_here():
+    assert TRAINER_METRICS.keys() >= registry.AGENTS.keys()
+
+
+def test_the_trainer_logs_every_metric_of_its_algorithm(run, variant):
+    last_row = rows_of(run, "trainer")[-1]
+    for metric in (*TRAINER_METRICS[variant.agent], *_GRADIENT_NORMS):
+        cells = [cell for name, cell in last_row.items() if f"{name}/".startswith(f"{metric}/")]
+        assert cells, f"{metric} is not among {list(last_row)}"
+        assert all(math.isfinite(float(cell)) for cell in cells), metric
+
+
+@pytest.mark.parametrize("table", ["executors", "evaluation"])
+def test_returns_are_logged_up_to_the_last_step(run, table):
+    rows = rows_of(run, table)
+    steps = [int(row["steps"]) for row in rows]
+    assert steps == sorted(set(steps)) and steps[-1] == run.result.steps
+    mean, team, group = (float(rows[-1][x]) for x in ("mean_return", "team_return", "return/agent"))
+    assert mean == pytest.approx(group) and math.isfinite(team)

@@ -1,0 +1,48 @@
+import shutil
+
+import numpy as np
+import tree
+
+import covey
+from covey.runs.checkpoints import CheckpointStore
+from tests.conformance.watched_run import run_watched
+
+
+def assert_equal_arrays(found, expected):
+    assert found.keys() == expected.keys()
+    for name, array in expected.items():
+        np.testing.assert_array_equal(found[name], array, err_msg=name)
+
+
+def stored_rows(store, table):
+    return tree.map_structure(lambda *pieces: np.concatenate(pieces), *store.replay(table))
+
+
+def test_a_resumed_run_holds_all_that_the_first_did(run, tmp_path):
+    copy = shutil.copytree(run.directory, tmp_path / "moved")
+    resumed = run_watched(covey.load_experiment(copy))
+
+    assert resumed.builder.config == run.builder.config
+    assert_equal_arrays(resumed.state, run.state)
+    assert resumed.result.updates == run.result.updates > 0
+    assert (resumed.result.latest, resumed.result.best) == (run.result.latest, run.result.best)
+    before, after = (CheckpointStore(path / "checkpoints") for path in (run.directory, copy))
+    assert_equal_arrays(after.latest().arrays, before.latest().arrays)
+    for table in run.builder.make_tables(run.trainer.policy.spec):
+        assert_equal_arrays(stored_rows(after, table.name), stored_rows(before, table.name))
+    for table in run.directory.glob("metrics/*.csv"):
+        assert (copy / "metrics" / table.name).read_text() == table.read_text()
+
+
+def test_replay_is_saved_with_every_step_once(run):
+    table, *_ = run.builder.make_tables(run.trainer.policy.spec)
+    rows = stored_rows(CheckpointStore(run.directory / "checkpoints"), table.name)
+    assert rows["valid"].sum() == run.result.steps
+
+
+def test_the_checkpoint_holds_all_that_an_update_depends_on(run):
+    first = run.state_after(run.batches)
+    for _ in range(3):  # Moves whatever a restore would miss.
+        run.trainer.learn_from(run.batches)
+    assert_equal_arrays(run.state_after(run.batches), first)
+    assert first["updates"] > run.state["updates"]

@@ -1,0 +1,111 @@
+"""The ways in which each registered agent is trained, and which of them run by default."""
+
+import dataclasses
+import functools
+import itertools
+
+import pytest
+
+import covey
+from covey.agents import registry
+from covey.environments.profile import profile
+from covey.environments.registry import EnvironmentSource
+from covey.settings import build, fields_of
+from tests.conformance.investment import Investment
+
+STEPS = 4000
+
+# What makes a run take seconds. An agent gets those of them that it has.
+SMALL = {
+    "batch_size": 64,
+    "critic_layers": (32, 32),
+    "discount": 0.9,
+    "memory_size": 8,
+    "min_replay_size": 200,
+    "output_penalty": 0.02,  # Keeps logits from settling before the critic has learned.
+    "policy_layers": (32,),
+    "samples_per_insert": 32,
+    "sequence_length": 3,
+}
+
+
+def has_setting(agent, name):
+    return name in fields_of(registry.config_type(agent))
+
+
+def small_settings(agent, **changes):
+    return {name: value for name, value in SMALL.items() if has_setting(agent, name)} | changes
+
+
+def small_builder(agent, **changes):
+    config = build(registry.config_type(agent), small_settings(agent, **changes))
+    return registry.builder_type(agent)(config)
+
+
+def refusal(agent, factory, **env_args):
+    """Returns the message with which an agent refuses an environment, or None if it serves it."""
+    builder = small_builder(agent)
+    try:
+        builder.resolve(_profile(factory, builder.needs_state, **env_args), steps=10_000)
+    except covey.UsageError as error:
+        return str(error)
+    return None
+
+
+@functools.cache
+def _profile(factory, with_state, **env_args):
+    return profile(EnvironmentSource(factory, env_args), with_state)
+
+
+@dataclasses.dataclass(frozen=True)
+class Variant:
+    agent: str
+    continuous: bool
+    recurrent: bool = False
+    replicas: int = 1
+
+    def __str__(self):
+        parts = [self.agent, "continuous" if self.continuous else "discrete"]
+        return "-".join(parts + ["recurrent"] * self.recurrent + ["replicas"] * (self.replicas > 1))
+
+    @property
+    def settings(self):
+        changes = {"recurrent": True} if self.recurrent else {}
+        return small_settings(self.agent, replicas=self.replicas, **changes)
+
+    @property
+    def env_args(self):
+        return {"continuous_actions": self.continuous, "forgetful": self.recurrent}
+
+
+# A run costs a compilation, so by default the agents share out the variants among them.
+_SHARED_OUT = (
+    Variant("maddpg", continuous=True, recurrent=True),
+    Variant("d4pg", continuous=False),
+    Variant("ddpg", continuous=True, replicas=2),
+)
+
+
+def _variants_of(agent):
+    kinds = [x for x in (True, False) if not refusal(agent, Investment, continuous_actions=x)]
+    assert kinds, f"{agent} serves neither kind of action"
+    memories = (False, True) if has_setting(agent, "recurrent") else (False,)
+    return [Variant(agent, *rest) for rest in itertools.product(kinds, memories, (1, 2))]
+
+
+def _chosen_by_default(variants):
+    """Each agent once, in the way that `_SHARED_OUT` gives it or else in its plainest."""
+    for agent in registry.AGENTS:
+        own = [variant for variant in variants if variant.agent == agent]
+        yield next((variant for variant in _SHARED_OUT if variant.agent == agent), own[0])
+
+
+VARIANTS = [variant for agent in registry.AGENTS for variant in _variants_of(agent)]
+BY_DEFAULT = list(_chosen_by_default(VARIANTS))
+
+
+def parameter(variant):
+    marks = [pytest.mark.xdist_group(str(variant))]  # So that it is trained once.
+    if variant not in BY_DEFAULT:
+        marks.append(pytest.mark.full)
+    return pytest.param(variant, id=str(variant), marks=marks)

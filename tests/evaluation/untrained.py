@@ -1,0 +1,14 @@
+"""Snapshots of new policies, for the tests that need no learning."""
+
+from covey.environments.registry import EnvironmentSource, normalised
+from covey.networks.policies import DecentralisedPolicy
+from covey.runs.snapshots import SnapshotWriter
+
+
+def write_snapshot(path, factory, env_args=None, memory_size=0):
+    """Returns the policy."""
+    spec = EnvironmentSource(factory, env_args or {}).make(1, seed=0).spec
+    policy = DecentralisedPolicy(spec, layers=[8], memory_size=memory_size)
+    facts = {"steps": 0, "environment": normalised(factory), "env_args": env_args or {}}
+    SnapshotWriter(policy).write(path, facts | {"groups": {}})
+    return policy
