@@ -12,7 +12,7 @@ import tree
 
 from covey.launchers import local
 
-_TF_FUNCTION = type(tf.function(print))
+_TF_FUNCTION = type(tf.function(lambda: None))
 
 
 @dataclasses.dataclass
