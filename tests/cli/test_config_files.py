@@ -20,6 +20,15 @@ def test_another_encoding_is_refused_with_the_fix(tmp_path):
     assert "Save it as UTF-8" in refusal("train", "--config", tmp_path / "a.toml")
 
 
+def test_numbers_and_switches_may_be_in_quotes(tmp_path):
+    (tmp_path / "a.toml").write_text(
+        'steps = "200"\ndiscount = "0.5"\nrecurrent = "false"\n' + TEXT
+    )
+    experiment = experiment_from(config_file.read(tmp_path / "a.toml"), None)
+    config = experiment.agent.config
+    assert (experiment.steps, config.discount, config.recurrent) == (200, 0.5, False)
+
+
 def test_what_is_written_is_read_back(tmp_path):
     values = {"env_args": {"a": None, "b": [1, None], "c d": {"e": 'say "\\"'}}, "steps": 3}
     (tmp_path / "a.toml").write_text(config_file.as_text(values))
