@@ -17,7 +17,8 @@ def variables_of(*modules: snt.Module | None) -> tuple[tf.Variable, ...]:
 def flatten(values: tf.Tensor, keep: int = 3) -> tf.Tensor:
     """Joins all axes after the first `keep`. Only the batch size may be unknown."""
     shape = values.shape
-    return tf.reshape(values, [-1, *shape[1:keep], math.prod(shape[keep:])])
+    batch = shape[0] or -1  # -1 is ambiguous where there are no features.
+    return tf.reshape(values, [batch, *shape[1:keep], math.prod(shape[keep:])])
 
 
 def with_identity(features: tf.Tensor) -> tf.Tensor:

@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import functools
 
 import numpy as np
 import tree
@@ -16,7 +17,8 @@ from tests.replay.parts import serving, table_spec
 GROUPS = {"blue": ("a", "b"), "red": ("c",)}
 AGENTS = "abc"
 _ACTION = BoxAction((1,), (-1.0,), (1.0,))
-_TEAM = TeamSpec(
+LABEL = np.zeros((1, 1), np.int32)
+TEAM = TeamSpec(
     {name: GroupSpec(agents, ArraySpec(()), _ACTION) for name, agents in GROUPS.items()},
     state=ArraySpec(()),
 )
@@ -41,13 +43,11 @@ class Turn:
         return set(self.rewards) - set(self.terminated) | set(self.joined)
 
 
-def transitions(copies, n_step, gamma, block_size=4, writes=(), flushes=()):
-    """Returns the rows that an adder makes of each copy's turns, by their first turn's number."""
-    spec = table_spec(
-        blank_rows(_TEAM, 1, {"label": np.zeros((1, 1), np.int32)}), block_size=block_size
-    )
+def stored_pieces(make_adder, blank_row, copies, block_size=4, writes=(), flushes=()):
+    """Plays each copy's turns through an adder, and returns the table's named arrays."""
+    spec = table_spec(blank_row, block_size=block_size)
     with serving(spec) as client:
-        adder = NStepAdder(BlockWriter(client, spec), np.random.default_rng(0), n_step, gamma)
+        adder = make_adder(BlockWriter(client, spec), np.random.default_rng(0))
         with contextlib.closing(adder):
             for time, turns in enumerate(zip(*copies, strict=True)):
                 adder.add(tree.map_structure(lambda *c: np.concatenate(c), *map(_record, turns)))
@@ -55,8 +55,17 @@ def transitions(copies, n_step, gamma, block_size=4, writes=(), flushes=()):
                     adder.write(flush=time in flushes)
             adder.write(flush=True)
         pieces = list(archive.drain(client, spec))
+    assert sum(len(piece["valid"]) for piece in pieces) == adder.rows_written
+    return pieces
+
+
+def transitions(copies, n_step, gamma, block_size=4, writes=(), flushes=()):
+    """Returns the rows that an adder makes of each copy's turns, by their first turn's number."""
+    make_adder = functools.partial(NStepAdder, n_step=n_step, discount=gamma)
+    blank_row = blank_rows(TEAM, 1, {"label": LABEL})
+    pieces = stored_pieces(make_adder, blank_row, copies, block_size, writes, flushes)
     rows = [_plain(piece, index) for piece in pieces for index in range(len(piece["valid"]))]
-    assert len(rows) == adder.rows_written == sum(map(len, copies))
+    assert len(rows) == sum(map(len, copies))
     return {row["from"]: row for row in rows}
 
 

@@ -1,0 +1,101 @@
+"""Small DPG trainers with random weights, and random batches for them."""
+
+import numpy as np
+import tensorflow as tf
+import tree
+
+from covey.agents import mad4pg
+from covey.specs import ArraySpec, BoxAction, DiscreteAction, GroupSpec, TeamSpec
+from covey.trainers import averages, replicas
+
+BATCH = 6
+GAMMA = 0.8
+BOX = BoxAction((2,), (-1.0, -1.0), (1.0, 1.0))
+TEAM = TeamSpec(
+    {
+        "pair": GroupSpec(("a", "b"), ArraySpec((3,)), BOX),
+        "solo": GroupSpec(("c",), ArraySpec((4,)), DiscreteAction((), (3,), (0,), masked=True)),
+    },
+    state=ArraySpec((5,)),
+)
+TRIO = TeamSpec({"trio": GroupSpec(("a", "b", "c"), ArraySpec((3,)), BOX)})
+SMALL = {
+    "critic": "team",
+    "discount": GAMMA,
+    "n_step": 2,
+    "atoms": 1,
+    "policy_layers": (8,),
+    "critic_layers": (8,),
+    "memory_size": 4,
+    "sequence_length": 4,
+}
+
+
+class Learner:
+    """Runs a trainer's updates without compiling them. Its target differs from its online twin."""
+
+    def __init__(self, spec=TEAM, network_factory=None, **changes):
+        self.spec, self.config = spec, mad4pg.Config(**SMALL | changes)
+        self.builder = mad4pg.Builder(self.config, network_factory=network_factory)
+        with replicas.scope(self.config.replicas):
+            self.trainer = self.builder.make_trainer(spec, iter(()), seed=3)
+        self.online, self.target = self.trainer._online, self.trainer._target
+        rng, state = np.random.default_rng(0), self.trainer.save()
+        for name, array in sorted(state.items()):
+            if name.startswith(("online", "target")) and name.endswith(("/w", "/b", "embeddings")):
+                state[name] = rng.normal(0, 0.4, array.shape).astype(np.float32)
+        self.trainer.restore(state)
+
+    def batch(self, seed=0):
+        """Has terminations and illegal choices. Sequences have every length."""
+        rng = np.random.default_rng(seed)
+
+        def filled(blank):
+            shape = (BATCH, *blank.shape[1:])
+            if blank.dtype == np.float32:
+                return rng.uniform(-1, 1, shape).astype(np.float32)
+            return np.ones(shape, bool) if blank.dtype == bool else rng.integers(0, 3, shape, "i")
+
+        batch = tree.map_structure(filled, self.builder.blank_row(self.spec))
+        time = batch.valid.shape[1]
+        lengths = time - np.arange(BATCH) % time
+        batch.valid[:] = np.arange(time) < lengths[:, None]
+        for discount in (*batch.discount.values(), batch.team_discount):
+            discount[:] = 1
+            discount[[1, 4], lengths[[1, 4]] - 1] = 0
+        for first in batch.view.first.values():
+            first[:] = False
+            first[::2, 0] = True
+        for legal in batch.view.legal.values():
+            legal[::2, :, :, 1] = False
+        return batch
+
+    def findings(self, batch):
+        """Returns the metrics and the critic's and policies' gradients, and changes nothing."""
+        found = self.trainer._forward(self.trainer._rows(tree.map_structure(tf.constant, batch)))
+        metrics, gradients = tree.map_structure(np.array, found[:2][::-1])
+        return averages.as_row(metrics, self.spec), *gradients
+
+    def update(self, batch, progress=0.0):
+        """Returns the metrics of a whole update."""
+        trainer, arguments = self.trainer, tree.map_structure(tf.constant, (batch, progress))
+        if self.config.replicas == 1:
+            totals = trainer._update(*arguments)
+        else:
+            parts = trainer._prepare, trainer._forward, trainer._finish
+            totals = trainer._replicated_update(parts, *arguments)
+        return averages.as_row(tree.map_structure(np.array, totals), self.spec)
+
+    def weights(self, prefix):
+        """Returns the weights whose names start so, as one vector."""
+        state = sorted(self.trainer.save().items())
+        chosen = [x for k, x in state if k.startswith(prefix) and k.endswith(("/w", "/b"))]
+        return np.concatenate([array.ravel() for array in chosen])
+
+
+def assert_all_close(found, expected, tolerance=1e-4):
+    tree.map_structure(
+        lambda a, b: np.testing.assert_allclose(a, b, rtol=tolerance, atol=tolerance / 10),
+        found,
+        expected,
+    )

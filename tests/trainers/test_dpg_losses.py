@@ -1,0 +1,218 @@
+"""The DPG trainer's losses against the equations, worked out row by row and agent by agent."""
+
+import numpy as np
+import pytest
+import sonnet as snt
+import tensorflow as tf
+import tree
+
+from tests.trainers.dpg_parts import BATCH, GAMMA, TRIO, Learner, assert_all_close
+
+LOW, HIGH = 0.0, 4.0  # Also shows that v_min = 0 does not count as unset.
+PLAIN = {"v_min": LOW, "v_max": HIGH, "loss_noise": False, "output_penalty": 0.0}
+
+
+def perceive(networks, batch):
+    """Returns the situation and the noiseless action vectors at every view of the rows."""
+    view, memory = tree.map_structure(tf.constant, (batch.view, batch.extras.get("memory", {})))
+    features = networks.policy.features(view)
+    outputs, _ = networks.policy.unroll(features, view, memory)
+    vectors = {name: tf.tanh(values) for name, values in outputs.items()}
+    for name, legal in view.legal.items():
+        soft = tf.nn.softmax(tf.where(legal, outputs[name], -np.inf))
+        vectors[name] = soft + tf.stop_gradient(tf.one_hot(tf.argmax(soft, -1), 3) - soft)
+    return networks.critic.situation(features, view, memory), vectors
+
+
+def softmax(logits):
+    return np.exp(logits) / np.exp(logits).sum()
+
+
+def td_loss(output, reward, discount, bootstrap):
+    half, middle = (HIGH - LOW) / 2, (HIGH + LOW) / 2
+    if len(output) == 1:
+        error = reward + discount * (middle + half * bootstrap[0]) - (middle + half * output[0])
+        return (error / half) ** 2 / 2
+    atoms = np.linspace(LOW, HIGH, len(output))
+    moved = np.clip(reward + discount * atoms, LOW, HIGH)
+    nearness = np.maximum(0, 1 - np.abs(moved - atoms[:, None]) / (atoms[1] - atoms[0]))
+    return -(nearness @ softmax(bootstrap)) @ np.log(softmax(output))
+
+
+def expected_critic_losses(learner, batch, chooser=None, team_reward=None):
+    later, _ = perceive(learner.target, batch)
+    bootstraps = learner.target.critic(later, perceive(chooser or learner.target, batch)[1])
+    now = tree.map_structure(lambda x: x[:, :-1], perceive(learner.online, batch)[0])
+    taken = {"pair": batch.action["pair"], "solo": tf.one_hot(batch.action["solo"][..., 0], 3)}
+    outputs, bootstraps = tree.map_structure(
+        lambda x: np.array(x, float), (learner.online.critic(now, taken), bootstraps)
+    )
+    if team_reward is None:
+        team_reward = np.concatenate(list(batch.reward.values()), 2).mean(2, keepdims=True)
+    rewards = batch.reward | {"team": team_reward}
+    discounts = batch.discount | {"team": batch.team_discount[..., None]}
+    expected = {}
+    for name, output in outputs.items():
+        losses = []
+        for row, time, critic in np.ndindex(output.shape[:3]):
+            end = min(time + learner.config.n_step, batch.valid[row].sum())
+            total, discount = 0.0, 1.0
+            for step in range(time, end):
+                total += discount * rewards[name][row, step, critic]
+                discount *= GAMMA * discounts[name][row, step, critic]
+            if time < end:
+                bootstrap = bootstraps[name][row, end, critic]
+                losses.append(td_loss(output[row, time, critic], total, discount, bootstrap))
+        expected[f"critic_loss/{name}"] = np.mean(losses)
+    return expected
+
+
+def expected_policy_gradients(learner, batch):
+    """Returns the gradient of minus each agent's own Q through its own action, averaged."""
+    gradients = {}
+    for name, group in learner.spec.groups.items():
+        with tf.GradientTape() as tape:
+            now, vectors = tree.map_structure(lambda x: x[:, :-1], perceive(learner.online, batch))
+            fixed, loss = tree.map_structure(tf.stop_gradient, vectors), 0.0
+            for agent in range(group.size):
+                mine = (np.arange(group.size) == agent)[:, None]
+                actions = fixed | {name: tf.where(mine, vectors[name], fixed[name])}
+                outputs = learner.online.critic(now, actions)
+                own = outputs["team"][:, :, 0] if "team" in outputs else outputs[name][:, :, agent]
+                if (atoms := own.shape[-1]) > 1:
+                    own = tf.nn.softmax(own) * np.linspace(-1, 1, atoms, dtype=np.float32)
+                loss -= tf.reduce_mean(tf.reduce_sum(own, -1)[batch.valid]) / group.size
+        gradients[name] = tape.gradient(loss, learner.online.policy.groups[name].acting_variables)
+    return gradients
+
+
+def assert_metrics(found, expected):
+    assert {name: found[name] for name in expected} == pytest.approx(expected, rel=1e-4)
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"critic": "team", "atoms": 7},
+        {"critic": "team", "critic_body": "graph", "atoms": 7, "recurrent": True},
+        {"critic": "centralised"},
+        {"critic": "centralised", "shared_weights": False, "recurrent": True, "n_step": 3},
+        {"critic": "decentralised", "atoms": 7, "recurrent": True, "n_step": 9},
+        {"critic": "state", "recurrent": True, "n_step": 1},
+        {"critic": "networked", "neighbours": {"a": ["c"], "c": ["a", "b"]}, "recurrent": True},
+    ],
+    ids=lambda settings: "-".join(map(str, settings)) + f"-{settings['critic']}",
+)
+def test_both_losses_follow_the_equations(settings):
+    learner = Learner(**PLAIN | settings)
+    batch = learner.batch()
+    metrics, _, policy_gradients = learner.findings(batch)
+    assert_metrics(metrics, expected_critic_losses(learner, batch))
+    assert min(np.abs(group[0]).max() for group in policy_gradients.values()) > 1e-4
+    assert_all_close(policy_gradients, expected_policy_gradients(learner, batch))
+
+
+def test_the_online_policy_may_choose_the_next_actions():
+    learner = Learner(**PLAIN, target_policy=False)
+    batch = learner.batch()
+    expected = expected_critic_losses(learner, batch, chooser=learner.online)
+    assert expected != pytest.approx(expected_critic_losses(learner, batch), rel=1e-3)
+    assert_metrics(learner.findings(batch)[0], expected)
+
+
+def test_a_chosen_agents_reward_may_stand_for_the_teams():
+    learner = Learner(**PLAIN, team_reward="b")
+    batch = learner.batch()
+    expected = expected_critic_losses(learner, batch, team_reward=batch.reward["pair"][..., 1:])
+    assert_metrics(learner.findings(batch)[0], expected)
+
+
+def test_the_critics_loss_can_be_had_without_training():
+    learner = Learner(**PLAIN)
+    batch, before = learner.batch(), learner.trainer.save()
+    expected = expected_critic_losses(learner, batch)["critic_loss/team"]
+    assert learner.trainer.critic_loss(batch) == pytest.approx(expected, rel=1e-4)
+    assert_all_close(learner.trainer.save(), before, tolerance=0)
+
+
+@pytest.mark.parametrize(("on_next", "used"), [(False, 0), (True, 1)])
+def test_the_policy_trains_on_the_observations_that_it_acted_on_unless_told(on_next, used):
+    learner = Learner(TRIO, policy_on_next_observations=on_next)
+    batch = learner.batch()
+    gradients = learner.findings(batch)[2]
+    batch.view.observation["trio"][:, 1 - used] += 1
+    assert_all_close(learner.findings(batch)[2], gradients, tolerance=0)
+    batch.view.observation["trio"][:, used] += 1
+    assert not np.allclose(learner.findings(batch)[2]["trio"][0], gradients["trio"][0])
+
+
+def test_exploration_noise_enters_no_loss():
+    calm, wild = Learner(action_noise=0.0), Learner(action_noise=5.0)
+    assert_all_close(wild.findings(calm.batch()), calm.findings(calm.batch()), tolerance=0)
+
+
+def test_gumbel_noise_enters_the_losses_only_as_an_option():
+    def changes_between_updates(learner):
+        first = learner.findings(learner.batch())[0]
+        learner.trainer._updates.assign_add(1)
+        return learner.findings(learner.batch())[0] != first
+
+    assert changes_between_updates(Learner(loss_noise=True))
+    assert not changes_between_updates(Learner(loss_noise=False))
+
+
+def test_each_samples_action_gradient_is_clipped_to_the_norm():
+    learner = Learner(TRIO, **PLAIN, dqda_clipping=1e-3)
+    loss = learner.findings(learner.batch())[0]["policy_loss/trio"]
+    assert loss == pytest.approx(1e-3**2 / 2, rel=1e-2)
+
+
+def test_the_output_penalty_is_a_mean_square_beyond_the_slack():
+    plain = Learner(TRIO, **PLAIN)
+    penalised = Learner(TRIO, **PLAIN | {"output_penalty": 0.5, "output_slack": 0.2})
+    batch = plain.batch()
+    outputs = np.arctanh(perceive(plain.online, batch)[1]["trio"][:, 0])
+    losses = [x.findings(batch)[0]["policy_loss/trio"] for x in (plain, penalised)]
+    expected = 0.5 * np.mean(np.maximum(np.abs(outputs) - 0.2, 0) ** 2)
+    assert losses[1] - losses[0] == pytest.approx(expected, rel=1e-3)
+
+
+def test_only_the_critics_loss_trains_the_observation_network():
+    def factory(role, group):
+        return snt.Linear(3, name="encoder") if role == "observation" else None
+
+    for rate, moves in ((0.0, False), (0.01, True)):
+        learner = Learner(TRIO, factory, critic_learning_rate=rate)
+        parts = [f"online/policy/group_trio/{part}" for part in ("encoder", "torso")]
+        before = [learner.weights(part) for part in parts]
+        learner.update(learner.batch())
+        after = [learner.weights(part) for part in parts]
+        assert [(a != b).any() for a, b in zip(after, before, strict=True)] == [moves, True]
+
+
+@pytest.mark.parametrize("critic", ["team", "centralised"])
+def test_shuffling_changes_an_mlp_critics_loss_and_not_a_graph_critics(critic):
+    def losses(body):
+        learners = (
+            Learner(TRIO, critic=critic, critic_body=body, shuffle_agents=x) for x in (False, True)
+        )
+        found = []
+        for learner in learners:
+            for update in range(4):
+                learner.trainer._updates.assign(update)
+                found.append(learner.trainer.critic_loss(learner.batch()))
+        return found
+
+    assert np.ptp(losses("graph")) < 1e-5 < 1e-3 < np.ptp(losses("mlp"))
+
+
+def test_what_padding_holds_changes_nothing():
+    learner = Learner(recurrent=True, critic="centralised", atoms=7)
+    batch = learner.batch()
+    expected = learner.findings(batch)
+    assert batch.valid.sum() < 4 * BATCH
+    for array in (*batch.reward.values(), *batch.discount.values(), batch.action["pair"]):
+        array[~batch.valid] = np.nan
+    for array in batch.view.observation.values():
+        array[:, 1:][~batch.valid] = np.nan
+    assert_all_close(learner.findings(batch), expected, tolerance=0)
