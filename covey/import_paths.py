@@ -1,6 +1,5 @@
 """Names for Python objects, as `package.module:NAME` or `path/to/file.py:NAME`."""
 
-import functools
 import hashlib
 import importlib
 import importlib.util
@@ -52,7 +51,9 @@ def path_of(target: Any) -> str | None:
     if "<" in name or module is None or hasattr(target, "__self__"):
         return None
     # The name may since have been given to something else, as by a decorator or a loop.
-    named = functools.reduce(lambda x, part: getattr(x, part, None), name.split("."), module)
+    named: Any = module
+    for part in name.split("."):
+        named = getattr(named, part, None)
     if named is not target:
         return None
     file = getattr(module, "__file__", None)

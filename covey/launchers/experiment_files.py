@@ -28,7 +28,7 @@ def experiment_from(
     for key, flag in (("agent", "AGENT"), ("env", "--env ENV")):
         if key not in values:
             raise UsageError(f"name the {key}: give {flag}, or set `{key}` in the config file.")
-    classes = Budget, RunSettings, registry.config_type(values["agent"])
+    classes: list[type[Any]] = [Budget, RunSettings, registry.config_type(values["agent"])]
     known = [*_NAMES, *_TABLES, *(name for cls in classes for name in fields_of(cls))]
     for name in values:
         if name not in known:

@@ -80,7 +80,7 @@ class Investment(ParallelEnv):
 
 
 def habits_of(policy, environment):
-    """Returns the mean investment before each ending, and the means of answer × cue."""
+    """Returns how often the policy invests before each ending, and how often it answers right."""
     seen = collections.defaultdict(list)
     for seed in range(100):
         observations, infos = environment.reset(seed=seed)
@@ -89,8 +89,8 @@ def habits_of(policy, environment):
             actions = policy(observations, infos)
             for agent, action in actions.items():
                 answer, investment = environment.meaning(action)
-                seen[environment.ending].append(investment)
+                seen[environment.ending].append(investment > 0.5)
                 moment = "later answer" if environment.time else "first answer"
-                seen[moment].append(answer * environment.cues[agent])
+                seen[moment].append(answer * environment.cues[agent] > 0)
             observations, *_, infos = environment.step(actions)
     return {name: np.mean(values) for name, values in seen.items()}

@@ -12,8 +12,8 @@ def habits(run, variant):
 
 
 def test_it_learns_to_answer_the_cue_which_a_recurrent_agent_sees_only_once(habits):
-    assert habits["first answer"] > 0.5  # Chance is 0, and the best is 1.
-    assert habits["later answer"] > 0.5
+    assert habits["first answer"] > 0.75  # Chance is 0.5.
+    assert habits["later answer"] > 0.75
 
 
 def test_it_gives_up_a_reward_for_a_larger_one_later(habits):

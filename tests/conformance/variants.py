@@ -22,7 +22,6 @@ SMALL = {
     "discount": 0.9,
     "memory_size": 8,
     "min_replay_size": 200,
-    "output_penalty": 0.02,  # Keeps logits from settling before the critic has learned.
     "policy_layers": (32,),
     "samples_per_insert": 32,
     "sequence_length": 3,
@@ -71,6 +70,8 @@ class Variant:
     @property
     def settings(self):
         changes = {"recurrent": True} if self.recurrent else {}
+        if not self.continuous and has_setting(self.agent, "output_penalty"):
+            changes["output_penalty"] = 0.02  # Or logits settle before the critic has learned.
         return small_settings(self.agent, replicas=self.replicas, **changes)
 
     @property
