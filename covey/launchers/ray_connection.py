@@ -13,6 +13,7 @@ import psutil
 import ray
 
 from covey.errors import UsageError
+from covey.launchers.reaper import reaping
 
 _SMALLEST_OBJECT_STORE = 80 * 2**20  # Data goes through Reverb.
 _PRIVATE_VARIABLES = {
@@ -67,25 +68,22 @@ def _joined(address: str) -> Iterator[None]:
 @contextlib.contextmanager
 def _private(num_executors: int) -> Iterator[None]:
     earlier = psutil.Process().children(recursive=True)
-    roots: set[psutil.Process] = set()
-    try:
-        with _closed_to_other_hosts():
-            ray.init(
-                "local",
-                num_cpus=num_executors + 1,
-                num_gpus=0,
-                object_store_memory=_SMALLEST_OBJECT_STORE,
-                include_dashboard=False,
-                logging_level=logging.ERROR,
-            )
-        roots = set(psutil.Process().children()).difference(earlier)
-        yield
-    finally:
-        started = _with_descendants(roots)
-        ray.shutdown()
-        for process in started:  # Ray's agents would linger for some seconds.
-            with contextlib.suppress(psutil.NoSuchProcess):
-                process.kill()
+    with contextlib.ExitStack() as after_shutdown:
+        try:
+            with _closed_to_other_hosts():
+                ray.init(
+                    "local",
+                    num_cpus=num_executors + 1,
+                    num_gpus=0,
+                    object_store_memory=_SMALLEST_OBJECT_STORE,
+                    include_dashboard=False,
+                    logging_level=logging.ERROR,
+                )
+            started = set(psutil.Process().children()).difference(earlier)
+            after_shutdown.enter_context(reaping(started))
+            yield
+        finally:
+            ray.shutdown()
 
 
 @contextlib.contextmanager
@@ -107,11 +105,3 @@ def _closed_to_other_hosts() -> Iterator[None]:
         # Even without a dashboard or usage statistics, this process asks cloud metadata servers.
         replace(ray._private.node.Node, "start_api_server", lambda *_, **__: None)
         yield
-
-
-def _with_descendants(roots: set[psutil.Process]) -> list[psutil.Process]:
-    found = list(roots)
-    for root in roots:
-        with contextlib.suppress(psutil.NoSuchProcess):
-            found += root.children(recursive=True)
-    return found

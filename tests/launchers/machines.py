@@ -106,7 +106,8 @@ class Machine:
     def assert_no_process_is_left(self, seconds=5):
         with contextlib.suppress(AssertionError):
             wait_for(lambda: not self.processes(), seconds)
-        assert [process.cmdline() for process in self.processes()] == []
+        left = [" ".join(process.cmdline())[:200] for process in self.processes()]
+        assert not left, left
 
     def close(self):
         for process in self.processes():

@@ -1,0 +1,51 @@
+"""A small process that ends others when their launcher does, even by `kill -9`.
+
+Ray's agents would otherwise linger, trying to report the death of the rest.
+"""
+
+import contextlib
+import select
+import signal
+import subprocess
+import sys
+from collections.abc import Iterable, Iterator
+
+import psutil
+
+_SECONDS_BETWEEN_LOOKS = 2.0
+
+
+@contextlib.contextmanager
+def reaping(roots: Iterable[psutil.Process]) -> Iterator[None]:
+    """Kills `roots` and their descendants when the block or this process ends."""
+    ids = [str(process.pid) for process in _with_descendants(roots)]
+    command = [sys.executable, "-m", __name__, *ids]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, start_new_session=True):
+        yield
+
+
+def _reap(process_ids: Iterable[int]) -> None:
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)  # The launcher may still be saving.
+    known = set()
+    for process_id in process_ids:
+        with contextlib.suppress(psutil.NoSuchProcess):
+            known.add(psutil.Process(process_id))
+    # Orphans cannot be traced, so it keeps looking until its input ends.
+    while not select.select([sys.stdin], [], [], _SECONDS_BETWEEN_LOOKS)[0]:
+        known = _with_descendants(known)
+    for process in _with_descendants(known):
+        with contextlib.suppress(psutil.NoSuchProcess):
+            process.kill()
+
+
+def _with_descendants(processes: Iterable[psutil.Process]) -> set[psutil.Process]:
+    found: set[psutil.Process] = set()
+    for process in sorted(processes, key=lambda process: process.pid):
+        if process not in found:
+            with contextlib.suppress(psutil.NoSuchProcess):
+                found.update([process, *process.children(recursive=True)])
+    return found
+
+
+if __name__ == "__main__":
+    _reap(map(int, sys.argv[1:]))
