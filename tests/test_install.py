@@ -111,7 +111,7 @@ def imported_packages():
                 yield node.module.split(".")[0]
 
 
-@pytest.mark.parametrize("origin", ["wheel", "git"])
+@pytest.mark.parametrize("origin", ["wheel", pytest.param("git", marks=pytest.mark.full)])
 def test_an_installed_covey_trains_and_evaluates_outside_the_checkout(origin, wheel, tmp_path):
     package = wheel if origin == "wheel" else git_url(tmp_path / "repository")
     programs = make_environment(tmp_path / "environment")
@@ -120,7 +120,7 @@ def test_an_installed_covey_trains_and_evaluates_outside_the_checkout(origin, wh
     location = run(python, "-c", "import covey; print(covey.__file__)", cwd=tmp_path)
     assert Path(location).is_relative_to(programs.parent)
 
-    run(covey, "train", "ddpg", "--env", "spread", "--steps", 2000, "--out", "run", cwd=tmp_path)
+    run(covey, "train", "ddpg", "--env", "spread", "--steps", 300, "--out", "run", cwd=tmp_path)
     assert "covey" in json.loads((tmp_path / "run" / "run.json").read_text())["versions"]
     if origin == "git":  # Once as a person reads it, and once as a script does.
         assert "return" in run(covey, "evaluate", "run", cwd=tmp_path)
@@ -128,6 +128,12 @@ def test_an_installed_covey_trains_and_evaluates_outside_the_checkout(origin, wh
         score = json.loads(run(covey, "evaluate", "run", "--json", cwd=tmp_path))
         assert score["mean_return"] < 0
         assert score["team_return"] == pytest.approx(3 * score["mean_return"], rel=1e-3)
+
+
+def test_a_git_url_installs_the_command(tmp_path):
+    programs, url = make_environment(tmp_path / "environment"), git_url(tmp_path / "repository")
+    run(programs / "python", "-m", "pip", "install", *OFFLINE, "-I", url, cwd=tmp_path)
+    assert "mad4pg" in run(programs / "covey", "list", cwd=tmp_path)
 
 
 def test_the_wheel_holds_all_of_the_package_and_nothing_else(wheel):

@@ -15,6 +15,7 @@ from covey.types import ByGroup, View
 
 _FIRST_SIGMA = 0.1
 _ADAPTATION = 1.01
+_LARGEST_SIGMA = 10.0  # Among many choices, no noise moves probabilities by the wanted gap.
 _STEPS_REMEMBERED = 8
 _NORMALISATION_LAYERS = (snt.LayerNorm, snt.GroupNorm, snt.BaseBatchNorm)
 
@@ -57,6 +58,7 @@ class ParameterNoise:
         self._perturb(0.0)
         gap = np.sqrt(np.mean(np.square(noisy - self._soft_actions(view, memory))))
         self.sigma *= 1 / _ADAPTATION if gap > self._wanted_gap else _ADAPTATION
+        self.sigma = min(self.sigma, _LARGEST_SIGMA)
         self._draws = self._draw()
         self._perturb(self.sigma)
 

@@ -13,7 +13,7 @@ from covey.networks import critic_inputs
 from covey.networks.critic_bodies import FlatBody, GraphBody
 from covey.networks.critic_inputs import TEAM, Nodes
 from covey.networks.custom import NetworkFactory, custom_network
-from covey.networks.layers import AgentLinear, AgentMLP, flatten
+from covey.networks.layers import AgentLinear, AgentMLP, flatten, with_identity
 from covey.networks.memory import AgentGRU
 from covey.networks.normalisers import Normaliser
 from covey.networks.value_scale import ValueScale
@@ -31,6 +31,7 @@ class CriticDesign:
     neighbours: Mapping[str, Sequence[str]] | None = None
     graph_pooling: str | None = None  # None for an MLP body.
     graph_shrink: bool = False
+    shuffled: bool = False
     memory_size: int = 0
     shared_weights: bool = True
     identity: bool = True
@@ -89,7 +90,7 @@ class CriticSet(snt.Module):
         self._group = None if design.sees == TEAM else name
         self._size = spec.groups[name].size if self._group else 1
         copies = 1 if design.shared_weights else self._size
-        self._identity = design.identity and copies < self._size
+        self._identity = (design.identity or design.sees == "state") and copies < self._size
         self._tables = {}
         if design.sees not in (TEAM, "decentralised"):
             self._tables = critic_inputs.neighbour_tables(spec, name, design.neighbours)
@@ -136,6 +137,8 @@ class Critic(snt.Module):
         self.sets = {name: CriticSet(name, spec, design, network_factory) for name in names}
         self._observed = tuple(spec.groups)
         self._state_normaliser = self._state_memory = None
+        # A state has the agents in a fixed order, so actions that lose theirs need a label.
+        self._labelled = design.sees == "state" and bool(design.graph_pooling or design.shuffled)
         if design.sees == "state":
             # An observation network learns from the critic alone, so its features stay in view.
             self._observed = tuple(name for name in spec.groups if name in design.encoded_groups)
@@ -168,6 +171,8 @@ class Critic(snt.Module):
         seen = {name: x if name in self._observed else x[..., :0] for name, x in features.items()}
         for name, memory in self._memories.items():
             seen[name] = memory(seen[name], view.first[name], policy_memory[name])
+        if self._labelled:
+            seen = tree.map_structure(with_identity, seen)
         if not self._state_normaliser:
             return Situation(seen, dict(view.present), [])
         state = flatten(self._state_normaliser(view.state, anybody(view.present))[:, :, None])

@@ -23,7 +23,7 @@ def flatten(values: tf.Tensor, keep: int = 3) -> tf.Tensor:
 
 def with_identity(features: tf.Tensor) -> tf.Tensor:
     """Appends each agent's one-hot index to `[batch, time, agent, feature]`."""
-    identity = tf.zeros_like(features[..., :1]) + tf.eye(features.shape[2])
+    identity = tf.zeros_like(tf.reduce_sum(features, -1, True)) + tf.eye(features.shape[2])
     return tf.concat([features, identity], axis=-1)
 
 

@@ -125,7 +125,9 @@ class Trainer(core.Learner):
 
     def _noise_seed(self, stream: int) -> tf.Tensor:
         """Returns an int64 `[2]` seed that is the same in all replicas and after a resume."""
-        return tf.stack([tf.constant(self._seed + (stream << 40), tf.int64), self._updates])
+        # XLA keeps 32 bits of each number. The stride leaves room for callers to add a few.
+        key = (self._seed + stream * 0x9E3779B1) % 2**31
+        return tf.stack([tf.constant(key, tf.int64), self._updates])
 
     @functools.cached_property
     def _step(self) -> Callable[[Nest, tf.Tensor], Metrics]:

@@ -35,7 +35,8 @@ def cleaned(batch: Experience) -> Experience:
     )
     extras = zero_where_not(batch.valid[:, 0], batch.extras)
     if "memory" in extras:
-        extras["memory"] = only(tree.map_structure(lambda x: x[:, 0], present), extras["memory"])
+        veterans = {name: x[:, 0] & ~view.first[name][:, 0] for name, x in present.items()}
+        extras["memory"] = only(veterans, extras["memory"])
     return Experience(
         view=view,
         action=only(actors, batch.action),

@@ -56,7 +56,7 @@ class Investment(ParallelEnv):
             assert self._actions.contains(action), f"{action!r} is outside its space"
             assert self._continuous or self._mask[action], f"{action!r} is illegal"
             answer, investment = self.meaning(action)
-            rewards[agent] = answer * self.cues[agent] / 2 + self._wealth[agent] - COST * investment
+            rewards[agent] = answer * self.cues[agent] + self._wealth[agent] - COST * investment
             self._wealth[agent] = investment
         terminations = dict.fromkeys(actions, self.ending == TERMINATION)
         truncations = dict.fromkeys(actions, self.ending == TIME_LIMIT)

@@ -70,8 +70,9 @@ class Variant:
     @property
     def settings(self):
         changes = {"recurrent": True} if self.recurrent else {}
-        if not self.continuous and has_setting(self.agent, "output_penalty"):
-            changes["output_penalty"] = 0.02  # Or logits settle before the critic has learned.
+        if has_setting(self.agent, "output_penalty"):
+            # In so short a run, outputs may else saturate before the critic has learned.
+            changes["output_penalty"] = 0.005 if self.continuous else 0.02
         return small_settings(self.agent, replicas=self.replicas, **changes)
 
     @property

@@ -43,6 +43,14 @@ def test_sigma_falls_while_the_gap_is_too_wide_and_else_rises(
     assert noise.sigma == pytest.approx(sigma)
 
 
+def test_sigma_stops_rising_where_no_noise_reaches_the_wanted_gap():
+    _, _, noise = noise_on(awkward.Plain, 2.0)
+    noise.sigma = 9.95
+    for _ in range(3):
+        noise.redraw()
+    assert noise.sigma == 10
+
+
 def test_noise_is_added_to_clean_weights_and_spares_normalisation():
     policy, clean, noise = noise_on(awkward.Plain, 2.0, network_factory=normalising_network)
     for _ in range(10):

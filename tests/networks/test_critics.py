@@ -129,3 +129,16 @@ def test_a_graph_critic_values_a_team_with_an_absent_agent_as_the_smaller_team(p
     for source, copy in zip(*(critic.variables for critic in critics), strict=True):
         copy.assign(source)
     np.testing.assert_allclose(with_absent, values(critics[1], three, agents[:, :3]), atol=1e-6)
+
+
+@pytest.mark.parametrize("design", [{}, {"graph_pooling": "max"}, {"shuffled": True}])
+def test_a_state_critic_knows_whom_it_serves_and_whose_action_is_whose(design):
+    spec = team(blue="abc")
+    critic, agents = make(spec, sees="state", **design), agents_of(spec)
+    alike = values(critic, spec, agents[:, [0, 0, 0]])
+    assert np.abs(alike[:, 0] - alike[:, 1]).min() > 0
+    swapped = values(critic, spec, agents[:, [0, 2, 1]])
+    assert np.abs(swapped - values(critic, spec, agents))[:, 0].min() > 0
+    view = tree.map_structure(tf.constant, spec.blank_view(1, 1))
+    labels = critic.situation({"blue": view.observation["blue"]}, view, {}).features["blue"]
+    assert labels[0, 0].numpy().tolist() == (np.eye(3).tolist() if design else [[]] * 3)

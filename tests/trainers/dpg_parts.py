@@ -18,7 +18,8 @@ TEAM = TeamSpec(
     },
     state=ArraySpec((5,)),
 )
-TRIO = TeamSpec({"trio": GroupSpec(("a", "b", "c"), ArraySpec((3,)), BOX)})
+TRIO = TeamSpec({"trio": GroupSpec(("a", "b", "c"), ArraySpec((3,)), BOX)}, state=ArraySpec((5,)))
+TWINS = TeamSpec({ids: GroupSpec(tuple(ids), ArraySpec((3,)), BOX) for ids in ("abc", "def")})
 SMALL = {
     "critic": "team",
     "discount": GAMMA,

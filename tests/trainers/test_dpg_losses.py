@@ -6,7 +6,7 @@ import sonnet as snt
 import tensorflow as tf
 import tree
 
-from tests.trainers.dpg_parts import BATCH, GAMMA, TRIO, Learner, assert_all_close
+from tests.trainers.dpg_parts import BATCH, GAMMA, TRIO, TWINS, Learner, assert_all_close
 
 LOW, HIGH = 0.0, 4.0  # Also shows that v_min = 0 does not count as unset.
 PLAIN = {"v_min": LOW, "v_max": HIGH, "loss_noise": False, "output_penalty": 0.0}
@@ -28,13 +28,13 @@ def softmax(logits):
     return np.exp(logits) / np.exp(logits).sum()
 
 
-def td_loss(output, reward, discount, bootstrap):
-    half, middle = (HIGH - LOW) / 2, (HIGH + LOW) / 2
+def td_loss(output, reward, discount, bootstrap, target_range):
     if len(output) == 1:
-        error = reward + discount * (middle + half * bootstrap[0]) - (middle + half * output[0])
-        return (error / half) ** 2 / 2
+        later = np.mean(target_range) + np.ptp(target_range) / 2 * bootstrap[0]
+        half, middle = (HIGH - LOW) / 2, (HIGH + LOW) / 2
+        return ((reward + discount * later - (middle + half * output[0])) / half) ** 2 / 2
     atoms = np.linspace(LOW, HIGH, len(output))
-    moved = np.clip(reward + discount * atoms, LOW, HIGH)
+    moved = np.clip(reward + discount * np.linspace(*target_range, len(output)), LOW, HIGH)
     nearness = np.maximum(0, 1 - np.abs(moved - atoms[:, None]) / (atoms[1] - atoms[0]))
     return -(nearness @ softmax(bootstrap)) @ np.log(softmax(output))
 
@@ -53,7 +53,8 @@ def expected_critic_losses(learner, batch, chooser=None, team_reward=None):
     discounts = batch.discount | {"team": batch.team_discount[..., None]}
     expected = {}
     for name, output in outputs.items():
-        losses = []
+        losses, scale = [], learner.target.critic.sets[name].value_scale
+        target_range = scale.low.numpy(), scale.high.numpy()
         for row, time, critic in np.ndindex(output.shape[:3]):
             end = min(time + learner.config.n_step, batch.valid[row].sum())
             total, discount = 0.0, 1.0
@@ -62,13 +63,15 @@ def expected_critic_losses(learner, batch, chooser=None, team_reward=None):
                 discount *= GAMMA * discounts[name][row, step, critic]
             if time < end:
                 bootstrap = bootstraps[name][row, end, critic]
-                losses.append(td_loss(output[row, time, critic], total, discount, bootstrap))
+                losses.append(
+                    td_loss(output[row, time, critic], total, discount, bootstrap, target_range)
+                )
         expected[f"critic_loss/{name}"] = np.mean(losses)
     return expected
 
 
 def expected_policy_gradients(learner, batch):
-    """Returns the gradient of minus each agent's own Q through its own action, averaged."""
+    """Returns the gradient of minus each agent's own Q through its own action."""
     gradients = {}
     for name, group in learner.spec.groups.items():
         with tf.GradientTape() as tape:
@@ -81,7 +84,8 @@ def expected_policy_gradients(learner, batch):
                 own = outputs["team"][:, :, 0] if "team" in outputs else outputs[name][:, :, agent]
                 if (atoms := own.shape[-1]) > 1:
                     own = tf.nn.softmax(own) * np.linspace(-1, 1, atoms, dtype=np.float32)
-                loss -= tf.reduce_mean(tf.reduce_sum(own, -1)[batch.valid]) / group.size
+                critics = 1 if "team" in outputs else group.size
+                loss -= tf.reduce_mean(tf.reduce_sum(own, -1)[batch.valid]) / critics
         gradients[name] = tape.gradient(loss, learner.online.policy.groups[name].acting_variables)
     return gradients
 
@@ -105,6 +109,8 @@ def assert_metrics(found, expected):
 )
 def test_both_losses_follow_the_equations(settings):
     learner = Learner(**PLAIN | settings)
+    for critics in learner.target.critic.sets.values():
+        critics.value_scale.low.assign(-3.0)  # A target lags behind in its range too.
     batch = learner.batch()
     metrics, _, policy_gradients = learner.findings(batch)
     assert_metrics(metrics, expected_critic_losses(learner, batch))
@@ -162,7 +168,7 @@ def test_gumbel_noise_enters_the_losses_only_as_an_option():
 
 
 def test_each_samples_action_gradient_is_clipped_to_the_norm():
-    learner = Learner(TRIO, **PLAIN, dqda_clipping=1e-3)
+    learner = Learner(TRIO, **PLAIN, critic="centralised", dqda_clipping=1e-3)
     loss = learner.findings(learner.batch())[0]["policy_loss/trio"]
     assert loss == pytest.approx(1e-3**2 / 2, rel=1e-2)
 
@@ -194,7 +200,7 @@ def test_only_the_critics_loss_trains_the_observation_network():
 def test_shuffling_changes_an_mlp_critics_loss_and_not_a_graph_critics(critic):
     def losses(body):
         learners = (
-            Learner(TRIO, critic=critic, critic_body=body, shuffle_agents=x) for x in (False, True)
+            Learner(TWINS, critic=critic, critic_body=body, shuffle_agents=x) for x in (False, True)
         )
         found = []
         for learner in learners:
@@ -216,3 +222,22 @@ def test_what_padding_holds_changes_nothing():
     for array in batch.view.observation.values():
         array[:, 1:][~batch.valid] = np.nan
     assert_all_close(learner.findings(batch), expected, tolerance=0)
+
+
+def test_what_an_agent_remembered_before_its_life_changes_nothing():
+    learner = Learner(TRIO, recurrent=True, critic="state")
+    batch = learner.batch()
+    batch.view.first["trio"][:, 0] = True, False, False
+    expected = learner.findings(batch)
+    batch.extras["memory"]["trio"][:, 0] *= -1
+    assert_all_close(learner.findings(batch), expected, tolerance=0)
+
+
+def test_groups_draw_different_noise_under_xla():
+    trainer = Learner(TRIO).trainer
+
+    @tf.function(jit_compile=True, autograph=False)
+    def draws():
+        return [tf.random.stateless_uniform([], trainer._noise_seed(k)) for k in range(3)]
+
+    assert len(set(map(float, draws()))) == 3

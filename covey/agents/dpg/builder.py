@@ -67,6 +67,7 @@ class DPGBuilder(OffPolicyBuilder[DPGConfig]):
             neighbours={k: [*map(str, ids)] for k, ids in config.neighbours.items()} or None,
             graph_pooling=config.pooling if config.critic_body == "graph" else None,
             graph_shrink=config.graph_shrink,
+            shuffled=config.shuffle_agents,
             memory_size=self._memory_size,
             shared_weights=config.shared_weights,
             identity=config.agent_identity,
