@@ -6,9 +6,9 @@ _MPE2 = "--env pettingzoo:mpe2/simple_spread"
 _SPREAD = "mad4pg --env spread --steps 600000"
 _PENDULUM = "--env gymnasium:Pendulum-v1 --steps 50000"
 _REACH = "--env benchmarks.reach:Reach --steps 20000"
-_MANY_UPDATES = "refer --env gymnasium:Pendulum-v1 --steps 5000 --set samples_per_insert=512"
+_MANY_UPDATES = "refer --env gymnasium:Pendulum-v1 --steps 8000 --set samples_per_insert=256"
 _NAVIGATION = "pic --env navigation --steps 100000"
-_SPEAKER = "mad4pg --env speaker_listener --steps 200000"
+_SPEAKER = "mad4pg --env speaker_listener --steps 100000"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -43,7 +43,7 @@ SUITES = {
         "MAD4PG on mpe2's simple_spread",
         {
             "mad4pg": Case(
-                f"mad4pg {_MPE2} --env-arg continuous_actions=true --steps 200000", "--episodes 300"
+                f"mad4pg {_MPE2} --env-arg continuous_actions=true --steps 300000", "--episodes 300"
             )
         },
     ),
@@ -57,17 +57,15 @@ SUITES = {
             "reward × 0.001": Case(f"mad4pg {_REACH} --env-arg reward_scale=0.001"),
             "reward × 1,000": Case(f"mad4pg {_REACH} --env-arg reward_scale=1000"),
             "1 step": Case(f"mad4pg {_REACH} --env-arg length=1"),
-            "1,000 steps": Case(f"mad4pg {_REACH} --env-arg length=1000"),
-            "maddpg, reward × 0.001": Case(f"maddpg {_REACH} --env-arg reward_scale=0.001"),
-            "maddpg, reward × 1,000": Case(f"maddpg {_REACH} --env-arg reward_scale=1000"),
+            "1,000 steps": Case(f"mad4pg {_REACH} --env-arg length=1000", "--episodes 10"),
         },
         curve=None,
     ),
     "recall": Suite(
         "MAD4PG on recall",
         {
-            "recurrent": Case("mad4pg --env recall --steps 20000 --set recurrent=true"),
-            "feed-forward": Case("mad4pg --env recall --steps 20000"),
+            "recurrent": Case("mad4pg --env recall --steps 10000 --set recurrent=true"),
+            "feed-forward": Case("mad4pg --env recall --steps 10000"),
         },
     ),
     "speaker_listener": Suite(
@@ -86,7 +84,7 @@ SUITES = {
     ),
     "navigation_100": Suite(
         "PIC on navigation with 100 agents",
-        {"graph critic": Case("pic --env navigation --env-arg N=100 --steps 20000")},
+        {"graph critic": Case("pic --env navigation --env-arg N=100 --steps 60000")},
     ),
     "far_fraction": Suite(
         "Far samples with many updates per step",

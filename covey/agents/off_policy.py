@@ -63,12 +63,17 @@ class OffPolicyBuilder(Builder[C]):
     def make_dataset(self, tables: list[TableSpec], address: str) -> Iterator[Nest]:
         return datasets.sample_batches(address, tables[0])
 
+    def _steps_in_batch(self, spec: TeamSpec, time: int) -> int:
+        """Returns the size that a batch of rows of `time` steps should have, in steps."""
+        del spec, time
+        return 256
+
     def _with_replay_chosen(self, config: C, profile: Profile, steps: int) -> C:
         """Fits the batch, the warm-up and the update ratio to the budget and the environment."""
         row = self.with_config(config).blank_row(profile.spec)  # type: ignore[attr-defined]
         time = row.valid.shape[1]
         rows = max(steps // time, 1)
-        share = max(256 // config.replicas if time == 1 else 512 // (time * config.replicas), 1)
+        share = max(self._steps_in_batch(profile.spec, time) // (time * config.replicas), 1)
         config = fill(config, batch_size=share * config.replicas, block_size=max(16 // time, 1))
         batch_size = chosen(config.batch_size)
         if batch_size % config.replicas:
@@ -85,11 +90,12 @@ class OffPolicyBuilder(Builder[C]):
         least = 8 if profile.vectorised else 16
         if profile.seconds_per_step > _SLOW_STEP_SECONDS and not profile.vectorised:
             least = 64
+        most = min(batch_size * time // 2, 128)  # An update for every two steps.
         config = fill(
             config,
             discount=round(min(max(1 - 2.5 / (profile.time_limit or 1000), 0.9), 0.99), 4),
             min_replay_size=max(warm_up, 1),
-            samples_per_insert=min(max(self._updates_wanted * batch_size // rows, least), 128),
+            samples_per_insert=max(min(self._updates_wanted * batch_size // rows, most), least),
         )
         if chosen(config.min_replay_size) > capacity:
             raise UsageError(

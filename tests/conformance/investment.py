@@ -7,11 +7,11 @@ from gymnasium import spaces
 from pettingzoo import ParallelEnv
 
 GOES_ON, TIME_LIMIT, TERMINATION = "goes on", "time limit", "termination"
-COST = 0.4
+COST, PAYOUT = 1.0, 2.5  # Each decision is worth about as much as a right answer.
 
 
 class Investment(ParallelEnv):
-    """Each agent answers its cue, and may pay `COST` now to earn 1 at the next step.
+    """Each agent answers its cue, and may pay `COST` now to earn `PAYOUT` at the next step.
 
     It sees how the coming step will end. To invest before a termination is a loss. Before a time
     limit it pays only in the eyes of a critic that bootstraps from the true last observation.
@@ -56,7 +56,8 @@ class Investment(ParallelEnv):
             assert self._actions.contains(action), f"{action!r} is outside its space"
             assert self._continuous or self._mask[action], f"{action!r} is illegal"
             answer, investment = self.meaning(action)
-            rewards[agent] = answer * self.cues[agent] + self._wealth[agent] - COST * investment
+            rewards[agent] = answer * self.cues[agent] + PAYOUT * self._wealth[agent]
+            rewards[agent] -= COST * investment
             self._wealth[agent] = investment
         terminations = dict.fromkeys(actions, self.ending == TERMINATION)
         truncations = dict.fromkeys(actions, self.ending == TIME_LIMIT)

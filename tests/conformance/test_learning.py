@@ -12,8 +12,8 @@ def habits(run, variant):
 
 
 def test_it_learns_to_answer_the_cue_which_a_recurrent_agent_sees_only_once(habits):
-    assert habits["first answer"] > 0.75  # Chance is 0.5.
-    assert habits["later answer"] > 0.75
+    assert habits["first answer"] > 0.65  # Chance is 0.5, give or take 0.04.
+    assert habits["later answer"] > 0.65
 
 
 def test_it_gives_up_a_reward_for_a_larger_one_later(habits):

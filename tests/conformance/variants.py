@@ -22,6 +22,7 @@ SMALL = {
     "discount": 0.9,
     "memory_size": 8,
     "min_replay_size": 200,
+    "n_step": 2,
     "policy_layers": (32,),
     "samples_per_insert": 32,
     "sequence_length": 3,
@@ -72,7 +73,7 @@ class Variant:
         changes = {"recurrent": True} if self.recurrent else {}
         if has_setting(self.agent, "output_penalty"):
             # In so short a run, outputs may else saturate before the critic has learned.
-            changes["output_penalty"] = 0.005 if self.continuous else 0.02
+            changes["output_penalty"] = 0.02
         return small_settings(self.agent, replicas=self.replicas, **changes)
 
     @property

@@ -124,6 +124,12 @@ class DPGBuilder(OffPolicyBuilder[DPGConfig]):
         online, target = self.make_networks(spec), self.make_networks(spec)
         return DPGTrainer(online, target, options, dataset, seed)
 
+    def _steps_in_batch(self, spec: TeamSpec, time: int) -> int:
+        # For the same work, more updates on smaller batches learn more. A large team's step is
+        # dear, and holds many samples for its policy. The steps of a sequence are much alike.
+        steps = 128 if spec.num_agents <= 8 else 64 if spec.num_agents <= 32 else 32
+        return steps if time == 1 else 4 * steps
+
     @property
     def _memory_size(self) -> int:
         return self.config.memory_size if self.config.recurrent else 0

@@ -3,7 +3,7 @@
 from typing import Literal
 
 from covey.agents.off_policy_config import OffPolicyConfig
-from covey.settings import Layers, setting, settings
+from covey.settings import Layers, inherited, setting, settings
 
 CriticKind = Literal["team", "centralised", "decentralised", "state", "networked"]
 
@@ -11,6 +11,8 @@ CriticKind = Literal["team", "centralised", "decentralised", "state", "networked
 @settings
 class DPGConfig(OffPolicyConfig):
     """None, which files and flags spell `auto`, leaves the choice to Covey."""
+
+    updates_per_call: int = inherited(OffPolicyConfig, "updates_per_call", 32)
 
     critic: CriticKind | None = setting(
         None, "what a critic sees. auto: team if the agents cooperate, else centralised"
@@ -38,17 +40,17 @@ class DPGConfig(OffPolicyConfig):
         None, "steps in a recurrent agent's row. auto: a short episode, else 20", ge=1, le=1000
     )
 
-    policy_learning_rate: float = setting(2e-3, "Adam's rate for the policies", ge=0, le=1)
-    critic_learning_rate: float = setting(2e-3, "Adam's rate for the critics", ge=0, le=1)
+    policy_learning_rate: float = setting(4e-3, "Adam's rate for the policies", ge=0, le=1)
+    critic_learning_rate: float = setting(4e-3, "Adam's rate for the critics", ge=0, le=1)
     learning_rate_decay: float = setting(
-        0.9, "the part of both rates that is lost, linearly, by the last step", ge=0, le=1
+        1.0, "the part of both rates that is lost, linearly, by the last step", ge=0, le=1
     )
     max_gradient_norm: float = setting(0.0, "clips each optimiser's gradients; 0 is off", ge=0)
     dqda_clipping: float = setting(
         0.0, "clips the norm of each dQ/da, in half-widths of the value range; 0 is off", ge=0
     )
     output_penalty: float = setting(
-        1e-4, "the weight of the squared logits, or actions before their tanh", ge=0
+        3e-4, "the weight of the squared logits, or actions before their tanh", ge=0
     )
     output_slack: float = setting(0.0, "how large such an output may be without penalty", ge=0)
     loss_noise: bool = setting(True, "add Gumbel noise to discrete actions inside the losses")
@@ -73,7 +75,7 @@ class DPGConfig(OffPolicyConfig):
     target_policy: bool = setting(True, "next actions come from the target policies")
 
     action_noise: float = setting(
-        0.3, "the deviation of exploration noise, where actions span -1 to 1", ge=0, le=100
+        0.7, "the deviation of exploration noise, where actions span -1 to 1", ge=0, le=100
     )
     parameter_noise: float = setting(
         0.0, "perturb weights so that actions move by this much, such as 0.2; 0 is off", ge=0, le=2

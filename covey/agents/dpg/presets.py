@@ -38,7 +38,13 @@ class PICConfig(DPGConfig):
     """A scalar graph critic, with nothing that grows with the number of agents."""
 
     critic_body: Literal["mlp", "graph"] = inherited(DPGConfig, "critic_body", "graph")
+    pooling: Literal["max", "mean"] = inherited(DPGConfig, "pooling", "mean")
     critic_layers: Layers = inherited(DPGConfig, "critic_layers", (64, 64))
     atoms: int = inherited(DPGConfig, "atoms", 1)
     agent_identity: bool = inherited(DPGConfig, "agent_identity", False)
     max_gradient_norm: float = inherited(DPGConfig, "max_gradient_norm", 0.5)
+    # In a large team, the others' exploration swamps an action's effect on later rewards.
+    n_step: int = inherited(DPGConfig, "n_step", 1)
+    target_update_rate: float = inherited(DPGConfig, "target_update_rate", 0.03)
+    policy_learning_rate: float = inherited(DPGConfig, "policy_learning_rate", 8e-3)
+    critic_learning_rate: float = inherited(DPGConfig, "critic_learning_rate", 8e-3)
