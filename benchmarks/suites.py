@@ -8,7 +8,7 @@ _PENDULUM = "--env gymnasium:Pendulum-v1 --steps 50000"
 _REACH = "--env benchmarks.reach:Reach --steps 20000"
 _MANY_UPDATES = "refer --env gymnasium:Pendulum-v1 --steps 8000 --set samples_per_insert=256"
 _NAVIGATION = "pic --env navigation --steps 100000"
-_SPEAKER = "mad4pg --env speaker_listener --steps 100000"
+_SPEAKER = "mad4pg --env speaker_listener --steps 20000"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -84,7 +84,11 @@ SUITES = {
     ),
     "navigation_100": Suite(
         "PIC on navigation with 100 agents",
-        {"graph critic": Case("pic --env navigation --env-arg N=100 --steps 60000")},
+        {
+            "graph critic": Case(
+                "pic --env navigation --env-arg N=100 --steps 40000", "--episodes 50"
+            )
+        },
     ),
     "far_fraction": Suite(
         "Far samples with many updates per step",

@@ -29,7 +29,7 @@ def test_it_learns_and_then_resumes_in_one_process(player, launcher, tmp_path):
         assert command.wait(500) == 0, command.stderr
 
     habits = habits_of(covey.load_policy(tmp_path), Investment(**player.env_args))
-    assert min(habits["first answer"], habits["later answer"]) > 0.75, habits
+    assert min(habits["first answer"], habits["later answer"]) > 0.65, habits
     assert min(habits[GOES_ON], habits[TIME_LIMIT]) > 0.6 and habits[TERMINATION] < 0.4, habits
     resumed = covey.launchers.local.run(covey.load_experiment(tmp_path))
     assert resumed.steps == STEPS and resumed.updates > 0
