@@ -31,7 +31,7 @@ class RunSettings:
         None, "copies of the environment that an executor steps together", ge=1, le=10_000
     )
     evaluation_period: int | None = setting(
-        None, "steps between evaluations. auto: 20 in a run", ge=1, le=LARGEST_COUNT
+        None, "steps between evaluations. auto: up to 20 in a run", ge=1, le=LARGEST_COUNT
     )
     evaluation_episodes: int | None = setting(
         None, "episodes in an evaluation. auto: up to 100, as cost allows", ge=1, le=MOST_EPISODES

@@ -121,12 +121,12 @@ def _chosen_settings(settings: RunSettings, facts: Profile, steps: int) -> RunSe
     # Copies make steps cheap, but each must still play many episodes in turn.
     most = min(steps // max(40 * episode, 400), 100 if facts.vectorised else 10)
     most = min(most, 2000 // facts.spec.num_agents)
-    # Twenty evaluations should cost a small part of what training does.
+    # Evaluations should cost a small part of what training does.
     episodes = 100 if facts.vectorised else min(max(steps // (200 * episode), 3), 100)
     return fill(
         settings,
         num_copies=next(count for count in _ROUND_COPIES if count <= max(most, 1)),
-        evaluation_period=max(steps // 20, 1000),
+        evaluation_period=max(steps // 20, min(5 * episode, steps), 1000),
         evaluation_episodes=episodes,
         log_period=max(steps // 200, 100),
     )
