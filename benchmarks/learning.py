@@ -9,6 +9,7 @@ import argparse
 import json
 import re
 import shlex
+import signal
 import subprocess
 import sys
 import time
@@ -19,9 +20,11 @@ from typing import Any
 import numpy as np
 
 from benchmarks import plots
+from benchmarks.curves import curve
 from benchmarks.suites import SUITES, Case
 
 _CHECKOUT = Path(__file__).resolve().parent.parent
+_COVEY = sys.executable, "-m", "covey"
 _EVALUATION_SEED = 1000  # Plus the run's. Training has met none of these episodes.
 
 
@@ -47,7 +50,9 @@ def main() -> None:
                 for label, case in cases.items()
             }
             print(f"\n{suite.title}, seeds {options.seeds}\n")
-            print("| Case | Return of each seed | Mean | Random play | Training |\n" + "|---" * 5)
+            print(
+                "| Case | Return of each seed | Mean | Random play | Steps | Time |\n" + "|---" * 6
+            )
             for label, results in scores.items():
                 print(_row(label, list(results)), flush=True)
         if options.plots and suite.curve:
@@ -55,20 +60,37 @@ def main() -> None:
 
 
 def measure(case: Case, seed: int, run: Path) -> dict[str, Any]:
-    """Returns the scores of a run's last snapshot, and the "seconds" of its whole command."""
+    """Returns the scores of a run's last snapshot, its "steps" and its command's "seconds"."""
     stored = run.with_name(f"{run.name}.json")
     if not stored.exists():
         started = time.monotonic()
-        _covey("train", *shlex.split(case.train), f"--seed={seed}", f"--out={run}")
+        _train(case, seed, run)
         seconds = time.monotonic() - started
         flags = *shlex.split(case.evaluate), f"--seed={_EVALUATION_SEED + seed}"
         scores = json.loads(_covey("evaluate", str(run), *flags, "--random", "--json"))
         stored.write_text(json.dumps(scores | {"seconds": seconds}))
-    return json.loads(stored.read_text())
+    return json.loads(stored.read_text()) | {"steps": curve(run)[0][-1]}
+
+
+def _train(case: Case, seed: int, run: Path) -> None:
+    command = [*_COVEY, "train", *shlex.split(case.train), f"--seed={seed}", f"--out={run}"]
+    run.parent.mkdir(parents=True, exist_ok=True)
+    log = run.with_name(f"{run.name}.log")
+    with (
+        log.open("w") as output,
+        subprocess.Popen(command, cwd=_CHECKOUT, stdout=output, stderr=output) as process,
+    ):
+        while case.enough is not None and process.poll() is None:
+            if max(curve(run)[1], default=-np.inf) >= case.enough:
+                process.terminate()  # It saves first.
+                break
+            time.sleep(1)
+    if process.returncode not in (0, 128 + signal.SIGTERM):
+        sys.exit(f"{shlex.join(command)} failed:\n{log.read_text()}")
 
 
 def _covey(*arguments: str) -> str:
-    command = [sys.executable, "-m", "covey", *arguments]
+    command = [*_COVEY, *arguments]
     done = subprocess.run(command, cwd=_CHECKOUT, capture_output=True, text=True, check=False)
     if done.returncode:
         sys.exit(f"{shlex.join(command)} failed:\n{done.stderr}")
@@ -86,6 +108,7 @@ def _row(label: str, results: list[dict[str, Any]]) -> str:
         ", ".join(f"{value:.4g}" for value in returns),
         f"{np.mean(returns):.4g}",
         f"{np.mean([result['random']['mean_return'] for result in results]):.4g}",
+        f"{max(result['steps'] for result in results):,.0f}",
         f"{np.median([result['seconds'] for result in results]):.0f} s",
     )
     return f"| {' | '.join(cells)} |"

@@ -1,10 +1,11 @@
 """Draws learning curves."""
 
-import csv
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from matplotlib.figure import Figure
+
+from benchmarks.curves import curve
 
 
 def draw(
@@ -15,9 +16,7 @@ def draw(
     axes = figure.subplots()
     for index, (label, directories) in enumerate(runs.items()):
         for directory in directories:
-            with (directory / "metrics" / f"{table}.csv").open(newline="") as file:
-                rows = [row for row in csv.DictReader(file) if row[column]]
-            points = [[float(row[key]) for row in rows] for key in ("steps", column)]
+            points = curve(directory, table, column)
             (line,) = axes.plot(*points, color=f"C{index}", alpha=0.8, linewidth=1.2)
         line.set_label(label)
     axes.set(title=title, xlabel="steps (a line for each seed)", ylabel=column)

@@ -7,16 +7,20 @@ _SPREAD = "mad4pg --env spread --steps 600000"
 _PENDULUM = "--env gymnasium:Pendulum-v1 --steps 50000"
 _REACH = "--env benchmarks.reach:Reach --steps 20000"
 _MANY_UPDATES = "refer --env gymnasium:Pendulum-v1 --steps 8000 --set samples_per_insert=256"
-_NAVIGATION = "pic --env navigation --steps 100000"
+_NAVIGATION = "pic --env navigation --steps 80000"
 _SPEAKER = "mad4pg --env speaker_listener --steps 20000"
 
 
 @dataclasses.dataclass(frozen=True)
 class Case:
-    """The arguments of `covey train`, and those of `covey evaluate` for its last snapshot."""
+    """The arguments of `covey train`, and those of `covey evaluate` for its last snapshot.
+
+    With `enough`, the run is stopped once one of its own evaluations reaches that return.
+    """
 
     train: str
     evaluate: str = "--episodes 100"
+    enough: float | None = None
 
 
 @dataclasses.dataclass(frozen=True)
@@ -43,7 +47,9 @@ SUITES = {
         "MAD4PG on mpe2's simple_spread",
         {
             "mad4pg": Case(
-                f"mad4pg {_MPE2} --env-arg continuous_actions=true --steps 300000", "--episodes 300"
+                f"mad4pg {_MPE2} --env-arg continuous_actions=true --steps 600000",
+                "--episodes 300",
+                enough=-9.5,  # The target is -9.8, on other episodes.
             )
         },
     ),
@@ -86,7 +92,7 @@ SUITES = {
         "PIC on navigation with 100 agents",
         {
             "graph critic": Case(
-                "pic --env navigation --env-arg N=100 --steps 30000", "--episodes 50"
+                "pic --env navigation --env-arg N=100 --steps 20000", "--episodes 50"
             )
         },
     ),

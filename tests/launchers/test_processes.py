@@ -159,7 +159,8 @@ def test_a_killed_launchpad_node_ends_the_run(machine, run, title, name):
     (node,) = [x for x in shell.children() if x.name() != "sed"]
     os.kill(node.pid, signal.SIGKILL)
     assert command.wait(30) == 1
-    assert command.stderr.startswith(f"covey: {name} died without a traceback.")
+    # Before it, Reverb's clients may complain of their lost server.
+    assert command.stderr.splitlines()[-1].startswith(f"covey: {name} died without a traceback.")
     machine.assert_no_process_is_left()
 
 
