@@ -92,7 +92,7 @@ SUITES = {
         "PIC on navigation with 100 agents",
         {
             "graph critic": Case(
-                "pic --env navigation --env-arg N=100 --steps 20000", "--episodes 50"
+                "pic --env navigation --env-arg N=100 --steps 30000", "--episodes 50"
             )
         },
     ),

@@ -8,4 +8,4 @@ __all__ = ["Builder", "Config"]
 
 class Builder(DPGBuilder):
     config_type = Config
-    _updates_wanted = 5_000  # A large team's update is dear, and the rates are high.
+    _updates_wanted = 5_000  # A large team's update is dear.

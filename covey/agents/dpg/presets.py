@@ -46,5 +46,7 @@ class PICConfig(DPGConfig):
     # In a large team, the others' exploration swamps an action's effect on later rewards.
     n_step: int = inherited(DPGConfig, "n_step", 1)
     target_update_rate: float = inherited(DPGConfig, "target_update_rate", 0.03)
-    policy_learning_rate: float = inherited(DPGConfig, "policy_learning_rate", 8e-3)
     critic_learning_rate: float = inherited(DPGConfig, "critic_learning_rate", 8e-3)
+    # One value teaches the critic about many actions slowly, so policies must keep exploring.
+    policy_learning_rate: float = inherited(DPGConfig, "policy_learning_rate", 3e-3)
+    output_penalty: float = inherited(DPGConfig, "output_penalty", 1e-2)
