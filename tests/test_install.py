@@ -164,6 +164,7 @@ def test_whatever_the_source_imports_is_declared(metadata):
     declared = pins(metadata, "3.10", "ray").keys()
     providers = importlib.metadata.packages_distributions()
     providers |= {"launchpad": ["dm-launchpad"], "ray": ["ray"]}  # They may not be installed.
+    providers |= {"absl": ["absl-py"]}  # Python 3.10 reads only top_level.txt, which it lacks.
     outside = set(imported_packages()) - sys.stdlib_module_names - {"covey"}
     assert "tensorflow" in outside
     assert [
