@@ -51,7 +51,9 @@ def main() -> None:
             }
             print(f"\n{suite.title}, seeds {options.seeds}\n")
             print(
-                "| Case | Return of each seed | Mean | Random play | Steps | Time |\n" + "|---" * 6
+                "| Case | Return of each seed | Mean | Random play | Steps | Time |\n"
+                + "|---" * 6
+                + "|"
             )
             for label, results in scores.items():
                 print(_row(label, list(results)), flush=True)
