@@ -94,4 +94,4 @@ def test_discrete_actions_are_refused_with_the_names_of_agents_that_serve_them()
     named = re.findall(r"\w+", str(refusal.value).rpartition(":")[2])
     assert "mad4pg" in named
     for agent in named:
-        assert registry.builder_type(agent)().resolve(facts, steps=1000).batch_size > 0
+        assert registry.builder_type(agent)().resolve(facts, steps=1000).batch_size == 128
