@@ -8,14 +8,14 @@ from covey.environments import arguments
 from covey.environments.base import Environment
 from covey.errors import UsageError
 from covey.specs import ArraySpec, GroupSpec, TeamSpec
-from covey.types import ByGroup, Step, View
+from covey.types import ByGroup, Nest, Step, View
 
 MAX_COPIES = 65_536
 MAX_TIME_LIMIT = 1_000_000_000
 
 
 class VectorisedTask(Environment):
-    """Keeps the episodes of a task whose agents are all present from start to end.
+    """Keeps the episodes of a task whose agents neither join nor leave in mid-episode.
 
     A subclass is built as `Task(num_copies, seed, with_state, **arguments)`. It draws all its
     random numbers from `rng`.
@@ -64,15 +64,42 @@ class VectorisedTask(Environment):
         """Returns bool `[batch]`, true where the last step truly ended the episode."""
         return np.zeros(self.num_copies, bool)
 
+    def taking_part(self) -> ByGroup | None:
+        """Returns bool `[batch, agent]`, who plays each copy's episode, or None if all always do.
+
+        Only `restart` may change it. An absent agent's action reaches `advance` as zeros, and its
+        observation and reward are zeroed afterwards.
+        """
+        return None
+
+    def extras(self) -> dict[str, Nest]:
+        """Returns new arrays about the last `advance`, and is called before any restart.
+
+        Each of these keys is optional:
+            costs: float32 `[batch]` by name, what the step cost the team.
+            cells: int64 `[batch, agent]` by group, the cell that each agent has just reached.
+            tallies: float32 `[batch]` by name, numbers to sum over an episode.
+        """
+        return {}
+
     def reset(self) -> View:
         self._begin(np.arange(self.num_copies))
         return self._view()
 
     def step(self, actions: ByGroup) -> Step:
+        acting = self.taking_part()
+        if acting is not None:
+            actions = {name: actions[name].copy() for name in acting}
+            _zero_absent(acting, actions)
         reward = {name: r.astype(np.float32) for name, r in self.advance(actions).items()}
         self.elapsed += 1
+        extras = self.extras()
         terminated = self.terminated()
         over = terminated | (self.elapsed >= self.time_limit)
+        discount = self.for_each_agent((~terminated).astype(np.float32))
+        last = self.for_each_agent(over)
+        if acting is not None:
+            _zero_absent(acting, reward, discount, last)
         view = reached = self._view()
         if over.any():
             for name in self.spec.groups:
@@ -80,8 +107,7 @@ class VectorisedTask(Environment):
                 reached.present[name][terminated] = False
             self._begin(np.flatnonzero(over))
             view = self._view()
-        discount = self.for_each_agent((~terminated).astype(np.float32))
-        return Step(reward, discount, self.for_each_agent(over), over, reached, view, extras={})
+        return Step(reward, discount, last, over, reached, view, extras)
 
     def _begin(self, copies: np.ndarray) -> None:
         self.elapsed[copies] = 0
@@ -89,14 +115,27 @@ class VectorisedTask(Environment):
 
     def _view(self) -> View:
         observation = self.observe()
+        first = self.for_each_agent(self.elapsed == 0)
+        present = self.spec.per_agent(self.num_copies, fill=True)
+        playing = self.taking_part()
+        if playing is not None:
+            _zero_absent(playing, observation, first, present)
         return View(
             observation=observation,
             legal={},
-            present=self.spec.per_agent(self.num_copies, fill=True),
-            first=self.for_each_agent(self.elapsed == 0),
+            present=present,
+            first=first,
             state=self.state(observation) if self.spec.state else (),
         )
 
     def for_each_agent(self, values: np.ndarray) -> ByGroup:
         """Returns `[batch, agent]` arrays from `[batch]`."""
         return {name: values[:, None].repeat(g.size, 1) for name, g in self.spec.groups.items()}
+
+
+def _zero_absent(present: ByGroup, *fields: ByGroup) -> None:
+    """Zeroes `fields`, of `[batch, agent, ...]`, where `present`, bool `[batch, agent]`, is not."""
+    for name, mask in present.items():
+        absent = ~mask
+        for field in fields:
+            field[name][absent] = 0

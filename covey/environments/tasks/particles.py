@@ -34,7 +34,7 @@ class Body(NamedTuple):
 
 
 class Particles:
-    """Solid discs that move among fixed landmarks.
+    """Discs that move among fixed landmarks. Unless `solid`, they pass through each other.
 
     Attributes:
         position: complex `[batch, agent]`.
@@ -42,7 +42,9 @@ class Particles:
         landmarks: complex `[batch, landmark]`.
     """
 
-    def __init__(self, num_copies: int, bodies: Sequence[Body], num_landmarks: int) -> None:
+    def __init__(
+        self, num_copies: int, bodies: Sequence[Body], num_landmarks: int, solid: bool = True
+    ) -> None:
         pairs = len(bodies) * max(len(bodies), num_landmarks)
         if num_copies * pairs > MAX_PAIRS:
             raise UsageError(
@@ -50,6 +52,7 @@ class Particles:
                 f"Use at most {MAX_PAIRS // pairs:,} copies, or fewer agents."
             )
         radius, self._acceleration, self._top_speed = np.array(bodies).T
+        self._solid = solid
         self._has_top_speed = bool(np.isfinite(self._top_speed).any())
         self._touch_distance = radius[:, None] + radius
         np.fill_diagonal(self._touch_distance, -np.inf)  # No disc touches itself.
@@ -66,7 +69,8 @@ class Particles:
     def move(self, direction: np.ndarray) -> None:
         """Takes one step, with each agent pushing in `direction`, complex `[batch, agent]`."""
         force = self._acceleration * direction
-        self._add_contact_forces(force)
+        if self._solid:
+            self._add_contact_forces(force)
         self.position += _TIME_STEP * self.velocity  # With the old velocity, as mpe2 does.
         self.velocity = (1 - _DAMPING) * self.velocity + _TIME_STEP * force
         if self._has_top_speed:
@@ -114,6 +118,13 @@ def direction_of(spec: ActionSpec, actions: np.ndarray) -> np.ndarray:
         return _DIRECTIONS[actions[..., 0]]
     weights = to_environment(spec, actions)
     return (weights[..., 2] - weights[..., 1]) + 1j * (weights[..., 4] - weights[..., 3])
+
+
+def weights_of(spec: ActionSpec, actions: np.ndarray) -> np.ndarray:
+    """Returns `[batch, agent, option]` from 0 to 1, for actions of `[batch, agent, ...]`."""
+    if isinstance(spec, DiscreteAction):
+        return actions == np.arange(spec.size)
+    return to_environment(spec, actions)
 
 
 def random_points(rng: np.random.Generator, extent: float, *shape: int) -> np.ndarray:

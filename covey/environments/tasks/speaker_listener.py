@@ -2,10 +2,9 @@
 
 import numpy as np
 
-from covey.environments.conversion import to_environment
 from covey.environments.tasks import particles
 from covey.environments.vectorised import VectorisedTask
-from covey.specs import ArraySpec, BoxAction, GroupSpec
+from covey.specs import ArraySpec, GroupSpec
 from covey.types import ByGroup
 
 _LANDMARKS = _WORDS = 3
@@ -50,10 +49,7 @@ class SpeakerListener(VectorisedTask):
 
     def advance(self, actions: ByGroup) -> ByGroup:
         self.world.move(particles.direction_of(self._move, actions["listener"]))
-        if isinstance(self._say, BoxAction):
-            self._message[:] = to_environment(self._say, actions["speaker"])
-        else:
-            self._message[:] = actions["speaker"] == np.arange(_WORDS)
+        self._message[:] = particles.weights_of(self._say, actions["speaker"])
         to_goal = self.world.to_landmarks()[np.arange(self.num_copies), :, self.goal]
         reward = -(np.abs(to_goal) ** 2)
         return {"listener": reward, "speaker": reward}
