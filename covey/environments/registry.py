@@ -37,6 +37,10 @@ TASKS = {
         "covey.environments.tasks.recall:Recall",
         "each agent repeats a goal that it saw only once, which takes memory",
     ),
+    "rover_tower": Task(
+        "covey.environments.tasks.rover_tower:RoverTower",
+        "towers steer rovers with symbols, in pairs that change every episode",
+    ),
     "speaker_listener": Task(
         "covey.environments.tasks.speaker_listener:SpeakerListener",
         "a speaker guides a listener to a landmark (mpe2's simple_speaker_listener)",
