@@ -25,6 +25,10 @@ class Task:
 
 
 TASKS = {
+    "constrained_navigation": Task(
+        "covey.environments.tasks.constrained_navigation:ConstrainedNavigation",
+        "agents cover landmarks, with collisions and speeding as costs",
+    ),
     "navigation": Task(
         "covey.environments.tasks.navigation:Navigation",
         "3 to 200 agents cover as many landmarks, and see only the nearest",
