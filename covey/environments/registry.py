@@ -53,6 +53,10 @@ TASKS = {
         "covey.environments.tasks.spread:Spread",
         "agents cover landmarks without colliding (mpe2's simple_spread)",
     ),
+    "unreliable_spread": Task(
+        "covey.environments.tasks.unreliable_spread:UnreliableSpread",
+        "spread in which an observation is sometimes pure noise",
+    ),
 }
 
 _LIBRARIES = {
