@@ -53,6 +53,10 @@ TASKS = {
         "covey.environments.tasks.spread:Spread",
         "agents cover landmarks without colliding (mpe2's simple_spread)",
     ),
+    "treasure_grid": Task(
+        "covey.environments.tasks.treasure_grid:TreasureGrid",
+        "two agents search a maze for treasures, which takes exploration",
+    ),
     "unreliable_spread": Task(
         "covey.environments.tasks.unreliable_spread:UnreliableSpread",
         "spread in which an observation is sometimes pure noise",
