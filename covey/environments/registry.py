@@ -53,6 +53,10 @@ TASKS = {
         "covey.environments.tasks.spread:Spread",
         "agents cover landmarks without colliding (mpe2's simple_spread)",
     ),
+    "treasure_collection": Task(
+        "covey.environments.tasks.treasure_collection:TreasureCollection",
+        "hunters carry treasures to moving banks (mpe2's collect_treasure)",
+    ),
     "treasure_grid": Task(
         "covey.environments.tasks.treasure_grid:TreasureGrid",
         "two agents search a maze for treasures, which takes exploration",
