@@ -69,8 +69,8 @@ class Ledger:
             self._totals[name] += weight * value
             self._counts[name] += weight
 
-    def log(self, updates: int, trainer_row: Mapping[str, float]) -> None:
-        """Writes the executors' and the trainer's rows, about the steps since the last ones."""
+    def log_executors(self) -> None:
+        """Writes a row about the steps since the last one, if there are any."""
         tally, seconds = self.tally, self._seconds()
         if tally.steps == self.logged_steps:
             return
@@ -79,11 +79,15 @@ class Ledger:
         averaged = {name: self._totals[name] / n for name, n in self._counts.items() if n}
         collected = {"episodes": tally.episodes, "steps_per_second": rate, **averaged}
         self._metrics.write("executors", common | collected)
-        if trainer_row:
-            self._metrics.write("trainer", {**common, "updates": updates, **trainer_row})
         self.logged_steps, self._logged_seconds = tally.steps, seconds
         self._totals.clear()
         self._counts.clear()
+
+    def log_trainer(self, updates: int, metrics: Mapping[str, float]) -> None:
+        """Writes a row about the updates since the last one, even if no step was made meanwhile."""
+        if metrics:
+            counters = {"steps": self.tally.steps, "seconds": self._seconds(), "updates": updates}
+            self._metrics.write("trainer", {**counters, **metrics})
 
     def add_evaluation(self, steps: int, episodes: Episodes, score: float) -> bool:
         """Records the evaluation of the weights from `steps`. Returns whether it is the best."""

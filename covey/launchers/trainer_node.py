@@ -100,7 +100,10 @@ class TrainerNode:
                 self.ledger.add_collection(report, self.trainer.updates)
         period = chosen(self._plan.settings.log_period)
         if self.steps // period > self.ledger.logged_steps // period:
-            self._log()
+            self.ledger.log_executors()
+            # Executors may finish before the trainer has caught up. `save` writes its last row.
+            if self.steps < self._plan.experiment.steps:
+                self._log_trainer()
         latest = self.ledger.tally.latest
         self._progress.show(self.steps, latest.means["mean_return"] if latest else None)
         return received
@@ -116,7 +119,8 @@ class TrainerNode:
 
     def save(self) -> None:
         """Writes a checkpoint and then the snapshots. If it raises, the run must end."""
-        self._log()
+        self.ledger.log_executors()
+        self._log_trainer()
         arrays = self.trainer.save() | dict(zip(self._best_names, self._best_weights, strict=False))
         self._store.save(
             Checkpoint(arrays, self.ledger.settle()),
@@ -174,9 +178,8 @@ class TrainerNode:
         values = experiment_files.config_values(self._plan.experiment, self._plan.names)
         return config_file.as_text(values)
 
-    def _log(self) -> None:
-        if self.steps > self.ledger.logged_steps:
-            self.ledger.log(self.trainer.updates, self.trainer.take_metrics())
+    def _log_trainer(self) -> None:
+        self.ledger.log_trainer(self.trainer.updates, self.trainer.take_metrics())
 
     def _export(self, name: str, weights: Sequence[np.ndarray], steps: int) -> None:
         self._exported_policy.load(weights)

@@ -53,6 +53,13 @@ def test_a_local_run_goes_on_with_three_executors_from_its_weights_and_replay(ru
     assert capfd.readouterr() == ("", "")
 
 
+def test_updates_made_after_the_last_step_are_logged(run):
+    # Executors may be two calls ahead, so they spend this budget before the first update.
+    result = launch(run.experiment(200, min_replay_size=180, samples_per_insert=2), 1)
+    logged = [(int(row["steps"]), int(row["updates"])) for row in run.metrics("trainer")]
+    assert logged == [(200, result.updates)] == [(200, 2)]
+
+
 def test_a_signal_saves_every_step_that_was_played(run):
     def stop_signal():
         return signal.SIGTERM if run.metrics("executors") else 0
