@@ -14,8 +14,14 @@ from covey.environments.spec_files import spec_from_json, spec_to_json
 from tests.environments import awkward
 from tests.environments.playing import make, play
 
+SHORTENED = {"treasure_collection": {"max_cycles": 10}, "treasure_grid": {"max_cycles": 10}}
 CASES = [
-    *((f, {"continuous_actions": c}) for f in (*TASKS, *awkward.EITHER_ACTIONS) for c in (1, 0)),
+    *(
+        (factory, {"continuous_actions": continuous, **SHORTENED.get(factory, {})})
+        for factory in (*TASKS, *awkward.EITHER_ACTIONS)
+        for continuous in (1, 0)
+    ),
+    ("rover_tower", {"min_pairs": 1, "max_cycles": 5}),
     *((factory, {}) for factory in awkward.CONTINUOUS_ONLY + awkward.DISCRETE_ONLY),
     (awkward.UnboundedActions, {}),
     (awkward.MaskInInfo, {"groups": {"odd": ["agent_3", "agent_1"]}}),

@@ -7,9 +7,11 @@ import mpe2
 import numpy as np
 import pytest
 import tree
+from mpe2.collect_treasure import collect_treasure
 
 from covey.environments.random_play import random_actions
 from covey.environments.tasks.particles import Body, Particles
+from covey.environments.tasks.treasure_collection import NOTHING
 from tests.environments.playing import make
 
 
@@ -56,6 +58,47 @@ def test_an_episode_matches(task, arguments, continuous):
         collided |= ours.world.touching().any()
     assert our_step.over[0]
     assert collided or arguments.get("N") != 9
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        {},
+        {"continuous_actions": True, "num_collectors": 4, "num_deposits": 3, "num_treasures": 9},
+        {"num_collectors": 2, "num_deposits": 1, "num_treasures": 1},
+    ],
+)
+def test_treasure_collection_matches(arguments):
+    outside = collect_treasure.parallel_env(max_cycles=100, **arguments)
+    theirs = make(lambda: outside, with_state=True)
+    ours = make("treasure_collection", with_state=True, **arguments)
+    assert (ours.spec, ours.time_limit) == (theirs.spec, theirs.time_limit)
+    ours.reset()
+    opening, world = theirs.reset(), outside.unwrapped.world
+    # Crowded together, even random agents pick up, deliver and collide.
+    for entity in world.entities:
+        entity.state.p_pos *= 0.1
+    ours.world.position[0] = [complex(*agent.state.p_pos) for agent in world.agents]
+    ours.world.landmarks[0] = [complex(*mark.state.p_pos) for mark in world.landmarks]
+    ours.colour[0] = [mark.type for mark in world.landmarks]
+
+    def place_as_mpe2_did(chosen):
+        for i in np.flatnonzero(chosen[0]):
+            ours.world.landmarks[0, i] = complex(*world.landmarks[i].state.p_pos)
+            ours.colour[0, i] = world.landmarks[i].type
+
+    # The two draw their random numbers differently, so ours is given mpe2's.
+    ours._place_treasures = place_as_mpe2_did
+    rng, pick_ups, deliveries = np.random.default_rng(0), 0, 0
+    for _ in range(40):
+        actions, loaded = random_actions(ours.spec, opening, rng), (ours.load != NOTHING).sum()
+        their_step = theirs.step(actions)
+        our_step = ours.step(actions)
+        assert_close(our_step._replace(view=(), extras={}), their_step._replace(view=(), extras={}))
+        taken = (ours.colour == NOTHING).sum()
+        pick_ups += taken
+        deliveries += loaded + taken - (ours.load != NOTHING).sum()
+    assert pick_ups and deliveries
 
 
 @pytest.mark.parametrize("task", ["spread", "speaker_listener"])

@@ -1,0 +1,55 @@
+"""The hooks of `VectorisedTask`."""
+
+import numpy as np
+
+from covey.environments.vectorised import VectorisedTask
+from covey.specs import ArraySpec, BoxAction, GroupSpec
+from tests.environments.playing import make, over_time, play
+
+
+class Shifts(VectorisedTask):
+    """Two agents take turns to play an episode of two steps, and each sums its actions."""
+
+    def __init__(self, num_copies, seed, with_state):
+        group = GroupSpec(("a_0", "a_1"), ArraySpec((1,)), BoxAction((1,), (-1.0,), (1.0,)))
+        super().__init__(num_copies, seed, {"a": group}, None, max_cycles=2)
+        self.on_duty = np.tile([False, True], (num_copies, 1))
+        self.total = np.zeros((num_copies, 2, 1), np.float32)
+
+    def restart(self, copies):
+        self.on_duty[copies] ^= True
+        self.total[copies] = 1
+
+    def advance(self, actions):
+        self.total += actions["a"]
+        return {"a": self.total[..., 0]}
+
+    def observe(self):
+        return {"a": self.total.copy()}
+
+    def taking_part(self):
+        return {"a": self.on_duty}
+
+    def extras(self):
+        return {"tallies": {"total": self.total.sum(axis=(1, 2))}}
+
+
+def test_absent_agents_are_blank_and_extras_come_before_the_restart():
+    task = make(Shifts)
+    assert task.reset().first["a"].tolist() == [[True, False]]
+    actions = np.float32([[0.5, np.nan], [0.5, np.nan], [np.nan, 0.25]])[:, None, :, None]
+    steps = [task.step({"a": action}) for action in actions]
+    assert np.isnan(actions).sum() == 3  # The caller's arrays are left alone.
+    assert over_time(steps, lambda s: s.reward["a"]) == [[1.5, 0], [2, 0], [0, 1.25]]
+    assert over_time(steps, lambda s: s.discount["a"]) == [[1, 0], [1, 0], [0, 1]]
+    assert over_time(steps, lambda s: s.last["a"]) == [[0, 0], [1, 0], [0, 0]]
+    assert over_time(steps, lambda s: s.reached.present["a"]) == [[1, 0], [1, 0], [0, 1]]
+    assert over_time(steps, lambda s: s.view.present["a"]) == [[1, 0], [0, 1], [0, 1]]
+    assert over_time(steps, lambda s: s.view.first["a"]) == [[0, 0], [0, 1], [0, 0]]
+    seen = over_time(steps, lambda s: s.view.observation["a"][..., 0])
+    assert seen == [[1.5, 0], [0, 1], [0, 1.25]]
+    assert over_time(steps, lambda s: s.extras["tallies"]["total"]) == [2.5, 3, 2.25]
+
+
+def test_there_are_no_extras_by_default():
+    assert play(make("spread"), 1)[1][0].extras == {}
