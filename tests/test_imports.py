@@ -16,7 +16,7 @@ LAYERS = (
     ("launchers",),
     ("agents", "evaluation"),
     ("trainers", "executors", "runs"),
-    ("networks", "losses", "replay", "environments"),
+    ("networks", "losses", "replay", "environments", "exploration"),
     ("errors", "import_paths", "settings", "specs", "types"),
 )
 DEPTH = {part: depth for depth, parts in enumerate(LAYERS) for part in parts}

@@ -7,6 +7,6 @@ from covey.agents.registry import AGENTS
 
 
 def __getattr__(name: str) -> ModuleType:
-    if name not in AGENTS:
+    if name.replace("_", "-") not in AGENTS or "-" in name:
         raise AttributeError(f"module 'covey.agents' has no attribute {name!r}")
     return importlib.import_module(f"covey.agents.{name}")

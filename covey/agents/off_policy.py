@@ -17,7 +17,7 @@ from covey.replay.packing import RowLayout
 from covey.replay.tables import REPLAY, TableSpec, memory_budget
 from covey.replay.writer import BlockWriter
 from covey.settings import chosen, fill
-from covey.specs import BoxAction, TeamSpec
+from covey.specs import TeamSpec
 from covey.types import Experience, Nest
 
 C = TypeVar("C", bound=OffPolicyConfig)
@@ -29,6 +29,7 @@ class OffPolicyBuilder(Builder[C]):
     """One uniform table, of n-step transitions unless a subclass says otherwise."""
 
     _updates_wanted = 20_000  # About what small networks need, however short the run.
+    _trails: tuple[str, ...] = ()  # The extras that a row keeps for each of its n steps.
 
     @property
     def replicas(self) -> int:
@@ -57,8 +58,8 @@ class OffPolicyBuilder(Builder[C]):
     def make_adder(
         self, tables: list[TableSpec], client: reverb.Client, rng: np.random.Generator
     ) -> Adder:
-        writer = BlockWriter(client, tables[0])
-        return NStepAdder(writer, rng, self.config.n_step, chosen(self.config.discount))
+        writer, config = BlockWriter(client, tables[0]), self.config
+        return NStepAdder(writer, rng, config.n_step, chosen(config.discount), self._trails)
 
     def make_dataset(self, tables: list[TableSpec], address: str) -> Iterator[Nest]:
         return datasets.sample_batches(address, tables[0])
@@ -102,13 +103,3 @@ class OffPolicyBuilder(Builder[C]):
                 f"min_replay_size = {config.min_replay_size} is more than replay_size = {capacity}."
             )
         return config
-
-
-def require_bounded_actions(spec: TeamSpec) -> None:
-    """Refuses continuous actions that a tanh cannot cover."""
-    for group in spec.groups.values():
-        if isinstance(group.action, BoxAction) and not group.action.bounded:
-            raise UsageError(
-                f"agent {group.agents[0]!r} has unbounded actions, and the policy ends in a tanh. "
-                "Give its Box finite `low` and `high`: none of Covey's agents serves it as it is."
-            )

@@ -1,7 +1,7 @@
 """The agents by name. It imports no TensorFlow until a builder is asked for."""
 
 import dataclasses
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
 
 from covey import import_paths
 from covey.errors import UsageError, unknown_name
@@ -9,13 +9,24 @@ from covey.errors import UsageError, unknown_name
 if TYPE_CHECKING:
     from covey.agents.builder import Builder
 
+CONTINUOUS, DISCRETE = "continuous", "discrete"
+
 
 @dataclasses.dataclass(frozen=True)
 class Entry:
-    """The import path of an agent's config class, and one line about the agent."""
+    """An agent.
+
+    Attributes:
+        config: the import path of its config class.
+        summary: one line about it.
+        actions: the kinds that it serves.
+        needs: what an environment must report for it besides rewards, if anything.
+    """
 
     config: str
     summary: str
+    actions: tuple[str, ...] = (CONTINUOUS, DISCRETE)
+    needs: Literal["costs", "cells", None] = None
 
 
 AGENTS = {
@@ -42,6 +53,29 @@ AGENTS = {
     "refer": Entry(
         "covey.agents.sac.config:ReFERConfig",
         "soft actor-critic, kept near its replay by ReF-ER; each agent learns on its own",
+        actions=(CONTINUOUS,),
+    ),
+    "maac": Entry(
+        "covey.agents.soft.config:MAACConfig",
+        "soft actor-critics whose critics attend to the other agents, who may come and go",
+        actions=(DISCRETE,),
+    ),
+    "maac-medium": Entry(
+        "covey.agents.soft.config:MediumConfig",
+        "MAAC whose policies attend to each other's observations, for unreliable sensors",
+        actions=(DISCRETE,),
+    ),
+    "macaac": Entry(
+        "covey.agents.soft.config:MACAACConfig",
+        "MAAC that keeps the mean costs of an episode under limits",
+        actions=(DISCRETE,),
+        needs="costs",
+    ),
+    "multi-explore": Entry(
+        "covey.agents.soft.config:MultiExploreConfig",
+        "a team that learns which kind of curiosity finds its sparse rewards",
+        actions=(DISCRETE,),
+        needs="cells",
     ),
 }
 

@@ -46,4 +46,8 @@ def _summary(player: str, scores: Mapping[str, Any]) -> str:
     lines = [f"{player}: mean return {mean}, team return {team}, {scores['episodes']:,} episodes"]
     if len(scores["group_returns"]) > 1:
         lines += [f"  {name}: {value:.4g}" for name, value in scores["group_returns"].items()]
+    for kind, label in (("costs", "{} cost"), ("tallies", "{}")):
+        lines += [
+            f"  {label.format(name)} per episode: {x:.4g}" for name, x in scores[kind].items()
+        ]
     return "\n".join(lines)

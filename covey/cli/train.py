@@ -10,6 +10,7 @@ from covey.agents.registry import AGENTS
 from covey.cli.values import add_environment_arguments, parse_pairs, whole_number
 from covey.environments.registry import normalised
 from covey.errors import UsageError, unknown_name
+from covey.executors.episodes import COST, named
 from covey.launchers import requirements
 from covey.launchers.experiment import Budget, Experiment
 from covey.launchers.experiment_files import experiment_from, load_experiment, require_well_formed
@@ -137,4 +138,6 @@ def _print_result(result: "Result") -> None:
         f"Mean return {means['mean_return']:.4g} over {means['episodes']:.0f} episodes. "
         f"The best was {best.means['mean_return']:.4g}, at {best.steps:,} steps."
     )
+    if costs := named(means, COST):
+        print("Cost per episode:", ", ".join(f"{name} {x:.4g}" for name, x in costs.items()) + ".")
     print(f"Next:\n  covey evaluate {shlex.quote(str(result.directory))}")

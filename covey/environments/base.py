@@ -1,6 +1,7 @@
 """The batched interface that every environment is brought to."""
 
 import abc
+from collections.abc import Mapping
 
 from covey.specs import TeamSpec
 from covey.types import ByGroup, Step, View
@@ -17,6 +18,7 @@ class Environment(abc.ABC):
         vectorised: whether many copies cost about as much as one.
         cooperative: whether the agents share one goal, or None if the task does not say.
         time_limit: the most steps that an episode can take, or None if the task does not say.
+        cost_limits: the most of each cost that an episode should incur, if the task says.
     """
 
     spec: TeamSpec
@@ -24,6 +26,7 @@ class Environment(abc.ABC):
     vectorised: bool = False
     cooperative: bool | None = None
     time_limit: int | None = None
+    cost_limits: Mapping[str, float] = {}
 
     @abc.abstractmethod
     def reset(self) -> View:

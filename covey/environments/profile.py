@@ -3,6 +3,7 @@
 import dataclasses
 import statistics
 import time
+from collections.abc import Mapping
 from contextlib import closing
 
 import numpy as np
@@ -11,6 +12,7 @@ from covey.environments.base import Environment
 from covey.environments.checks import require_finite
 from covey.environments.random_play import random_actions
 from covey.environments.registry import EnvironmentSource
+from covey.environments.signals import CELLS, COSTS
 from covey.specs import TeamSpec
 from covey.types import ByGroup, Step, View
 
@@ -30,6 +32,9 @@ class Profile:
         cooperative: as declared, or else whether the agents' rewards were equal and not all zero.
         time_limit: as declared, or else as seen, or None if no limit showed itself.
         seconds_per_step: the median time of a step, with a single copy.
+        costs: the names of the costs that its steps reported.
+        cost_limits: the limits that it declares for them.
+        has_cells: whether its steps reported cells.
     """
 
     spec: TeamSpec
@@ -37,6 +42,9 @@ class Profile:
     cooperative: bool
     time_limit: int | None
     seconds_per_step: float
+    costs: tuple[str, ...] = ()
+    cost_limits: Mapping[str, float] = dataclasses.field(default_factory=dict)
+    has_cells: bool = False
 
 
 def profile(source: EnvironmentSource, with_state: bool) -> Profile:
@@ -51,6 +59,9 @@ def profile(source: EnvironmentSource, with_state: bool) -> Profile:
             cooperative=seen.shared_reward if cooperative is None else cooperative,
             time_limit=environment.time_limit or seen.time_limit,
             seconds_per_step=statistics.median(seen.seconds),
+            costs=tuple(sorted(seen.costs)),
+            cost_limits=dict(environment.cost_limits),
+            has_cells=seen.has_cells,
         )
 
 
@@ -60,6 +71,8 @@ class _Evidence:
     def __init__(self) -> None:
         self.seconds: list[float] = []
         self.lengths: list[int] = []
+        self.costs: set[str] = set()
+        self.has_cells = False
         self._met_limit = False
         self._rewards_equal = True
         self._team_rewarded = False
@@ -67,6 +80,8 @@ class _Evidence:
     def add(self, view: View, step: Step, seconds: float) -> None:
         """Counts the `step` taken from `view`, both of `[1, ...]`."""
         self.seconds.append(seconds)
+        self.costs.update(step.extras.get(COSTS, ()))
+        self.has_cells |= CELLS in step.extras
         rewards = _joined(step.reward)[_joined(view.present)]
         if len(rewards) > 1:
             self._rewards_equal &= np.allclose(rewards, rewards[0], rtol=1e-5, atol=0)

@@ -10,6 +10,7 @@ import tree
 
 from covey.environments.base import Environment
 from covey.environments.conversion import Seat, seats_of
+from covey.environments.signals import CELLS
 from covey.environments.wrapper import Wrapper
 from covey.errors import UsageError, unknown_name
 from covey.specs import TeamSpec
@@ -36,6 +37,7 @@ class Regrouped(Wrapper):
             last=self._outwards(step.last),
             reached=reached,
             view=reached if step.view is step.reached else self._view(step.view),
+            extras={k: self._outwards(x) if k == CELLS else x for k, x in step.extras.items()},
         )
 
     def _view(self, view: View) -> View:

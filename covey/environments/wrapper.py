@@ -14,6 +14,7 @@ class Wrapper(Environment):
         self.vectorised = inner.vectorised
         self.cooperative = inner.cooperative
         self.time_limit = inner.time_limit
+        self.cost_limits = inner.cost_limits
 
     def close(self) -> None:
         self.inner.close()

@@ -13,7 +13,7 @@ from covey.environments.registry import EnvironmentSource, Factory, normalised
 from covey.environments.spec_files import mismatch
 from covey.errors import UsageError
 from covey.evaluation.play import MOST_EPISODES, copies_for, play
-from covey.executors.episodes import means
+from covey.executors.episodes import COST, TALLY, means, named
 from covey.runs.snapshot_files import SnapshotDescription, locate
 from covey.specs import BoxAction, TeamSpec
 from covey.types import ByGroup, View
@@ -42,7 +42,7 @@ def evaluate(
 
     Returns:
         "mean_return" over agents, its "standard_error", "team_return", "group_returns",
-        "episode_length" and "episodes".
+        "episode_length", "episodes", and the environment's "costs" and "tallies" per episode.
     """
     if not 1 <= episodes <= MOST_EPISODES:
         raise UsageError(f"episodes = {episodes}: it should be from 1 to {MOST_EPISODES:,}")
@@ -66,6 +66,8 @@ def evaluate(
             "group_returns": {name: summary[f"return/{name}"] for name in description.team.groups},
             "episode_length": summary["length"],
             "episodes": summary["episodes"],
+            "costs": named(summary, COST),
+            "tallies": named(summary, TALLY),
         }
 
     scores = score(_snapshot_actor(path, copies))

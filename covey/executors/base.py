@@ -1,6 +1,7 @@
 """What every executor shares: acting, recording, and fetching weights."""
 
 import abc
+import collections
 from collections.abc import Mapping
 from typing import Any
 
@@ -21,6 +22,7 @@ class Executor(core.Actor):
     Attributes:
         adder: takes the experience.
         weights_updates: how many updates the trainer had made when it gave the current weights.
+        news: lists, by topic, for the trainer's `hear`. They must fit in JSON.
     """
 
     def __init__(
@@ -33,6 +35,7 @@ class Executor(core.Actor):
     ) -> None:
         self.adder = adder
         self.weights_updates = 0
+        self.news: dict[str, list[Any]] = collections.defaultdict(list)
         self._spec = policy.spec
         self._rng = rng
         self._runner = PolicyRunner(policy, num_copies)

@@ -1,13 +1,18 @@
 """Adds up the returns of the episodes under way in each copy of an environment."""
 
+from collections.abc import Mapping
+
 import numpy as np
 
+from covey.environments.signals import COSTS, TALLIES
 from covey.specs import TeamSpec
 from covey.types import Step, View
 
-# For each measure, one number for each episode: "mean_return", "team_return", "return/<group>"
-# and "length".
+# For each measure, one number for each episode: "mean_return", "team_return", "return/<group>",
+# "length", and the environment's own "cost/<name>" and "tally/<name>".
 Episodes = dict[str, list[float]]
+
+COST, TALLY = "cost/", "tally/"
 
 
 class EpisodeTracker:
@@ -17,6 +22,7 @@ class EpisodeTracker:
         self._returns = spec.per_agent(num_copies, fill=np.float64(0))
         self._took_part = spec.per_agent(num_copies, fill=False)
         self._lengths = np.zeros(num_copies, int)
+        self._sums: dict[str, np.ndarray] = {}
         self._finished: Episodes = {}
 
     def add(self, view: View, step: Step, counted: np.ndarray | bool = True) -> None:
@@ -25,12 +31,18 @@ class EpisodeTracker:
         for name, reward in step.reward.items():
             self._returns[name] += reward
             self._took_part[name] |= view.present[name]
+        for prefix, key in ((COST, COSTS), (TALLY, TALLIES)):
+            for name, values in step.extras.get(key, {}).items():
+                self._sums[prefix + name] = self._sums.get(prefix + name, 0) + values.astype(float)
         if not step.over.any():
             return
+        earlier = len(self._finished.get("length", ()))  # A cost that shows up late was 0 in them.
         for measure, values in self._measures().items():
-            self._finished.setdefault(measure, []).extend(values[step.over & counted].tolist())
-        for tally in (self._lengths, *self._returns.values(), *self._took_part.values()):
-            tally[step.over] = 0
+            kept = self._finished.setdefault(measure, [0.0] * earlier)
+            kept.extend(values[step.over & counted].tolist())
+        for arrays in (self._returns, self._took_part, self._sums, {"length": self._lengths}):
+            for tally in arrays.values():
+                tally[step.over] = 0
 
     def take(self) -> Episodes:
         """Returns the episodes that have ended since the last call."""
@@ -46,7 +58,13 @@ class EpisodeTracker:
             "team_return": team,
             **{f"return/{name}": totals[name] / np.maximum(counts[name], 1) for name in totals},
             "length": self._lengths,
+            **self._sums,
         }
+
+
+def named(summary: Mapping[str, float], prefix: str) -> dict[str, float]:
+    """Returns the measures that start with `prefix`, by the rest of their names."""
+    return {x.removeprefix(prefix): value for x, value in summary.items() if x.startswith(prefix)}
 
 
 def means(episodes: Episodes) -> dict[str, float]:

@@ -91,8 +91,10 @@ class ExecutorNode:
             "weights_updates": self.executor.weights_updates,
             "means": means(self._tracker.take()),
             "state": self.executor.state(),
+            "news": self.executor.news,
         }
         reports.send(self._client, report | further)
+        self.executor.news.clear()
         self._unreported_steps, self._reported_rows, self._busy_seconds = 0, rows, 0.0
 
     def close(self) -> None:

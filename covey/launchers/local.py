@@ -81,7 +81,7 @@ class _Loop:
             self._collect(until=next_log)
             self._train()
             overdue = time.monotonic() - self._reported_at >= _SECONDS_BETWEEN_REPORTS
-            if overdue or self._steps >= next_log:
+            if overdue or self._steps >= next_log or self._collector.executor.news:
                 self._report()
             if self._steps >= next_evaluation:
                 self._evaluate()

@@ -98,6 +98,8 @@ class TrainerNode:
         for report in received:
             if report["kind"] == "executor":
                 self.ledger.add_collection(report, self.trainer.updates)
+                if report["news"]:
+                    self.trainer.hear(report["news"])
         period = chosen(self._plan.settings.log_period)
         if self.steps // period > self.ledger.logged_steps // period:
             self.ledger.log_executors()

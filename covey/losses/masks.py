@@ -15,6 +15,16 @@ def mean_weights(mask: tf.Tensor) -> tf.Tensor:
     return counted / tf.maximum(tf.reduce_sum(counted), 1.0)
 
 
+def mean_weights_per_agent(mask: tf.Tensor) -> tf.Tensor:
+    """Returns weights that give the sum of each agent's masked mean.
+
+    The bool `mask` is `[batch, time, agent, ...]`.
+    """
+    counted = tf.cast(mask, tf.float32)
+    axes = [0, 1, *range(3, len(mask.shape))]
+    return counted / tf.maximum(tf.reduce_sum(counted, axes, keepdims=True), 1.0)
+
+
 def weighted_sum(values: tf.Tensor, weights: tf.Tensor) -> tf.Tensor:
     """Returns a scalar for `values` and `weights` of one shape."""
     values.shape.assert_is_compatible_with(weights.shape)

@@ -19,15 +19,15 @@ class PerAgent(snt.Module):
 
     def __init__(self, modules: Sequence[snt.Module]) -> None:
         super().__init__(name="per_agent")
-        self._modules = list(modules)
+        self.modules = list(modules)
 
     def __call__(self, inputs: Nest) -> tf.Tensor:
         """Maps a nest of `[batch, time, agent, ...]` to `[batch, time, agent, feature]`."""
-        if len(self._modules) == 1:
-            return _apply(self._modules[0], inputs)
+        if len(self.modules) == 1:
+            return _apply(self.modules[0], inputs)
         outputs = [
             _apply(module, tree.map_structure(lambda x, i=i: x[:, :, i : i + 1], inputs))
-            for i, module in enumerate(self._modules)
+            for i, module in enumerate(self.modules)
         ]
         return tf.concat(outputs, axis=2)
 

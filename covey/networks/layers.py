@@ -1,10 +1,15 @@
 """Layers that serve a whole group at once, with shared weights or a set for each agent."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import sonnet as snt
 import tensorflow as tf
+
+from covey.specs import TeamSpec
+from covey.types import ByGroup
+
+Activation = Callable[[tf.Tensor], tf.Tensor]
 
 
 def variables_of(*modules: snt.Module | None) -> tuple[tf.Variable, ...]:
@@ -25,6 +30,22 @@ def with_identity(features: tf.Tensor) -> tf.Tensor:
     """Appends each agent's one-hot index to `[batch, time, agent, feature]`."""
     identity = tf.zeros_like(tf.reduce_sum(features, -1, True)) + tf.eye(features.shape[2])
     return tf.concat([features, identity], axis=-1)
+
+
+def leaky_relu(values: tf.Tensor) -> tf.Tensor:
+    """Takes any shape. The slope is PyTorch's, which the papers used, and not TensorFlow's 0.2."""
+    return tf.nn.leaky_relu(values, 0.01)
+
+
+def joined(by_group: ByGroup) -> tf.Tensor:
+    """Joins `[batch, time, agent, ...]` tensors into one for the team, in its groups' order."""
+    return tf.concat([by_group[name] for name in sorted(by_group)], axis=2)
+
+
+def by_group(team: tf.Tensor, spec: TeamSpec) -> ByGroup:
+    """Reverses `joined`, for `[batch, time, all agents, ...]`."""
+    sizes = [group.size for group in spec.groups.values()]
+    return dict(zip(spec.groups, tf.split(team, sizes, axis=2), strict=True))
 
 
 class AgentLinear(snt.Module):
@@ -55,14 +76,17 @@ class AgentLinear(snt.Module):
 
 
 class AgentMLP(snt.Module):
-    """Linear layers, each followed by a ReLU."""
+    """Linear layers, each followed by an activation."""
 
-    def __init__(self, sizes: Sequence[int], copies: int, name: str) -> None:
+    def __init__(
+        self, sizes: Sequence[int], copies: int, name: str, activation: Activation = tf.nn.relu
+    ) -> None:
         super().__init__(name=name)
+        self._activation = activation
         self._layers = [AgentLinear(size, copies, f"linear_{i}") for i, size in enumerate(sizes)]
 
     def __call__(self, inputs: tf.Tensor) -> tf.Tensor:
         """Maps `[batch, time, agent, feature]` to `[batch, time, agent, sizes[-1]]`."""
         for layer in self._layers:
-            inputs = tf.nn.relu(layer(inputs))
+            inputs = self._activation(layer(inputs))
         return inputs

@@ -11,7 +11,14 @@ import tree
 from covey.losses.masks import zero_where_not
 from covey.networks import actions
 from covey.networks.custom import NetworkFactory, custom_network
-from covey.networks.layers import AgentLinear, AgentMLP, flatten, variables_of, with_identity
+from covey.networks.layers import (
+    Activation,
+    AgentLinear,
+    AgentMLP,
+    flatten,
+    variables_of,
+    with_identity,
+)
 from covey.networks.memory import AgentGRU
 from covey.networks.normalisers import Normaliser
 from covey.specs import GroupSpec, TeamSpec
@@ -74,6 +81,7 @@ class GroupPolicy(snt.Module):
         identity: bool,
         standardise: bool,
         network_factory: NetworkFactory | None,
+        activation: Activation = tf.nn.relu,
     ) -> None:
         super().__init__(name=f"group_{name}")
         copies = 1 if shared_weights else group.size
@@ -81,14 +89,18 @@ class GroupPolicy(snt.Module):
         self.normaliser = Normaliser(group.observation, standardise)
         self.encoder = custom_network(network_factory, "observation", name, copies)
         torso = custom_network(network_factory, "policy", name, copies)
-        self._torso = torso or AgentMLP(layers, copies, "torso")
+        self._torso = torso or AgentMLP(layers, copies, "torso", activation)
         self._core = AgentGRU(memory_size, copies, "core") if memory_size else None
         self._head = AgentLinear(group.action.size, copies, "head", gain=0.1)
 
     @property
-    def acting_variables(self) -> list[tf.Variable]:
+    def acting_modules(self) -> list[snt.Module]:
         """What the policy loss trains: all but the observation network."""
-        return [v for v in variables_of(self._torso, self._core, self._head) if v.trainable]
+        return [module for module in (self._torso, self._core, self._head) if module]
+
+    @property
+    def acting_variables(self) -> list[tf.Variable]:
+        return [variable for variable in variables_of(*self.acting_modules) if variable.trainable]
 
     def features(self, observation: Nest, present: tf.Tensor) -> tf.Tensor:
         """Maps a nest of `[batch, time, agent, ...]` to `[batch, time, agent, feature]`."""
@@ -136,6 +148,7 @@ class DecentralisedPolicy(Policy):
         identity: bool = True,
         standardise: bool = True,
         network_factory: NetworkFactory | None = None,
+        activation: Activation = tf.nn.relu,
     ) -> None:
         super().__init__(spec)
         self.memory_size = memory_size
@@ -149,6 +162,7 @@ class DecentralisedPolicy(Policy):
                 identity=identity,
                 standardise=standardise,
                 network_factory=network_factory,
+                activation=activation,
             )
             for name, group in spec.groups.items()
         }

@@ -1,5 +1,8 @@
 """Brings rewards of any scale and offset to numbers near 1, without changing the task."""
 
+from collections.abc import Iterator
+from typing import Any
+
 import sonnet as snt
 import tensorflow as tf
 
@@ -48,3 +51,25 @@ class RewardNormaliser(snt.Module):
     def _baseline(self) -> tf.Tensor:
         # With γ = 1, an episode that has yet to terminate has no steady value.
         return tf.math.divide_no_nan(self._reward.mean, self._lost_weight.mean)
+
+
+class GroupRewardNormaliser(snt.Module):
+    """One `RewardNormaliser` for a group, or one for each agent. Tensors are `[..., agent]`."""
+
+    def __init__(self, copies: int, name: str) -> None:
+        super().__init__(name=name)
+        self._copies = [RewardNormaliser(f"copy_{index}") for index in range(copies)]
+
+    def update(self, reward: tf.Tensor, discount: tf.Tensor, mask: tf.Tensor) -> None:
+        for copy, *parts in self._shared_out(reward, discount, mask):
+            copy.update(*parts)
+
+    def __call__(self, reward: tf.Tensor, discount: tf.Tensor) -> tf.Tensor:
+        return tf.concat([copy(*parts) for copy, *parts in self._shared_out(reward, discount)], -1)
+
+    def raw_value(self, value: tf.Tensor) -> tf.Tensor:
+        return tf.concat([copy.raw_value(part) for copy, part in self._shared_out(value)], -1)
+
+    def _shared_out(self, *tensors: tf.Tensor) -> Iterator[tuple[Any, ...]]:
+        parts = (tf.split(tensor, len(self._copies), axis=-1) for tensor in tensors)
+        return zip(self._copies, *parts, strict=True)

@@ -1,6 +1,7 @@
 """Turns the steps of a batched environment into rows of replay."""
 
 import abc
+from collections.abc import Collection
 from typing import NamedTuple
 
 import numpy as np
@@ -99,11 +100,18 @@ class NStepAdder(Adder):
     """Makes one n-step transition for every step. n shrinks before a cut."""
 
     def __init__(
-        self, writer: BlockWriter, rng: np.random.Generator, n_step: int, discount: float
+        self,
+        writer: BlockWriter,
+        rng: np.random.Generator,
+        n_step: int,
+        discount: float,
+        trails: Collection[str] = (),
     ) -> None:
+        """A row keeps the extras of its first step, and those named in `trails` of every step."""
         super().__init__(writer, rng)
         self._n_step = n_step
         self._discount = discount
+        self._trails = trails
 
     def _take_rows(self, flush: bool) -> Experience | None:
         num_starts = len(self._records) - (0 if flush else self._n_step - 1)
@@ -111,11 +119,16 @@ class NStepAdder(Adder):
             return None
         history = tree.map_structure(lambda *steps: np.stack(steps), *self._records)
         del self._records[:num_starts]
-        return n_step_rows(history, num_starts, self._n_step, self._discount)
+        return n_step_rows(history, num_starts, self._n_step, self._discount, self._trails)
 
 
-def n_step_rows(history: Record, num_starts: int, n_step: int, gamma: float) -> Experience:
-    """Returns `[num_starts * batch, 1, ...]` transitions for a `[time, batch, ...]` history."""
+def n_step_rows(
+    history: Record, num_starts: int, n_step: int, gamma: float, trails: Collection[str] = ()
+) -> Experience:
+    """Returns `[num_starts * batch, 1, ...]` transitions for a `[time, batch, ...]` history.
+
+    The extras named in `trails` gain a last axis of `n_step`, which is zero past the row's end.
+    """
     length, num_copies = history.cut.shape
     start, copy = np.divmod(np.arange(num_starts * num_copies), num_copies)
     end = start.copy()
@@ -137,6 +150,16 @@ def n_step_rows(history: Record, num_starts: int, n_step: int, gamma: float) -> 
     def one_step(nest: Nest) -> Nest:
         return tree.map_structure(lambda values: values[:, None], nest)
 
+    def trail(values: np.ndarray) -> np.ndarray:
+        steps = start[:, None] + np.arange(n_step)
+        window = values[np.minimum(steps, end[:, None]), copy[:, None]]
+        window[steps > end[:, None]] = 0
+        return np.moveaxis(window, 1, -1)
+
+    extras = {
+        key: tree.map_structure(trail, nest) if key in trails else at(start, nest)
+        for key, nest in history.extras.items()
+    }
     views = at(start, history.view), at(end, history.reached)
     return Experience(
         view=tree.map_structure(lambda *pair: np.stack(pair, axis=1), *views),
@@ -146,5 +169,5 @@ def n_step_rows(history: Record, num_starts: int, n_step: int, gamma: float) -> 
         last=one_step(at(end, history.last)),
         team_discount=one_step(team_discount),
         valid=np.ones((len(start), 1), bool),
-        extras=one_step(at(start, history.extras)),
+        extras=one_step(extras),
     )

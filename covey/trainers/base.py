@@ -37,6 +37,13 @@ class Findings(NamedTuple):
     maxima: Nest = ()
 
 
+class Phase(NamedTuple):
+    """A pass over the prepared rows, and the step that follows: as `_forward` and `_backward`."""
+
+    forward: Callable[[Nest], Findings]
+    backward: Callable[[Findings, tf.Tensor], Metrics]
+
+
 class Trainer(core.Learner):
     """Runs `_prepare`, `_forward` and `_backward` on each batch, several batches to a call.
 
@@ -78,6 +85,13 @@ class Trainer(core.Learner):
     def _state(self) -> Named:
         """Returns every variable that a checkpoint must hold."""
 
+    def _phases(self) -> list[Phase]:
+        """Returns an update's passes. Each sees the weights that those before it have changed."""
+        return [Phase(self._forward, self._backward)]
+
+    def hear(self, news: Mapping[str, list[Any]]) -> None:
+        """Takes what an executor has to tell besides its rows."""
+
     @property
     def updates(self) -> int:
         return int(self._updates.numpy())
@@ -94,7 +108,7 @@ class Trainer(core.Learner):
             losses = [name for name in broken if "loss" in name]
             raise NonFiniteError(
                 f"the trainer's {', '.join(losses or broken)} stopped being finite by update "
-                f"{self.updates:,}. Try a lower learning rate, or set max_gradient_norm."
+                f"{self.updates:,}. Try a lower learning rate, or clip the gradients."
             )
         if self._unreported:
             metrics = tree.map_structure(np.add, self._unreported, metrics)
@@ -135,26 +149,37 @@ class Trainer(core.Learner):
         if self._strategy is None:
             return _compiled(functools.partial(_for_each_batch, _compiled(self._update)))
         # XLA cannot compile an all-reduce between logical devices, so it gets the parts around it.
-        parts = _compiled(self._prepare), _compiled(self._forward), _compiled(self._finish)
+        parts = tree.map_structure(_compiled, (self._prepare, self._phases()))
         update = tf.function(functools.partial(self._replicated_update, parts), autograph=False)
         return tf.function(functools.partial(_for_each_batch, update), autograph=False)
 
     def _update(self, batch: Nest, progress: tf.Tensor) -> Metrics:
-        return self._finish(self._forward(self._prepare(batch)), progress)
+        return self._run_phases(self._phases(), self._prepare(batch), progress, lambda found: found)
 
     def _replicated_update(self, parts: Any, batch: Nest, progress: tf.Tensor) -> Metrics:
-        prepare, forward, finish = parts
+        prepare, phases = parts
+
+        def combined(found: Findings) -> Findings:
+            (gradients, metrics), maxima = replicas.sum_and_maximum(found[:2], found.maxima)
+            return Findings(gradients, metrics, maxima)
 
         def in_replica() -> Metrics:
-            found = forward(replicas.own_share(prepare(batch)))
-            (gradients, metrics), maxima = replicas.sum_and_maximum(found[:2], found.maxima)
-            return finish(Findings(gradients, metrics, maxima), progress)
+            return self._run_phases(phases, replicas.own_share(prepare(batch)), progress, combined)
 
         assert self._strategy is not None
         return self._strategy.experimental_local_results(self._strategy.run(in_replica))[0]
 
-    def _finish(self, findings: Findings, progress: tf.Tensor) -> Metrics:
-        metrics = findings.metrics | self._backward(findings, progress)
+    def _run_phases(
+        self,
+        phases: Sequence[Phase],
+        rows: Nest,
+        progress: tf.Tensor,
+        combined: Callable[[Findings], Findings],
+    ) -> Metrics:
+        metrics: Metrics = {}
+        for phase in phases:
+            findings = combined(phase.forward(rows))
+            metrics |= findings.metrics | phase.backward(findings, progress)
         self._updates.assign_add(1)
         return metrics
 

@@ -5,6 +5,8 @@ from collections.abc import Sequence
 import sonnet as snt
 import tensorflow as tf
 
+from covey.networks.custom import PerAgent
+from covey.networks.layers import variables_of
 from covey.trainers.variables import Named, by_name
 
 
@@ -12,9 +14,14 @@ class Optimiser:
     """Steps `variables`, once for each update however many agents share them."""
 
     def __init__(
-        self, variables: Sequence[tf.Variable], learning_rate: float, max_norm: float
+        self,
+        variables: Sequence[tf.Variable],
+        learning_rate: float,
+        max_norm: float,
+        l2: float = 0.0,
     ) -> None:
-        """A `max_norm` of 0 turns clipping off."""
+        """A `max_norm` of 0 turns clipping off. `l2` · θ is added to the clipped gradient."""
+        self._l2 = l2
         self.variables = list(variables)
         self._full_rate = learning_rate
         self._max_norm = max_norm
@@ -34,11 +41,19 @@ class Optimiser:
         found = tape.gradient(loss, self.variables, unconnected_gradients=zero)
         return [tf.convert_to_tensor(gradient) for gradient in found]
 
+    def divided(
+        self, gradients: Sequence[tf.Tensor], shared: Sequence[tf.Variable], count: tf.Tensor | int
+    ) -> list[tf.Tensor]:
+        """Divides the gradients of the variables that serve `count` losses by that scalar."""
+        ids, pairs = set(map(id, shared)), zip(gradients, self.variables, strict=True)
+        return [gradient / count if id(v) in ids else gradient for gradient, v in pairs]
+
     def apply(
         self,
         gradients: Sequence[tf.Tensor],
         rate_factor: tf.Tensor | float = 1.0,
         due: tf.Tensor | bool = True,
+        norm_factor: tf.Tensor | float = 1.0,
     ) -> tf.Tensor:
         """Clips and steps, and returns the global norm from before the clipping.
 
@@ -46,10 +61,11 @@ class Optimiser:
             gradients: shaped like the variables.
             rate_factor: a scalar that multiplies the learning rate.
             due: a bool scalar. If false, nothing moves.
+            norm_factor: a scalar that multiplies the largest norm.
         """
-        norm = tf.linalg.global_norm(gradients)
-        if self._max_norm:
-            gradients, _ = tf.clip_by_global_norm(gradients, self._max_norm, norm)
+        gradients, norm = self._clipped(gradients, norm_factor * self._max_norm)
+        if self._l2:
+            gradients = [g + self._l2 * v for g, v in zip(gradients, self.variables, strict=True)]
         self.learning_rate.assign(self._full_rate * rate_factor)
         if due is True:
             self._adam.apply(gradients, self.variables)
@@ -63,3 +79,53 @@ class Optimiser:
         for moment, slots in (("m", self._adam.m), ("v", self._adam.v)):
             state.update(zip(by_name(f"{prefix}/{moment}", self.variables), slots, strict=True))
         return state
+
+    def _clipped(
+        self, gradients: Sequence[tf.Tensor], max_norm: tf.Tensor | float
+    ) -> tuple[Sequence[tf.Tensor], tf.Tensor]:
+        norm = tf.linalg.global_norm(gradients)
+        if self._max_norm:
+            gradients, _ = tf.clip_by_global_norm(gradients, max_norm, norm)
+        return gradients, norm
+
+
+class PerAgentOptimiser(Optimiser):
+    """Clips each agent's own weights apart from the others', and returns `[agent]` norms."""
+
+    def __init__(
+        self, modules: Sequence[snt.Module], agents: int, learning_rate: float, max_norm: float
+    ) -> None:
+        """`modules` have a set of weights for each of the `agents`."""
+        trainable = [variable for variable in variables_of(*modules) if variable.trainable]
+        super().__init__(trainable, learning_rate, max_norm)
+        self._agents = agents
+        # A user's modules are one to an agent. Covey's stack all agents along the first axis.
+        owners = {
+            id(variable): agent
+            for module in modules
+            if isinstance(module, PerAgent)
+            for agent, own in enumerate(module.modules)
+            for variable in variables_of(own)
+        }
+        self._owners = [owners.get(id(variable)) for variable in trainable]
+
+    def _clipped(
+        self, gradients: Sequence[tf.Tensor], max_norm: tf.Tensor | float
+    ) -> tuple[Sequence[tf.Tensor], tf.Tensor]:
+        owned = list(zip(gradients, self._owners, strict=True))
+        squares = [
+            tf.reduce_sum(tf.reshape(gradient**2, [self._agents, -1]), axis=1)
+            if owner is None
+            else tf.one_hot(owner, self._agents) * tf.reduce_sum(gradient**2)
+            for gradient, owner in owned
+        ]
+        norms = tf.sqrt(tf.add_n(squares))
+        if not self._max_norm:
+            return gradients, norms
+        scales = max_norm / tf.maximum(norms, max_norm)
+        return [
+            tf.reshape(scales[:, None] * tf.reshape(gradient, [self._agents, -1]), gradient.shape)
+            if owner is None
+            else scales[owner] * gradient
+            for gradient, owner in owned
+        ], norms

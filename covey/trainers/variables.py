@@ -8,7 +8,21 @@ import tensorflow as tf
 
 from covey.errors import UsageError
 
-Named = dict[str, tf.Variable]
+
+class HostVariable:
+    """Lets a checkpoint treat a NumPy array as it does a variable."""
+
+    def __init__(self, array: np.ndarray) -> None:
+        self._array, self.shape = array, array.shape
+
+    def numpy(self) -> np.ndarray:
+        return self._array.copy()
+
+    def assign(self, values: np.ndarray) -> None:
+        self._array[...] = values
+
+
+Named = dict[str, tf.Variable | HostVariable]
 
 
 def by_name(prefix: str, variables: Iterable[tf.Variable]) -> Named:

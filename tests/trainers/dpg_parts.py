@@ -7,6 +7,7 @@ import tree
 from covey.agents import mad4pg
 from covey.specs import ArraySpec, BoxAction, DiscreteAction, GroupSpec, TeamSpec
 from covey.trainers import averages, replicas
+from tests.trainers import eager
 
 BATCH = 6
 GAMMA = 0.8
@@ -79,13 +80,7 @@ class Learner:
 
     def update(self, batch, progress=0.0):
         """Returns the metrics of a whole update."""
-        trainer, arguments = self.trainer, tree.map_structure(tf.constant, (batch, progress))
-        if self.config.replicas == 1:
-            totals = trainer._update(*arguments)
-        else:
-            parts = trainer._prepare, trainer._forward, trainer._finish
-            totals = trainer._replicated_update(parts, *arguments)
-        return averages.as_row(tree.map_structure(np.array, totals), self.spec)
+        return eager.update(self.trainer, batch, progress)
 
     def weights(self, prefix):
         """Returns the weights whose names start so, as one vector."""

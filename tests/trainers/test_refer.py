@@ -12,8 +12,8 @@ from covey.agents import refer
 from covey.errors import NonFiniteError
 from covey.launchers import tensorflow_setup
 from covey.specs import ArraySpec, BoxAction, GroupSpec, TeamSpec
-from covey.trainers import averages, replicas
-from tests.trainers import refer_in_numpy
+from covey.trainers import replicas
+from tests.trainers import eager, refer_in_numpy
 from tests.trainers.refer_in_numpy import MOMENTS, under
 
 pytestmark = pytest.mark.xdist_group("refer")
@@ -61,13 +61,7 @@ class Learner:
     def eager(self, batch):
         """The same, without the seconds that compiling takes."""
         self.trainer.restore(self.start)
-        trainer, arguments = self.trainer, tree.map_structure(tf.constant, (batch, 0.0))
-        if self.config.replicas == 1:
-            totals = trainer._update(*arguments)
-        else:
-            parts = trainer._prepare, trainer._forward, trainer._finish
-            totals = trainer._replicated_update(parts, *arguments)
-        return averages.as_row(tree.map_structure(np.array, totals), SPEC), self.trainer.save()
+        return eager.update(self.trainer, batch), self.trainer.save()
 
     def noise(self, batch, compiled=False):
         """Returns the update's `[batch, 2, agent, size]` draws, which XLA makes in its own way."""

@@ -8,7 +8,9 @@ import reverb
 from acme import core
 
 from covey.agents.dpg.config import DPGConfig
-from covey.agents.off_policy import OffPolicyBuilder, require_bounded_actions
+from covey.agents.off_policy import OffPolicyBuilder
+from covey.agents.refusals import require_actions
+from covey.agents.registry import CONTINUOUS, DISCRETE
 from covey.environments.profile import Profile
 from covey.errors import UsageError, unknown_name
 from covey.executors.base import Executor
@@ -39,7 +41,7 @@ class DPGBuilder(OffPolicyBuilder[DPGConfig]):
         return self.config.critic == "state"
 
     def resolve(self, profile: Profile, steps: int) -> DPGConfig:
-        require_bounded_actions(profile.spec)
+        require_actions(profile, CONTINUOUS, DISCRETE)
         config = fill(self.config, critic=TEAM if profile.cooperative else "centralised")
         _require_known_agents(config, profile.spec)
         if config.recurrent:

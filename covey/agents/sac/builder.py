@@ -1,21 +1,22 @@
 """Makes the parts of soft actor-critic with ReF-ER from its settings."""
 
-import dataclasses
 from collections.abc import Iterator
 
 import numpy as np
 from acme import core
 
-from covey.agents.off_policy import OffPolicyBuilder, require_bounded_actions
+from covey.agents.off_policy import OffPolicyBuilder
+from covey.agents.refusals import require_actions
+from covey.agents.registry import CONTINUOUS
 from covey.agents.sac.config import ReFERConfig
 from covey.environments.profile import Profile
-from covey.errors import UsageError
 from covey.executors.base import Executor
 from covey.executors.gaussian import GaussianExecutor, blank_behaviour
 from covey.networks.critics import Critic, CriticDesign
 from covey.networks.soft_actor_critic import BoundedMeanPolicy, SoftActorCritic
 from covey.replay.adders import Adder, blank_rows
-from covey.specs import DiscreteAction, TeamSpec
+from covey.settings import picked
+from covey.specs import TeamSpec
 from covey.trainers.refer import ReFERTrainer
 from covey.trainers.refer_options import ReFEROptions
 from covey.types import Experience, Nest
@@ -27,8 +28,7 @@ class SACBuilder(OffPolicyBuilder[ReFERConfig]):
     _updates_wanted = 8_000  # With no target networks to wait for, values spread quickly.
 
     def resolve(self, profile: Profile, steps: int) -> ReFERConfig:
-        require_bounded_actions(profile.spec)
-        _require_continuous_actions(profile.spec)
+        require_actions(profile, CONTINUOUS)
         return self._with_replay_chosen(self.config, profile, steps)
 
     def make_policy(self, spec: TeamSpec) -> BoundedMeanPolicy:
@@ -69,17 +69,6 @@ class SACBuilder(OffPolicyBuilder[ReFERConfig]):
         )
 
     def make_trainer(self, spec: TeamSpec, dataset: Iterator[Nest], seed: int) -> ReFERTrainer:
-        names = [field.name for field in dataclasses.fields(ReFEROptions)]
-        options = ReFEROptions(**{name: getattr(self.config, name) for name in names})
-        online = self.make_networks(spec)
+        options, online = picked(ReFEROptions, self.config), self.make_networks(spec)
         target = self.make_networks(spec) if options.target_update_period else online
         return ReFERTrainer(online, target, options, dataset, seed)
-
-
-def _require_continuous_actions(spec: TeamSpec) -> None:
-    for group in spec.groups.values():
-        if isinstance(group.action, DiscreteAction):
-            raise UsageError(
-                f"agent {group.agents[0]!r} has discrete actions, and refer serves only continuous "
-                "ones. These can serve it: mad4pg, maddpg, d4pg, ddpg, pic."
-            )

@@ -12,6 +12,7 @@ from covey.environments.adapters.player import Player
 from covey.environments.adapters.teams import find_groups
 from covey.environments.base import Environment
 from covey.environments.conversion import to_environment
+from covey.environments.signals import InfoReader
 from covey.errors import UsageError
 from covey.specs import ArraySpec, TeamSpec
 from covey.types import ByGroup, Step, View
@@ -60,8 +61,10 @@ class Copies(Environment):
             view=reached,
             extras={},
         )
+        infos = InfoReader(spec, count)
         for player in self._players:
-            player.play(scaled, step)
+            player.play(scaled, step, infos)
+        step.extras.update(infos.extras())
         if not any(last.any() for last in step.last.values()):
             return step
         view = _without(reached, step.last)

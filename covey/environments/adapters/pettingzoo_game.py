@@ -13,6 +13,7 @@ from covey.errors import UsageError
 
 # Local penalties make their rewards differ, so play alone would not show that they cooperate.
 _COOPERATIVE_PACKAGES = (
+    "mpe2.collect_treasure.",
     "mpe2.simple_reference.",
     "mpe2.simple_speaker_listener.",
     "mpe2.simple_spread.",

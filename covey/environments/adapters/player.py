@@ -9,6 +9,7 @@ from covey.environments import conversion
 from covey.environments.adapters import spaces
 from covey.environments.adapters.game import Game, Outcome
 from covey.environments.conversion import MASK_KEY
+from covey.environments.signals import InfoReader
 from covey.errors import UsageError
 from covey.specs import DiscreteAction, TeamSpec
 from covey.types import ByGroup, Step, View
@@ -44,18 +45,20 @@ class Player:
             )
         self._write_state(view)
 
-    def play(self, actions: ByGroup, step: Step) -> None:
+    def play(self, actions: ByGroup, step: Step, infos: InfoReader) -> None:
         """Takes one step.
 
         Args:
             actions: `[batch, agent, *shape]` in the environment's units.
-            step: of `[batch, ...]`. All but its `view` is filled in.
+            step: of `[batch, ...]`. All but its `view` and `extras` is filled in.
+            infos: is shown the info of each agent that acted.
         """
         acted, self._playing = self._playing, []
         outcome = self._game.step({agent: self._action(agent, actions) for agent in acted})
         listed = set(outcome.agents)
         for agent in acted:
             self._settle(step, agent, outcome, agent in listed)
+            infos.read(self._copy, self._seats[agent], outcome.infos.get(agent))
         newcomers = listed.difference(acted)
         for agent in outcome.agents:
             # Some environments go on listing the agents that have finished.

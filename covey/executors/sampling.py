@@ -1,0 +1,30 @@
+"""Exploration for stochastic policies over discrete actions."""
+
+from covey.environments.random_play import random_actions
+from covey.executors.base import Executor
+from covey.executors.exploration import sample_choices
+from covey.executors.runner import Decision
+from covey.specs import DiscreteAction
+from covey.types import ByGroup, Nest, View
+
+
+class SamplingExecutor(Executor):
+    """Draws from the policy. Until that has been trained, it plays at random."""
+
+    @property
+    def _trained(self) -> bool:
+        return self.weights_updates > 0
+
+    def _logits(self, decision: Decision) -> ByGroup:
+        """Returns `[batch, agent, action.size]`."""
+        return decision.outputs
+
+    def _explore(self, view: View, decision: Decision) -> tuple[ByGroup, dict[str, Nest]]:
+        if not self._trained:
+            return random_actions(self._spec, view, self._rng), {}
+        actions = {}
+        for name, logits in self._logits(decision).items():
+            spec = self._spec.groups[name].action
+            assert isinstance(spec, DiscreteAction)
+            actions[name] = sample_choices(spec, logits, view.legal.get(name), self._rng)
+        return actions, {}

@@ -1,0 +1,1 @@
+"""Counting visits and choosing heads: the parts of Multi-Explore that need no network."""

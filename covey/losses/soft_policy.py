@@ -1,0 +1,58 @@
+"""The soft policy gradient with a counterfactual baseline, which the attention family shares.
+
+`q` holds one value for each of an agent's own options, with the other agents' actions held fixed.
+An action of several choices is worth the sum of its options' values.
+"""
+
+from typing import Protocol
+
+import tensorflow as tf
+
+from covey.losses.soft_values import soft_value
+
+
+class Distribution(Protocol):
+    """A policy's `[..., action.size]` logits and probabilities."""
+
+    logits: tf.Tensor
+    probabilities: tf.Tensor
+
+    def log_probability(self, action: tf.Tensor) -> tf.Tensor:
+        """Returns `[...]` for one-hot `[..., action.size]` actions."""
+
+
+def value_of(q: tf.Tensor, action: tf.Tensor) -> tf.Tensor:
+    """Returns `[...]` for `[..., action.size]` values, and one-hot actions or probabilities."""
+    return tf.reduce_sum(q * action, axis=-1)
+
+
+def policy_loss(
+    policy: Distribution,
+    action: tf.Tensor,
+    q: tf.Tensor,
+    entropy_weight: float,
+    logit_penalty: float,
+) -> tf.Tensor:
+    """Returns log π(a) · sg(α log π(a) - A) + penalty · mean z², `[...]`.
+
+    `action` is a fresh one-hot draw from `policy`. It and `q` are `[..., action.size]`.
+    """
+    advantage = value_of(q, action) - value_of(q, policy.probabilities)
+    log_probability = policy.log_probability(action)
+    loss = log_probability * tf.stop_gradient(entropy_weight * log_probability - advantage)
+    return loss + logit_penalty * tf.reduce_mean(tf.square(policy.logits), axis=-1)
+
+
+def critic_target(
+    reward: tf.Tensor,
+    discount: tf.Tensor,
+    next_value: tf.Tensor,
+    next_log_probability: tf.Tensor,
+    entropy_weight: float,
+) -> tf.Tensor:
+    """Returns r + Γ · (Q' - α log π'). The entropy is discounted, and ends with a life.
+
+    `reward` and `discount` broadcast to the other two, which have one shape.
+    """
+    later = soft_value(next_value, next_log_probability, entropy_weight)
+    return tf.stop_gradient(reward + discount * later)
