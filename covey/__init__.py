@@ -20,6 +20,7 @@ _HOMES = {
     "NonFiniteError": "covey.errors",
     "RunSettings": "covey.launchers.experiment",
     "UsageError": "covey.errors",
+    "attention_weights": "covey.attention",
     "evaluate": "covey.evaluation.snapshot_scores",
     "load_experiment": "covey.launchers.experiment_files",
     "load_policy": "covey.evaluation.dict_policy",

@@ -12,7 +12,7 @@ PACKAGE = Path(covey.__file__).parent
 
 # A part may import those of its own line and of the lines below.
 LAYERS = (
-    ("__init__", "__main__", "cli"),
+    ("__init__", "__main__", "attention", "cli"),
     ("launchers",),
     ("agents", "evaluation"),
     ("trainers", "executors", "runs"),

@@ -3,7 +3,7 @@
 import collections
 import numbers
 import zlib
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -66,8 +66,11 @@ def cell_number(cell: Any) -> int:
 
 def _named_costs(value: Any) -> Iterator[tuple[str, float]]:
     """Skips what is no number: an environment may use the key for something else."""
-    pairs: Iterable[Any] = value.items() if isinstance(value, Mapping) else [(COST_KEY, value)]
-    for name, cost in pairs:
+    if isinstance(value, np.ndarray) and value.size > 1:
+        value = value.tolist()
+    if isinstance(value, list | tuple):
+        value = {f"{COST_KEY}_{index}": cost for index, cost in enumerate(value)}
+    for name, cost in value.items() if isinstance(value, Mapping) else [(COST_KEY, value)]:
         number = (
             cost.item() if isinstance(cost, np.ndarray | np.generic) and cost.size == 1 else cost
         )

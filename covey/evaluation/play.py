@@ -6,11 +6,19 @@ import numpy as np
 
 from covey.environments.base import Environment
 from covey.environments.checks import require_finite
+from covey.errors import UsageError
 from covey.executors.episodes import Episodes, EpisodeTracker
 from covey.types import ByGroup, View
 
 MOST_EPISODES = 1_000_000
 LONGEST_EPISODE = 100_000
+
+
+def require_playable(episodes: int, seed: int) -> None:
+    if not 1 <= episodes <= MOST_EPISODES:
+        raise UsageError(f"episodes = {episodes}: it should be from 1 to {MOST_EPISODES:,}")
+    if seed < 0:
+        raise UsageError(f"seed = {seed}: it should not be negative")
 
 
 def copies_for(episodes: int, vectorised: bool) -> int:

@@ -12,7 +12,7 @@ from covey.environments.random_play import random_actions
 from covey.environments.registry import EnvironmentSource, Factory, normalised
 from covey.environments.spec_files import mismatch
 from covey.errors import UsageError
-from covey.evaluation.play import MOST_EPISODES, copies_for, play
+from covey.evaluation.play import copies_for, play, require_playable
 from covey.executors.episodes import COST, TALLY, means, named
 from covey.runs.snapshot_files import SnapshotDescription, locate
 from covey.specs import BoxAction, TeamSpec
@@ -44,10 +44,7 @@ def evaluate(
         "mean_return" over agents, its "standard_error", "team_return", "group_returns",
         "episode_length", "episodes", and the environment's "costs" and "tallies" per episode.
     """
-    if not 1 <= episodes <= MOST_EPISODES:
-        raise UsageError(f"episodes = {episodes}: it should be from 1 to {MOST_EPISODES:,}")
-    if seed < 0:
-        raise UsageError(f"seed = {seed}: it should not be negative")
+    require_playable(episodes, seed)
     description = SnapshotDescription.read(locate(path))
     source = _named_source(description, environment_factory, env_args or {})
     source, vectorised = _fitted(source, description.team)

@@ -49,7 +49,7 @@ class Curiosity:
         return rewards
 
     def rewards(self, cells: np.ndarray) -> np.ndarray:
-        """Returns scaled float32 `[..., agent, kind]` for int `[..., agent]`, and counts nothing."""
+        """Returns scaled float32 `[..., agent, kind]` for int `[..., agent]`. It counts none."""
         return (self._raw(cells) / np.sqrt(self._squared_gaps / self._count)).astype(np.float32)
 
     def arrays(self) -> dict[str, np.ndarray]:

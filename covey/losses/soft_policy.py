@@ -16,6 +16,7 @@ class Distribution(Protocol):
 
     logits: tf.Tensor
     probabilities: tf.Tensor
+    log_probabilities: tf.Tensor
 
     def log_probability(self, action: tf.Tensor) -> tf.Tensor:
         """Returns `[...]` for one-hot `[..., action.size]` actions."""
@@ -40,7 +41,20 @@ def policy_loss(
     advantage = value_of(q, action) - value_of(q, policy.probabilities)
     log_probability = policy.log_probability(action)
     loss = log_probability * tf.stop_gradient(entropy_weight * log_probability - advantage)
-    return loss + logit_penalty * tf.reduce_mean(tf.square(policy.logits), axis=-1)
+    return loss + logit_penalty * _mean_square(policy.logits)
+
+
+def expected_policy_loss(
+    policy: Distribution, q: tf.Tensor, entropy_weight: float, logit_penalty: float
+) -> tf.Tensor:
+    """Returns a `[...]` loss whose gradient is the mean of `policy_loss`'s over all own actions.
+
+    `q` is `[..., action.size]`.
+    """
+    advantages = q - value_of(q, policy.probabilities)[..., None]
+    weights = policy.probabilities * (entropy_weight * policy.log_probabilities - advantages)
+    loss = value_of(policy.log_probabilities, tf.stop_gradient(weights))
+    return loss + logit_penalty * _mean_square(policy.logits)
 
 
 def critic_target(
@@ -56,3 +70,7 @@ def critic_target(
     """
     later = soft_value(next_value, next_log_probability, entropy_weight)
     return tf.stop_gradient(reward + discount * later)
+
+
+def _mean_square(logits: tf.Tensor) -> tf.Tensor:
+    return tf.reduce_mean(tf.square(logits), axis=-1)

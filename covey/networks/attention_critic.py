@@ -3,6 +3,7 @@
 import dataclasses
 from collections.abc import Sequence
 
+import numpy as np
 import sonnet as snt
 import tensorflow as tf
 
@@ -17,7 +18,7 @@ from covey.networks.layers import (
     variables_of,
     with_identity,
 )
-from covey.specs import GroupSpec, TeamSpec
+from covey.specs import DiscreteAction, GroupSpec, TeamSpec
 from covey.types import ByGroup
 
 
@@ -56,15 +57,20 @@ class Encoders(snt.Module):
 
     def __call__(self, inputs: ByGroup) -> tf.Tensor:
         """Maps `[batch, time, agent, feature]` to `[batch, time, all agents, width]`."""
-        codes = {
-            name: layer(with_identity(inputs[name]) if name in self._told else inputs[name])
-            for name, layer in self._layers.items()
-        }
-        return leaky_relu(joined(codes))
+        return joined({name: self.of_group(name, x) for name, x in inputs.items()})
+
+    def of_group(self, name: str, inputs: tf.Tensor) -> tf.Tensor:
+        """Maps `[batch, time, agent, feature]` to `[batch, time, agent, width]`."""
+        return leaky_relu(
+            self._layers[name](with_identity(inputs) if name in self._told else inputs)
+        )
 
 
 class AttentionCritic(snt.Module):
-    """Gives each agent a value for every one of its options. Its own action is not an input."""
+    """Gives each agent a value for every one of its options, whichever it has taken.
+
+    An action of several choices is worth the sum of its options' values.
+    """
 
     def __init__(
         self,
@@ -73,18 +79,24 @@ class AttentionCritic(snt.Module):
         layers: Sequence[int],
         network_factory: NetworkFactory | None = None,
         name: str = "critic",
+        *,
+        option_as_input: bool = False,
     ) -> None:
+        """With `option_as_input` each value takes a pass of the torso. Otherwise one gives all."""
         super().__init__(name=name)
         self._spec = spec
         self._observation_encoders = Encoders(spec, design, "observation_encoders")
         self._action_encoders = Encoders(spec, design, "action_encoders")
+        self._option_encoders = (
+            Encoders(spec, design, "option_encoders") if option_as_input else None
+        )
         self._attention = Attention(design.width, design.heads, design.uniform)
         self._torsos, self._heads = {}, {}
         for key, group in spec.groups.items():
-            copies = design.copies(group)
+            copies, outputs = design.copies(group), 1 if option_as_input else group.action.size
             torso = custom_network(network_factory, "critic", key, copies)
             self._torsos[key] = torso or AgentMLP(layers, copies, f"torso_{key}", leaky_relu)
-            self._heads[key] = AgentLinear(group.action.size, copies, f"head_{key}", gain=0.1)
+            self._heads[key] = AgentLinear(outputs, copies, f"head_{key}", gain=0.1)
 
     @property
     def variables_serving_all(self) -> tuple[tf.Variable, ...]:
@@ -101,9 +113,59 @@ class AttentionCritic(snt.Module):
             actions: one-hot `[batch, time, agent, action.size]`.
             present: bool `[batch, time, agent]`.
         """
-        own = self._observation_encoders(features)
-        acting = {name: tf.concat([x, actions[name]], axis=-1) for name, x in features.items()}
-        attended = self._attention(own, self._action_encoders(acting), joined(present))
+        own, attended = self._attend(features, actions, present)
+        if self._option_encoders:
+            every = {x: np.eye(a.shape[-1], dtype="f4")[:, None] for x, a in actions.items()}
+            return self._values_of(every, features, attended), attended
         inputs = by_group(tf.concat([own, attended.context], axis=-1), self._spec)
         values = {name: self._heads[name](self._torsos[name](x)) for name, x in inputs.items()}
         return values, attended
+
+    def taken_value(
+        self, features: ByGroup, actions: ByGroup, present: ByGroup
+    ) -> tuple[ByGroup, Attended]:
+        """As a call, but returns only the `[batch, time, agent]` values of `actions`."""
+        if not self._option_encoders:
+            values, attended = self(features, actions, present)
+            return {x: tf.reduce_sum(q * actions[x], axis=-1) for x, q in values.items()}, attended
+        _, attended = self._attend(features, actions, present)
+        taken = {x: a[:, :, None] * self._choice_masks(x) for x, a in actions.items()}
+        values = self._values_of(taken, features, attended)
+        return {name: tf.reduce_sum(q, axis=-1) for name, q in values.items()}, attended
+
+    def _attend(
+        self, features: ByGroup, actions: ByGroup, present: ByGroup
+    ) -> tuple[tf.Tensor, Attended]:
+        own = self._observation_encoders(features)
+        acting = {name: tf.concat([x, actions[name]], axis=-1) for name, x in features.items()}
+        return own, self._attention(own, self._action_encoders(acting), joined(present))
+
+    def _values_of(self, options: ByGroup, features: ByGroup, attended: Attended) -> ByGroup:
+        """Maps one-hot `options` to `[batch, time, agent, option]`.
+
+        They broadcast to `[batch, time, option, agent, action.size]`.
+        """
+        assert self._option_encoders
+        values = {}
+        for name, context in by_group(attended.context, self._spec).items():
+            count, (_, time, agents, _) = options[name].shape[-3], context.shape
+            parts = features[name][:, :, None], options[name], context[:, :, None]
+            rows = tf.shape(context)[0], time, count, agents
+            # Layers know no axis for options, so these pass for steps in time.
+            feature, option, gathered = (
+                tf.reshape(
+                    tf.broadcast_to(x, [*rows, x.shape[-1]]),
+                    [-1, time * count, agents, x.shape[-1]],
+                )
+                for x in parts
+            )
+            own = self._option_encoders.of_group(name, tf.concat([feature, option], axis=-1))
+            value = self._heads[name](self._torsos[name](tf.concat([own, gathered], axis=-1)))
+            values[name] = tf.transpose(tf.reshape(value, [-1, time, count, agents]), [0, 1, 3, 2])
+        return values
+
+    def _choice_masks(self, group: str) -> np.ndarray:
+        """Returns `[choice, 1, action.size]`, with ones at each choice's options."""
+        action = self._spec.groups[group].action
+        assert isinstance(action, DiscreteAction)
+        return np.repeat(np.eye(len(action.choices), dtype="f4"), action.choices, axis=1)[:, None]

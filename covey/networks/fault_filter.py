@@ -33,8 +33,8 @@ class FaultFilter(snt.Module):
         return tf.reduce_mean(tf.square(rebuilt - scaled), axis=-1)
 
     def rejects(self, error: tf.Tensor) -> tf.Tensor:
-        """Takes errors of any shape."""
-        return error > self._tolerance
+        """Takes errors of any shape. A NaN is a fault too."""
+        return ~(error <= self._tolerance)
 
     def __call__(
         self, observation: tf.Tensor, present: tf.Tensor, first: tf.Tensor, accepted: tf.Tensor

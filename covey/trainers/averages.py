@@ -19,9 +19,10 @@ class Average(NamedTuple):
     count: Array
 
 
-def single(value: tf.Tensor) -> Average:
-    """Counts a scalar once."""
-    return Average(tf.cast(value, tf.float32), tf.constant(1.0))
+def single(value: tf.Tensor, counted: tf.Tensor | bool = True) -> Average:
+    """Counts a scalar once, if the bool scalar `counted` is true."""
+    count = tf.cast(counted, tf.float32)
+    return Average(count * tf.cast(value, tf.float32), count)
 
 
 def per_agent(values: tf.Tensor, mask: tf.Tensor) -> Average:

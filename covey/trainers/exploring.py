@@ -52,7 +52,7 @@ class ExploringTrainer(MultiHeadTrainer):
         super().learn_from(self.with_intrinsic_rewards(batches))
 
     def with_intrinsic_rewards(self, rows: Experience) -> Experience:
-        """Takes `[..., 1, agent, ...]` rows, and prices their cells by the counts of this moment."""
+        """Takes `[..., 1, agent, ...]` rows, and prices their cells by the present counts."""
         trails = np.concatenate([rows.extras[CELLS][name] for name in self._spec.groups], axis=-2)
         cells = np.swapaxes(np.maximum(trails, NOWHERE), -1, -2)
         gamma = np.float32(self._options.intrinsic_discount)

@@ -69,18 +69,18 @@ class MAACTrainer(SoftTrainer[AttentionActorCritic, O]):
         return Lesson({REWARD_CRITIC: rewards}, discount, pair_weights)
 
     def _forward(self, rows: Rows) -> Findings:
-        targets, gradients, metrics = self._critic_targets(rows), {}, {}
+        targets, gradients = self._critic_targets(rows), {}
+        metrics: Metrics = {}
         for name, critic in self._online.critics.items():
             with tf.GradientTape() as tape:
                 features = self._online.policy.features(rows.view)
-                q, attended = critic(features, rows.action, rows.view.present)
-                taken = {x: soft_policy.value_of(q[x], rows.action[x]) for x in q}
-                errors = {x: tf.square(taken[x] - targets[name][x]) for x in q}
+                q, attended = critic.taken_value(features, rows.action, rows.view.present)
+                errors = {x: tf.square(q[x] - targets[name][x]) for x in q}
                 scores = tf.reduce_sum(tf.square(attended.scores), axis=-1)
                 loss = weighted_sum(joined(errors), joined(rows.weights))
                 loss += self._options.score_penalty * weighted_sum(scores, rows.lesson.pair_weights)
             gradients[name] = self._critic_optimisers[name].gradients(tape, loss)
-            for metric, values in self._logged(name, errors, taken, attended).items():
+            for metric, values in self._logged(name, errors, q, attended).items():
                 metrics |= {f"{metric}/{x}": per_agent(values[x], rows.weights[x] > 0) for x in q}
         return Findings(gradients, metrics)
 
@@ -91,7 +91,7 @@ class MAACTrainer(SoftTrainer[AttentionActorCritic, O]):
             shared = self._online.critics[name].variables_serving_all
             gradients = optimiser.divided(findings.gradients[name], shared, count)
             norm = optimiser.apply(gradients, self._rate_factor(progress), due, norm_factor=count)
-            metrics[f"{name}_gradient_norm"] = single(norm)
+            metrics[f"{name}_gradient_norm"] = single(norm, due)
         return metrics
 
     def _critic_targets(self, rows: Rows) -> dict[str, ByGroup]:
@@ -100,13 +100,13 @@ class MAACTrainer(SoftTrainer[AttentionActorCritic, O]):
         features = self._target.policy.features(view)
         policies, drawn = self._draw(self._target.policy, features, view, rows.next_noise)
         for name, critic in self._target.critics.items():
-            q, _ = critic(features, drawn, view.present)
+            q, _ = critic.taken_value(features, drawn, view.present)
             alpha = self._options.entropy_weight if name == REWARD_CRITIC else 0.0
             targets[name] = {
                 x: soft_policy.critic_target(
                     reward,
                     lesson.discount[x],
-                    soft_policy.value_of(q[x], drawn[x]),
+                    q[x],
                     policies[x].log_probability(drawn[x]),
                     alpha,
                 )

@@ -50,7 +50,9 @@ class MediumTrainer(MAACTrainer[MediumOptions]):
         due = self._agents_in(findings.metrics, "policy_loss") > 0
         optimiser = self._policy_optimisers[_MEDIUM]
         norm = optimiser.apply(findings.gradients[_MEDIUM], self._rate_factor(progress), due)
-        return super()._policy_backward(findings, progress) | {"medium_gradient_norm": single(norm)}
+        return super()._policy_backward(findings, progress) | {
+            "medium_gradient_norm": single(norm, due)
+        }
 
 
 class FilteredMediumTrainer(MediumTrainer):

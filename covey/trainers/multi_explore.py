@@ -108,7 +108,7 @@ class MultiHeadTrainer(SoftTrainer[MultiHeadActorCritic, ExplorationOptions]):
         gradients = optimiser.divided(findings.gradients, shared, critic.num_branches)
         due = self._agents_in(findings.metrics, "critic_loss") > 0
         norm = optimiser.apply(gradients, self._rate_factor(progress), due)
-        return {"critic_gradient_norm": single(norm)}
+        return {"critic_gradient_norm": single(norm, due)}
 
     def _critic_targets(self, rows: Rows) -> dict[str, tuple[tf.Tensor, tf.Tensor]]:
         """Returns `[batch, 1, agent, head]` for E, and `[batch, 1, agent, kind]` for I."""

@@ -129,16 +129,14 @@ class SoftTrainer(Trainer, Generic[N, O]):
         return policies, {name: each.draw(noise[name]) for name, each in policies.items()}
 
     def _policy_forward(self, rows: Rows) -> Findings:
-        options, losses, metrics = self._options, [], {}
+        losses, metrics = [], {}
         with tf.GradientTape() as tape:
             features = self._online.policy.features(rows.view)
             policies, fresh = self._draw(self._online.policy, features, rows.view, rows.noise)
             with tape.stop_recording():
                 q = self._policy_values(rows, features, fresh)
             for name, policy in policies.items():
-                loss = soft_policy.policy_loss(
-                    policy, fresh[name], q[name], options.entropy_weight, options.logit_penalty
-                )
+                loss = self._policy_loss(policy, fresh[name], q[name])
                 loss = tf.reduce_sum(loss, axis=-1) if self._head_axes else loss
                 losses.append(weighted_sum(loss, rows.weights[name]))
                 for metric, values in {"policy_loss": loss, **self._entropies(policy)}.items():
@@ -148,6 +146,13 @@ class SoftTrainer(Trainer, Generic[N, O]):
         zero = tf.UnconnectedGradients.ZERO
         gradients = tape.gradient(total, variables, unconnected_gradients=zero)
         return Findings(tree.map_structure(tf.convert_to_tensor, gradients), metrics)
+
+    def _policy_loss(self, policy: Categorical, action: tf.Tensor, q: tf.Tensor) -> tf.Tensor:
+        """Takes a fresh action and its values, both shaped like the logits."""
+        weights = self._options.entropy_weight, self._options.logit_penalty
+        if self._options.policy_gradient == "expected":
+            return soft_policy.expected_policy_loss(policy, q, *weights)
+        return soft_policy.policy_loss(policy, action, q, *weights)
 
     def _entropies(self, policy: Categorical) -> dict[str, tf.Tensor]:
         """Returns `[batch, 1, agent]` metrics."""

@@ -11,6 +11,7 @@ class SoftOptions:
     discount: float
     shared_weights: bool
     entropy_weight: float
+    policy_gradient: str
     logit_penalty: float
     policy_learning_rate: float
     critic_learning_rate: float

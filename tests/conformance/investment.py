@@ -18,6 +18,7 @@ class Investment(ParallelEnv):
 
     agent_1 sits out a third of the episodes. With `forgetful`, a cue is shown only at the first
     step. Each discrete option has two numbers, and only the mask says which one is legal now.
+    A wrong answer is also a cost, and an agent's wealth is its cell.
     """
 
     metadata = {"name": "investment", "cooperative": True}  # noqa: RUF012 - as PettingZoo has it.
@@ -51,7 +52,7 @@ class Investment(ParallelEnv):
 
     def step(self, actions):
         assert set(actions) == set(self.agents), f"{list(actions)} acted, not {self.agents}"
-        rewards = {}
+        rewards, costs = {}, {}
         for agent, action in actions.items():
             assert self._actions.contains(action), f"{action!r} is outside its space"
             assert self._continuous or self._mask[action], f"{action!r} is illegal"
@@ -59,11 +60,13 @@ class Investment(ParallelEnv):
             rewards[agent] = answer * self.cues[agent] + PAYOUT * self._wealth[agent]
             rewards[agent] -= COST * investment
             self._wealth[agent] = investment
+            costs[agent] = float(answer * self.cues[agent] < 0)
         terminations = dict.fromkeys(actions, self.ending == TERMINATION)
         truncations = dict.fromkeys(actions, self.ending == TIME_LIMIT)
         playing = self.agents if self.ending == GOES_ON else []
         self.time += 1
         observations, infos = self._open_step()
+        infos = {x: infos[x] | {"cost": costs[x], "cell": round(self._wealth[x])} for x in actions}
         self.agents = playing
         return observations, rewards, terminations, truncations, infos
 

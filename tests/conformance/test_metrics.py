@@ -8,6 +8,8 @@ from covey.agents import registry
 _DPG = ("critic_loss", "policy_loss/agent/agent_0", "policy_loss/agent/agent_1", "mean_q")
 _GRADIENT_NORMS = ("critic_gradient_norm", "policy_gradient_norm")
 _PER_AGENT_CRITIC = ("critic_loss/agent/agent_0", "critic_loss/agent/agent_1")
+_SOFT = (*_PER_AGENT_CRITIC, "policy_loss/agent/agent_0", "policy_loss/agent/agent_1", "mean_q")
+_MAAC = (*_SOFT, "entropy/agent/agent_0", "attention_entropy_0", "attention_entropy_1")
 
 # Each is a column of trainer.csv, or the part of one before a slash.
 TRAINER_METRICS = {
@@ -19,6 +21,13 @@ TRAINER_METRICS = {
     "refer": (
         *("critic_loss", "value_loss", "entropy_loss", "policy_loss", "kl_loss", "mean_q"),
         *("beta", "reward_shift", "reward_scale", "far_fraction", "c_max"),
+    ),
+    "maac": _MAAC,
+    "maac-medium": (*_MAAC, "medium_gradient_norm"),
+    "macaac": (*_MAAC, "penalty_0_loss", "multiplier/cost", "measured_cost", "valued_cost"),
+    "multi-explore": (
+        *(*_SOFT, "extrinsic_loss", "intrinsic_loss", "entropy_minimum/agent/agent_0"),
+        *("intrinsic_reward_minimum/agent/agent_0", "selector_probability", "selector_entropy"),
     ),
 }
 

@@ -17,15 +17,21 @@ STEPS = 4000
 
 # What makes a run take seconds. An agent gets those of them that it has.
 SMALL = {
+    "attention_heads": 2,
+    "attention_width": 16,
     "batch_size": 64,
     "critic_layers": (32, 32),
     "discount": 0.9,
+    "head_width": 8,
+    "kinds": ("minimum",),
+    "limits": {"cost": 0.5},
     "memory_size": 8,
     "min_replay_size": 200,
     "n_step": 2,
     "policy_layers": (32,),
     "samples_per_insert": 32,
     "sequence_length": 3,
+    "state_layers": (32,),
 }
 
 
@@ -86,6 +92,7 @@ _SHARED_OUT = (
     Variant("maddpg", continuous=True, recurrent=True),
     Variant("d4pg", continuous=False),
     Variant("ddpg", continuous=True, replicas=2),
+    Variant("maac", continuous=False, replicas=2),
 )
 
 

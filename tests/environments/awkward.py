@@ -40,7 +40,7 @@ class Plain(ParallelEnv):
         return np.array([self.time, self.cue], np.float32)
 
     def info(self, agent):
-        return {}
+        return {"cost": self.cue / LENGTH, "cell": (self.time, self.cue)}
 
     def reward(self, agent, action):
         return 1 - abs(float(np.ravel(action)[0]) - self.cue) / 2
@@ -241,7 +241,7 @@ class MaskInInfo(ComingAndGoing):
         return ((np.arange(3) != self.time % 3) & playing).astype(np.int8)
 
     def info(self, agent):
-        return {"action_mask": self.mask(agent)}
+        return super().info(agent) | {"action_mask": self.mask(agent)}
 
     def is_legal(self, agent, action):
         return self.mask(agent)[action]
@@ -257,7 +257,7 @@ class MaskInObservation(MaskInInfo):
         return {"observation": super().observe(agent), "action_mask": self.mask(agent)}
 
     def info(self, agent):
-        return {}
+        return Plain.info(self, agent)
 
 
 class MaskPerChoice(Plain):
@@ -267,7 +267,8 @@ class MaskPerChoice(Plain):
         return spaces.MultiDiscrete([2, 3])
 
     def info(self, agent):
-        return {"action_mask": (np.ones(2, np.int8), np.int8(np.arange(3) == self.time % 3))}
+        masks = np.ones(2, np.int8), np.int8(np.arange(3) == self.time % 3)
+        return super().info(agent) | {"action_mask": masks}
 
     def is_legal(self, agent, action):
         return action[1] == self.time % 3

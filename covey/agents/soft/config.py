@@ -27,9 +27,12 @@ class SoftConfig(OffPolicyConfig):
     entropy_weight: float = setting(
         0.01, "α, the reward for a nat of entropy; 0 gives the non-soft losses", ge=0, le=1000
     )
+    policy_gradient: Literal["expected", "sampled"] = setting(
+        "expected", "expected averages over an agent's own actions, and sampled draws one"
+    )
     logit_penalty: float = setting(1e-3, "the weight of the policy's squared logits", ge=0)
-    policy_learning_rate: float = setting(2e-3, "Adam's rate for the policies", ge=0, le=1)
-    critic_learning_rate: float = setting(2e-3, "Adam's rate for the critics", ge=0, le=1)
+    policy_learning_rate: float = setting(4e-3, "Adam's rate for the policies", ge=0, le=1)
+    critic_learning_rate: float = setting(5e-3, "Adam's rate for the critics", ge=0, le=1)
     learning_rate_decay: float = setting(
         1.0, "the part of the rates that is lost, linearly, by the last step", ge=0, le=1
     )
@@ -44,10 +47,14 @@ class SoftConfig(OffPolicyConfig):
 @settings
 class MAACConfig(SoftConfig):
     attention_width: int = setting(64, "the width of an agent's codes", ge=1, le=4096)
-    attention_heads: int = setting(4, "the heads that share that width", ge=1, le=64)
+    attention_heads: int = setting(2, "the heads that share that width", ge=1, le=64)
     attention: Literal["learned", "uniform"] = setting(
         "learned", "how a critic weighs the other agents"
     )
+    own_action: Literal["input", "output"] | None = setting(
+        None, "where a critic meets its agent's own action. auto: input, for up to 32 options"
+    )
+    critic_layers: Layers = inherited(SoftConfig, "critic_layers", (128,))
     score_penalty: float = setting(1e-3, "the weight of the squared attention scores", ge=0)
     critic_clipping: float = setting(
         10.0, "the largest norm of the critic's gradient, for each agent; 0 is off", ge=0
@@ -93,6 +100,11 @@ class MACAACConfig(MAACConfig):
         1e-4, "η, how far λ moves in one update for each unit of excess cost", ge=0, le=1000
     )
     largest_initial_multiplier: float = setting(1.0, "each λ starts uniform below this", ge=0)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.cost_estimate == "critic" and self.discount == 1:
+            raise ValueError('cost_estimate = "critic" needs a discount below 1.')
 
 
 @settings

@@ -19,7 +19,7 @@ from covey.networks.attention_critic import AttentionCritic, AttentionDesign
 from covey.networks.layers import leaky_relu
 from covey.networks.policies import DecentralisedPolicy
 from covey.replay.adders import Adder, blank_rows
-from covey.settings import chosen, picked
+from covey.settings import chosen, fill, picked
 from covey.specs import TeamSpec
 from covey.trainers.base import Trainer
 from covey.trainers.maac import MAACTrainer
@@ -29,6 +29,7 @@ from covey.types import Experience, Nest
 C = TypeVar("C", bound=MAACConfig)
 
 _MOST_PAIR_NUMBERS = 2**30  # In one tensor of attention's, which is then 4 GiB.
+_MOST_INPUT_OPTIONS = 32  # As an input, each costs a pass of the critic's torso.
 
 
 class MAACBuilder(OffPolicyBuilder[C]):
@@ -43,15 +44,17 @@ class MAACBuilder(OffPolicyBuilder[C]):
                 f"attention among {agents} agents would take too much memory with batch_size = "
                 f"{batch_size}. Lower it to {most}, or lower attention_width."
             )
-        return config
+        options = max(group.action.size for group in profile.spec.groups.values())
+        return fill(config, own_action="input" if options <= _MOST_INPUT_OPTIONS else "output")
 
     def make_policy(self, spec: TeamSpec) -> DecentralisedPolicy:
         return DecentralisedPolicy(spec, **self._policy_arguments())
 
     def make_networks(self, spec: TeamSpec) -> AttentionActorCritic:
         design, layers = self._design(self.config.attention == "uniform"), self.config.critic_layers
+        factory, as_input = self.network_factory, self.config.own_action == "input"
         critics = {
-            name: AttentionCritic(spec, design, layers, self.network_factory, name)
+            name: AttentionCritic(spec, design, layers, factory, name, option_as_input=as_input)
             for name in self._critic_names()
         }
         return AttentionActorCritic(self.make_policy(spec), critics)

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from covey.environments.signals import COSTS
 from covey.environments.tasks import particles
 from covey.environments.tasks.spread import Spread
 from covey.types import ByGroup, Nest
@@ -44,4 +45,4 @@ class ConstrainedNavigation(Spread):
             "collision": self.world.touching().any(axis=(1, 2)),
             "speeding": (np.abs(self.world.velocity) > _SPEED_LIMIT).any(axis=1),
         }
-        return {"costs": {name: flag.astype(np.float32) for name, flag in offences.items()}}
+        return {COSTS: {name: flag.astype(np.float32) for name, flag in offences.items()}}

@@ -3,6 +3,7 @@
 import numpy as np
 
 from covey.environments import arguments
+from covey.environments.signals import COSTS
 from covey.environments.tasks import particles
 from covey.environments.vectorised import VectorisedTask
 from covey.specs import ArraySpec, GroupSpec
@@ -95,7 +96,7 @@ class TreasureCollection(VectorisedTask):
             "bank_collision": self._touching[:, split:, split:],
         }
         # Each pair is in its block twice.
-        return {"costs": {name: b.sum((1, 2), np.float32) / 2 for name, b in blocks.items()}}
+        return {COSTS: {name: b.sum((1, 2), np.float32) / 2 for name, b in blocks.items()}}
 
     def observe(self) -> ByGroup:
         split = self._hunters

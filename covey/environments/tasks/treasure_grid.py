@@ -3,6 +3,7 @@
 import numpy as np
 
 from covey.environments import arguments
+from covey.environments.signals import CELLS, TALLIES
 from covey.environments.tasks import particles
 from covey.environments.tasks.grid_map import MOVES, GridMap
 from covey.environments.vectorised import VectorisedTask
@@ -92,8 +93,8 @@ class TreasureGrid(VectorisedTask):
 
     def extras(self) -> dict[str, Nest]:
         return {
-            "cells": {"agent": self.cell.copy()},
-            "tallies": {"treasures": self._pick_ups.copy()},
+            CELLS: {"agent": self.cell.copy()},
+            TALLIES: {"treasures": self._pick_ups.copy()},
         }
 
     def observe(self) -> ByGroup:

@@ -1,0 +1,115 @@
+"""Shows whom a trained attention critic looks at."""
+
+import contextlib
+import dataclasses
+import os
+
+import numpy as np
+import tensorflow as tf
+import tree
+
+from covey.agents.soft.maac import MAACBuilder
+from covey.environments.spec_files import mismatch, spec_from_json
+from covey.errors import UsageError
+from covey.evaluation.play import require_playable
+from covey.executors.runner import PolicyRunner
+from covey.launchers.experiment_files import load_experiment
+from covey.networks import actions
+from covey.networks.attention_actor_critic import REWARD_CRITIC, AttentionActorCritic
+from covey.runs.checkpoints import CheckpointStore
+from covey.runs.directory import RunDirectory
+from covey.specs import TeamSpec
+from covey.trainers.variables import assign_all, by_name
+from covey.types import ByGroup, View
+
+_MOST_WEIGHTS = 2**28  # 1 GiB.
+
+
+@dataclasses.dataclass(frozen=True)
+class AttentionWeights:
+    """The steps of some episodes, one after another.
+
+    Attributes:
+        agents: their ids, in the order of the agent axes.
+        weights: `[step, agent, other agent, head]`, which sum to 1 over the others that are there.
+        episode: int `[step]`, counted from 0.
+        present: bool `[step, agent]`.
+        observations: `[step, ...]` by agent id, as the critic saw them before any scaling.
+    """
+
+    agents: tuple[str, ...]
+    weights: np.ndarray
+    episode: np.ndarray
+    present: np.ndarray
+    observations: dict[str, np.ndarray]
+
+
+def attention_weights(
+    directory: str | os.PathLike[str], *, episodes: int = 1, seed: int = 0
+) -> AttentionWeights:
+    """Plays a run's last checkpoint without noise in its own environment, and asks its critic."""
+    require_playable(episodes, seed)
+    experiment = load_experiment(directory)
+    if not isinstance(experiment.agent, MAACBuilder):
+        raise UsageError(f"{directory} has no attention critic: maac, maac-medium and macaac do.")
+    with contextlib.closing(experiment.source.make(1, seed)) as environment:
+        spec = environment.spec
+        networks = _stored_networks(RunDirectory(directory), experiment.agent, spec)
+        runner, most_steps = PolicyRunner(networks.policy, 1), _most_steps(experiment.agent, spec)
+        views: list[View] = []
+        taken, numbers = [], []
+        view, episode = environment.reset(), 0
+        while episode < episodes:
+            if len(views) == most_steps:
+                raise UsageError(f"the weights of over {most_steps:,} steps would pass 1 GiB.")
+            taken.append(runner(view).greedy)
+            # A policy with fault filters remembers what it went by, and the critic learned on that.
+            views.append(view._replace(observation=view.observation | runner.memory))
+            numbers.append(episode)
+            step = environment.step(taken[-1])
+            view, episode = step.view, episode + int(step.over[0])
+    return _assembled(networks, views, taken, np.array(numbers))
+
+
+def _most_steps(builder: MAACBuilder, spec: TeamSpec) -> int:
+    return _MOST_WEIGHTS // (spec.num_agents**2 * builder.config.attention_heads)
+
+
+def _stored_networks(
+    run: RunDirectory, builder: MAACBuilder, spec: TeamSpec
+) -> AttentionActorCritic:
+    if difference := mismatch(spec_from_json(run.description()["team"]), spec):
+        raise UsageError(f"the run no longer fits its environment, where {difference}.")
+    if (checkpoint := CheckpointStore(run.checkpoints_path).latest()) is None:
+        raise UsageError(f"{run.path} has no checkpoint yet.")
+    networks = builder.make_networks(spec)
+    online = {name: x for name, x in checkpoint.arrays.items() if name.startswith("online/")}
+    assign_all(by_name("online", networks.variables), online)
+    return networks
+
+
+def _assembled(
+    networks: AttentionActorCritic, views: list[View], taken: list[ByGroup], episode: np.ndarray
+) -> AttentionWeights:
+    """Takes a `[1, ...]` view and `[1, agent, ...]` actions for each step."""
+    groups = networks.policy.spec.groups
+
+    @tf.function(autograph=False)
+    def weights_in(view: View, action: ByGroup) -> tf.Tensor:
+        view, action = tree.map_structure(lambda x: x[None], (view, action))
+        vectors = {x: actions.as_vector(group.action, action[x]) for x, group in groups.items()}
+        critic, features = networks.critics[REWARD_CRITIC], networks.policy.features(view)
+        return critic(features, vectors, view.present)[1].weights[0, 0]
+
+    seen = tree.map_structure(lambda *steps: np.concatenate(steps), *views)
+    return AttentionWeights(
+        agents=tuple(agent for group in groups.values() for agent in group.agents),
+        weights=np.stack([weights_in(*step) for step in zip(views, taken, strict=True)]),
+        episode=episode,
+        present=np.concatenate([seen.present[name] for name in groups], axis=1),
+        observations={
+            agent: tree.map_structure(lambda x, at=column: x[:, at], seen.observation[name])
+            for name, group in groups.items()
+            for column, agent in enumerate(group.agents)
+        },
+    )

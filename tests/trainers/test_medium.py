@@ -1,0 +1,47 @@
+"""Whole updates of MAAC with an attention medium, and what its policies can see."""
+
+import numpy as np
+import pytest
+import tensorflow as tf
+import tree
+
+from covey.agents import maac_medium
+from tests.trainers import soft_attention_in_numpy
+from tests.trainers.soft_parts import assert_as_in_numpy, learner_of, transitions
+
+pytestmark = pytest.mark.xdist_group("soft")
+
+ENCODER_ONLY = {"medium": "encoder", "shared_weights": False, "fault_filter": False}
+
+
+def test_an_update_with_attention_and_filters_is_the_one_worked_out_in_numpy():
+    learner = learner_of(maac_medium)
+    metrics, _ = assert_as_in_numpy(soft_attention_in_numpy.update, learner)
+    assert metrics["medium_gradient_norm"] > learner.config.policy_clipping
+    assert 0.1 < metrics["rejected/scouts"] < 0.9
+
+
+def test_an_update_with_only_encoders_is_the_one_worked_out_in_numpy():
+    assert_as_in_numpy(soft_attention_in_numpy.update, learner_of(maac_medium, **ENCODER_ONLY))
+
+
+def change_in_logits(learner, rubbish, tower_present):
+    """Returns how far the scouts' logits move when the tower observes `rubbish`."""
+    policy, logits = learner.restarted().policy, []
+    view = tree.map_structure(lambda x: x[7:12, :1], transitions(learner).view)
+    view.present["tower"][:] = tower_present
+    for observation in (1.0, rubbish):
+        view.observation["tower"][:] = observation
+        seen = tree.map_structure(tf.constant, view)
+        logits.append(policy.unroll(policy.features(seen), seen, {})[0]["scouts"].numpy())
+    return np.abs(logits[0] - logits[1]).max()
+
+
+def test_a_policy_sees_the_others_through_attention_while_they_are_present():
+    learner = learner_of(maac_medium)
+    assert change_in_logits(learner, -4.0, tower_present=True) > 0.01
+    assert change_in_logits(learner, np.nan, tower_present=False) == 0
+
+
+def test_without_attention_a_policy_ignores_the_others():
+    assert change_in_logits(learner_of(maac_medium, **ENCODER_ONLY), -4.0, tower_present=True) == 0
