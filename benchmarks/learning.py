@@ -6,7 +6,9 @@ Runs stay under runs/benchmarks, and a finished one is not repeated: delete it t
 """
 
 import argparse
+import functools
 import json
+import operator
 import re
 import shlex
 import signal
@@ -50,15 +52,14 @@ def main() -> None:
                 for label, case in cases.items()
             }
             print(f"\n{suite.title}, seeds {options.seeds}\n")
-            print(
-                "| Case | Return of each seed | Mean | Random play | Steps | Time |\n"
-                + "|---" * 6
-                + "|"
-            )
-            for label, results in scores.items():
-                print(_row(label, list(results)), flush=True)
-        if options.plots and suite.curve:
-            plots.draw(suite.title, runs, *suite.curve, options.plots / f"{name}.png")
+            print("| Case | Measure | Each seed | Mean | Random play | Steps | Time |")
+            print("|---" * 7 + "|")
+            for label, pending in scores.items():
+                results = list(pending)
+                for path in suite.measures:
+                    print(_row(label, path, results), flush=True)
+        if options.plots and suite.curves:
+            plots.draw(suite.title, runs, suite.curves, options.plots / f"{name}.png")
 
 
 def measure(case: Case, seed: int, run: Path) -> dict[str, Any]:
@@ -103,13 +104,17 @@ def _folder(case: Case, seed: int) -> Path:
     return Path(re.sub(r"[^\w.]+", "-", case.train), f"seed-{seed}")
 
 
-def _row(label: str, results: list[dict[str, Any]]) -> str:
-    returns = [result["mean_return"] for result in results]
+def _row(label: str, path: str, results: list[dict[str, Any]]) -> str:
+    def look_up(scores: dict[str, Any]) -> Any:
+        return functools.reduce(operator.getitem, path.split("/"), scores)
+
+    values = [look_up(result) for result in results]
     cells = (
         label,
-        ", ".join(f"{value:.4g}" for value in returns),
-        f"{np.mean(returns):.4g}",
-        f"{np.mean([result['random']['mean_return'] for result in results]):.4g}",
+        path,
+        ", ".join(f"{value:.4g}" for value in values),
+        f"{np.mean(values):.4g}",
+        f"{np.mean([look_up(result['random']) for result in results]):.4g}",
         f"{max(result['steps'] for result in results):,.0f}",
         f"{np.median([result['seconds'] for result in results]):.0f} s",
     )

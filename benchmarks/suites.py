@@ -9,6 +9,7 @@ _REACH = "--env benchmarks.reach:Reach --steps 20000"
 _MANY_UPDATES = "refer --env gymnasium:Pendulum-v1 --steps 8000 --set samples_per_insert=256"
 _NAVIGATION = "pic --env navigation --steps 80000"
 _SPEAKER = "mad4pg --env speaker_listener --steps 20000"
+_RETURN = "evaluation", "mean_return"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -25,11 +26,18 @@ class Case:
 
 @dataclasses.dataclass(frozen=True)
 class Suite:
-    """Cases by their labels, and the column of a metrics file that a plot compares them by."""
+    """Cases that are compared with each other.
+
+    Attributes:
+        cases: by their labels.
+        curves: the panels of the plot, each a metrics file and one of its columns.
+        measures: what is printed, as paths into the result of `covey evaluate --json`.
+    """
 
     title: str
     cases: dict[str, Case]
-    curve: tuple[str, str] | None = ("evaluation", "mean_return")
+    curves: tuple[tuple[str, str], ...] = (_RETURN,)
+    measures: tuple[str, ...] = ("mean_return",)
 
 
 _ON_MPE2 = f"{_MPE2} --episodes 300"
@@ -65,7 +73,7 @@ SUITES = {
             "1 step": Case(f"mad4pg {_REACH} --env-arg length=1"),
             "1,000 steps": Case(f"mad4pg {_REACH} --env-arg length=1000", "--episodes 10"),
         },
-        curve=None,
+        curves=(),
     ),
     "recall": Suite(
         "MAD4PG on recall",
@@ -99,6 +107,6 @@ SUITES = {
     "far_fraction": Suite(
         "Far samples with many updates per step",
         {"ReF-ER": Case(_MANY_UPDATES), "without": Case(f"{_MANY_UPDATES} --set refer=false")},
-        curve=("trainer", "far_fraction/agent"),
+        curves=(("trainer", "far_fraction/agent"),),
     ),
 }
