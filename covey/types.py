@@ -81,3 +81,28 @@ class Experience(NamedTuple):
     team_discount: Array
     valid: Array
     extras: dict[str, Nest]
+
+
+class Rollout(NamedTuple):
+    """Rows of a queue: each is `time` steps of one copy in a row, across the ends of episodes.
+
+    `Step` and `Experience` explain the fields.
+
+    Attributes:
+        view: `[batch, time, ...]`, what each step was taken from.
+        reached: `[batch, time, ...]`, the true view after each step.
+        over: bool `[batch, time]`.
+        extras: `[batch, time, agent, ...]` by group, but for the policy's "memory", which is
+            `[batch, agent, ...]` and from before the first step.
+    """
+
+    view: View
+    action: ByGroup
+    reward: ByGroup
+    discount: ByGroup
+    last: ByGroup
+    team_discount: Array
+    over: Array
+    reached: View
+    valid: Array
+    extras: dict[str, Nest]

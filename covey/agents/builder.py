@@ -23,6 +23,11 @@ from covey.types import Nest
 C = TypeVar("C")
 
 
+def usual_discount(profile: Profile) -> float:
+    """Returns a γ that looks ahead by a good part of an episode."""
+    return round(min(max(1 - 2.5 / (profile.time_limit or 1000), 0.9), 0.99), 4)
+
+
 class Builder(abc.ABC, Generic[C]):
     """An agent. Override a factory in a subclass to swap one part.
 

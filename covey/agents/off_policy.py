@@ -7,7 +7,7 @@ from typing import TypeVar
 import numpy as np
 import reverb
 
-from covey.agents.builder import Builder
+from covey.agents.builder import Builder, usual_discount
 from covey.agents.off_policy_config import OffPolicyConfig
 from covey.environments.profile import Profile
 from covey.errors import UsageError
@@ -94,7 +94,7 @@ class OffPolicyBuilder(Builder[C]):
         most = min(batch_size * time // 2, 128)  # An update for every two steps.
         config = fill(
             config,
-            discount=round(min(max(1 - 2.5 / (profile.time_limit or 1000), 0.9), 0.99), 4),
+            discount=usual_discount(profile),
             min_replay_size=max(warm_up, 1),
             samples_per_insert=max(min(self._updates_wanted * batch_size // rows, most), least),
         )

@@ -77,6 +77,31 @@ AGENTS = {
         actions=(DISCRETE,),
         needs="cells",
     ),
+    "vpg": Entry(
+        "covey.agents.on_policy.config:VPGConfig",
+        "the vanilla policy gradient; each agent learns on its own",
+    ),
+    "ppo": Entry(
+        "covey.agents.on_policy.config:PPOConfig",
+        "proximal policy optimisation; each agent learns on its own",
+    ),
+    "trpo": Entry(
+        "covey.agents.on_policy.config:TRPOConfig",
+        "trust region policy optimisation; each agent learns on its own",
+    ),
+    "mappo": Entry(
+        "covey.agents.on_policy.config:MAPPOConfig",
+        "PPO with a value function that sees the global state",
+    ),
+    "coma": Entry(
+        "covey.agents.on_policy.config:COMAConfig",
+        "PPO with a counterfactual baseline, from each agent's Q of the whole team",
+    ),
+    "lica": Entry(
+        "covey.agents.on_policy.config:LICAConfig",
+        "policies that climb the team's mixing critic through their probabilities",
+        actions=(DISCRETE,),
+    ),
 }
 
 

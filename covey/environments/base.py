@@ -19,6 +19,7 @@ class Environment(abc.ABC):
         cooperative: whether the agents share one goal, or None if the task does not say.
         time_limit: the most steps that an episode can take, or None if the task does not say.
         cost_limits: the most of each cost that an episode should incur, if the task says.
+        label_classes: how many classes each of its labels has, if the task says.
     """
 
     spec: TeamSpec
@@ -27,6 +28,7 @@ class Environment(abc.ABC):
     cooperative: bool | None = None
     time_limit: int | None = None
     cost_limits: Mapping[str, float] = {}
+    label_classes: Mapping[str, int] = {}
 
     @abc.abstractmethod
     def reset(self) -> View:

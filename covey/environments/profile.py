@@ -12,7 +12,7 @@ from covey.environments.base import Environment
 from covey.environments.checks import require_finite
 from covey.environments.random_play import random_actions
 from covey.environments.registry import EnvironmentSource
-from covey.environments.signals import CELLS, COSTS
+from covey.environments.signals import CELLS, COSTS, LABELS
 from covey.specs import TeamSpec
 from covey.types import ByGroup, Step, View
 
@@ -35,6 +35,9 @@ class Profile:
         costs: the names of the costs that its steps reported.
         cost_limits: the limits that it declares for them.
         has_cells: whether its steps reported cells.
+        labels: the names of the labels that its steps reported.
+        label_classes: how many classes it declares for them.
+        num_copies: how many copies an executor is to step, if the user has said.
     """
 
     spec: TeamSpec
@@ -45,6 +48,9 @@ class Profile:
     costs: tuple[str, ...] = ()
     cost_limits: Mapping[str, float] = dataclasses.field(default_factory=dict)
     has_cells: bool = False
+    labels: tuple[str, ...] = ()
+    label_classes: Mapping[str, int] = dataclasses.field(default_factory=dict)
+    num_copies: int | None = None
 
 
 def profile(source: EnvironmentSource, with_state: bool) -> Profile:
@@ -62,6 +68,8 @@ def profile(source: EnvironmentSource, with_state: bool) -> Profile:
             costs=tuple(sorted(seen.costs)),
             cost_limits=dict(environment.cost_limits),
             has_cells=seen.has_cells,
+            labels=tuple(sorted(seen.labels)),
+            label_classes=dict(environment.label_classes),
         )
 
 
@@ -72,6 +80,7 @@ class _Evidence:
         self.seconds: list[float] = []
         self.lengths: list[int] = []
         self.costs: set[str] = set()
+        self.labels: set[str] = set()
         self.has_cells = False
         self._met_limit = False
         self._rewards_equal = True
@@ -81,6 +90,7 @@ class _Evidence:
         """Counts the `step` taken from `view`, both of `[1, ...]`."""
         self.seconds.append(seconds)
         self.costs.update(step.extras.get(COSTS, ()))
+        self.labels.update(step.extras.get(LABELS, ()))
         self.has_cells |= CELLS in step.extras
         rewards = _joined(step.reward)[_joined(view.present)]
         if len(rewards) > 1:

@@ -25,9 +25,21 @@ class Task:
 
 
 TASKS = {
+    "accumulators": Task(
+        "covey.environments.tasks.accumulators:Accumulators",
+        "one agent sums what it sees to guess hidden classes, which come as labels",
+    ),
     "constrained_navigation": Task(
         "covey.environments.tasks.constrained_navigation:ConstrainedNavigation",
         "agents cover landmarks, with collisions and speeding as costs",
+    ),
+    "junction": Task(
+        "covey.environments.tasks.junction:Junction",
+        "two cars meet for one step, and just one of them must go",
+    ),
+    "matching": Task(
+        "covey.environments.tasks.matching:Matching",
+        "16 agents each match a target of their own, and share the count as their reward",
     ),
     "navigation": Task(
         "covey.environments.tasks.navigation:Navigation",

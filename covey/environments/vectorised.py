@@ -6,6 +6,7 @@ import numpy as np
 
 from covey.environments import arguments
 from covey.environments.base import Environment
+from covey.environments.signals import LABELS
 from covey.errors import UsageError
 from covey.specs import ArraySpec, GroupSpec, TeamSpec
 from covey.types import ByGroup, Nest, Step, View
@@ -82,6 +83,10 @@ class VectorisedTask(Environment):
         """
         return {}
 
+    def labels(self) -> dict[str, ByGroup]:
+        """Returns new int `[batch, agent]` classes by name, for what `observe` shows now."""
+        return {}
+
     def reset(self) -> View:
         self._begin(np.arange(self.num_copies))
         return self._view()
@@ -107,6 +112,8 @@ class VectorisedTask(Environment):
                 reached.present[name][terminated] = False
             self._begin(np.flatnonzero(over))
             view = self._view()
+        if labels := self.labels():
+            extras[LABELS] = labels
         return Step(reward, discount, last, over, reached, view, extras)
 
     def _begin(self, copies: np.ndarray) -> None:

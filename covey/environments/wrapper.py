@@ -15,6 +15,7 @@ class Wrapper(Environment):
         self.cooperative = inner.cooperative
         self.time_limit = inner.time_limit
         self.cost_limits = inner.cost_limits
+        self.label_classes = inner.label_classes
 
     def close(self) -> None:
         self.inner.close()

@@ -5,6 +5,7 @@ import heapq
 import math
 
 from covey.launchers.executor_node import MOST_ROUNDS
+from covey.replay.tables import QueueSpec
 
 _CALLS_AHEAD = 2  # So that executors collect while the trainer trains.
 
@@ -58,3 +59,28 @@ class Allowances:
             self.granted[executor] += 1
             heapq.heapreplace(queue, (unplayed + 1, total + 1, executor))
             free -= 1
+
+
+class RolloutAllowances(Allowances):
+    """Grants whole rollouts, and no more than the queue's next calls take."""
+
+    def __init__(self, num_copies: int, steps_per_call: float, queue: QueueSpec) -> None:
+        super().__init__(num_copies, steps_per_call)
+        self._length = queue.steps_per_row
+        self._steps_ahead = queue.max_lag * steps_per_call
+
+    def grant(self, steps_wanted: float, steps_left: int) -> None:
+        """`steps_wanted` counts only the rollouts that have reached the queue."""
+        length, granted = self._length, self.granted
+        begun = sum(math.ceil(n / length) - self._played[x] // length for x, n in granted.items())
+        wanted = math.ceil((steps_wanted + self._steps_ahead) / (length * self._copies)) - begun
+        left = math.ceil(steps_left / self._copies) - sum(map(self.unplayed, granted))
+        while granted and left > 0:
+            # The budget cut one short, and has grown again by what a lost executor had in hand.
+            unfinished = [x for x, rounds in granted.items() if rounds % length]
+            if not unfinished and wanted <= 0:
+                break
+            executor = min(unfinished or granted, key=lambda x: (self.unplayed(x), granted[x]))
+            rounds = min(length - granted[executor] % length, left)
+            granted[executor] += rounds
+            left, wanted = left - rounds, wanted - (not unfinished)

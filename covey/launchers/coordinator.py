@@ -11,14 +11,14 @@ from collections.abc import Callable, Iterable, Iterator
 import reverb
 
 from covey.launchers import interrupts, names
-from covey.launchers.allowances import Allowances
+from covey.launchers.allowances import Allowances, RolloutAllowances
 from covey.launchers.board import BOARD, CANDIDATE, WEIGHTS, Board, pause
 from covey.launchers.evaluations import Evaluations
 from covey.launchers.pace import Pace
 from covey.launchers.plan import Plan
 from covey.launchers.stalls import StallWatch
 from covey.launchers.trainer_node import Result, TrainerNode, open_trainer_node
-from covey.replay import latest, reports, server, tables, variables
+from covey.replay import latest, queues, reports, server, tables, variables
 from covey.settings import chosen
 
 # Raises if the run cannot go on. Returns the nodes that have died and are being started again.
@@ -74,8 +74,11 @@ class _Loop:
         self._plan, self._node, self._stalls = plan, node, stalls
         self._supervise, self._stop_signal = supervise, stop_signal
         self._client = reverb.Client(address)
-        self._pace = Pace(plan.builder.make_tables(plan.spec)[0], node.restored_rows)
-        self._allowances = Allowances(chosen(plan.settings.num_copies), self._pace.steps_per_call)
+        self._table = table = plan.builder.make_tables(plan.spec)[0]
+        self._pace = Pace(table, node.restored_rows)
+        sizes = chosen(plan.settings.num_copies), self._pace.steps_per_call
+        queued = isinstance(table, tables.QueueSpec)
+        self._allowances = RolloutAllowances(*sizes, table) if queued else Allowances(*sizes)
         self._evaluations = Evaluations(node, self._client)
         self._workers = names.workers(num_executors)
         self._tokens: dict[str, str] = {}  # Of the nodes that are ready and not yet done.
@@ -112,12 +115,13 @@ class _Loop:
         while not self._stop_signal():
             started = time.monotonic()
             self._listen()
-            self._allowances.grant(self._pace.steps_wanted(self._rows), budget - node.steps)
+            rows = self._rows_written()
+            self._allowances.grant(self._pace.steps_wanted(rows), budget - node.steps)
             if evaluated // period < node.steps // period and node.steps < budget:
                 evaluated = node.steps
                 self._evaluations.request()
             self._post()
-            if due := self._pace.call_is_due(self._rows):
+            if due := self._pace.call_is_due(rows):
                 self._train()
                 trained_at = time.monotonic()
             elif node.steps >= budget:
@@ -128,6 +132,13 @@ class _Loop:
             if node.save_is_due and node.steps < budget:
                 with self._stalls.waiting_for(names.TRAINER):
                     node.save()
+
+    def _rows_written(self) -> int:
+        """A queue is counted, as a lost executor's unreported rows would put it out of step."""
+        if not isinstance(self._table, tables.QueueSpec):
+            return self._rows
+        taken = self._pace.calls * self._table.rows_per_call
+        return taken + queues.waiting_rows(self._client, self._table) - self._node.restored_rows
 
     def _train(self) -> None:
         with self._stalls.waiting_for(names.TRAINER):

@@ -42,9 +42,7 @@ def run(experiment: Experiment) -> Result:
             plan, address, node.trainer, index=0, steps_done=node.steps, state=state
         )
         with contextlib.closing(collector), StallWatch(plan.settings.stall_seconds) as stalls:
-            _Loop(
-                plan, Pace(specs[0], node.restored_rows), node, collector, should_stop, stalls
-            ).run()
+            _Loop(plan, specs[0], node, collector, should_stop, stalls).run()
         if should_stop():
             raise interrupts.Interrupted(should_stop.signal_number, plan.directory, node.steps)
         return node.result()
@@ -56,13 +54,15 @@ class _Loop:
     def __init__(
         self,
         plan: Plan,
-        pace: Pace,
+        table: tables.TableSpec,
         node: TrainerNode,
         collector: ExecutorNode,
         should_stop: interrupts.StopRequest,
         stalls: StallWatch,
     ) -> None:
-        self._plan, self._pace, self._stalls = plan, pace, stalls
+        self._plan, self._pace, self._stalls = plan, Pace(table, node.restored_rows), stalls
+        # A run on a queue repeats bit for bit, so the clock must shape none of its rows or metrics.
+        self._queued = isinstance(table, tables.QueueSpec)
         self._node, self._collector = node, collector
         self._evaluator = EvaluatorNode(plan)
         self._should_stop = should_stop
@@ -81,18 +81,21 @@ class _Loop:
             self._collect(until=next_log)
             self._train()
             overdue = time.monotonic() - self._reported_at >= _SECONDS_BETWEEN_REPORTS
-            if overdue or self._steps >= next_log or self._collector.executor.news:
+            if self._queued or overdue or self._steps >= next_log or self._collector.executor.news:
                 self._report()
             if self._steps >= next_evaluation:
                 self._evaluate()
             if self._node.save_is_due and self._steps < budget:
-                self._save()
+                self._save(whole=not self._queued)
         self._evaluate()
-        self._save()
+        self._save(whole=True)
 
     def _collect(self, until: int) -> None:
         """Collects about what the trainer's next call needs, and no further than step `until`."""
-        steps = min(max(self._pace.steps_wanted(self._rows), 1), until - self._steps)
+        wanted = self._pace.steps_wanted(self._rows)
+        if self._queued:  # A step past the rollout's end would be played with old weights.
+            wanted -= self._collector.executor.adder.open_rounds * self._collector.num_copies
+        steps = min(max(wanted, 1), until - self._steps)
         rounds = min(math.ceil(steps / self._collector.num_copies), MOST_ROUNDS)
         with self._stalls.waiting_for(names.executor(0), self._should_stop) as should_stop:
             self._steps += self._collector.collect(rounds, should_stop)
@@ -125,10 +128,12 @@ class _Loop:
         if episodes:
             self._node.add_evaluation(self._steps, weights, episodes)
 
-    def _save(self) -> None:
-        self._collector.flush()
-        self._report()
-        self._node.save()
+    def _save(self, whole: bool) -> None:
+        """With `whole`, it ends the open rows of replay and of metrics, and saves those too."""
+        if whole:
+            self._collector.flush()
+            self._report()
+        self._node.save(with_log=whole)
 
 
 def _next_multiple(steps: int, period: int) -> int:

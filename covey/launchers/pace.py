@@ -4,7 +4,7 @@ Reverb's own would block a writer with no way to wake it, so that it could not f
 told from a stalled one. This one is asked before a node acts, and nothing ever blocks in Reverb.
 """
 
-from covey.replay.tables import TableSpec
+from covey.replay.tables import QueueSpec, TableSpec
 
 
 class Pace:
@@ -16,10 +16,11 @@ class Pace:
     """
 
     def __init__(self, table: TableSpec, restored_rows: int) -> None:
-        """Restored rows shorten the warm-up, but earn no calls: they have been trained on."""
+        """A replay's restored rows shorten the warm-up, but only a queue's still earn calls."""
         self.calls = 0
         self._table = table
-        self._warm_up = max(table.min_size - restored_rows, 0)
+        warm_up = table.min_size - restored_rows
+        self._warm_up = warm_up if isinstance(table, QueueSpec) else max(warm_up, 0)
         self._steps_per_sample = table.steps_per_row / table.samples_per_insert
         self.steps_per_call = table.rows_per_call * self._steps_per_sample
 

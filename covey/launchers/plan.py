@@ -5,6 +5,7 @@ import datetime
 import enum
 import itertools
 import re
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -19,6 +20,7 @@ from covey.environments.spec_files import mismatch, spec_from_json
 from covey.errors import UsageError
 from covey.launchers.experiment import Experiment, RunSettings
 from covey.launchers.experiment_files import Names, stored_names
+from covey.replay.tables import QueueSpec, TableSpec
 from covey.runs import config_file
 from covey.runs.directory import RunDirectory
 from covey.settings import as_values, build, fields_of, fill
@@ -103,29 +105,37 @@ def prepare(experiment: Experiment) -> Plan:
         and (difference := mismatch(spec_from_json(run.description()["team"]), facts.spec))
     ):
         raise UsageError(f"the environment is no longer the run's: {difference}.")
+    facts = dataclasses.replace(facts, num_copies=experiment.settings.num_copies)
     builder = experiment.agent.with_config(experiment.agent.resolve(facts, experiment.steps))
-    for table in builder.make_tables(facts.spec):
+    for table in (tables := builder.make_tables(facts.spec)):
         table.require_memory()
     resolved = dataclasses.replace(
         experiment,
         agent=builder,
-        settings=_chosen_settings(experiment.settings, facts, experiment.steps),
+        settings=_chosen_settings(experiment.settings, facts, experiment.steps, tables[0]),
         directory=run.path if run else _new_directory(experiment),
         resume=resume,
     )
     return Plan(resolved, facts, stored_names(resolved))
 
 
-def _chosen_settings(settings: RunSettings, facts: Profile, steps: int) -> RunSettings:
+def _chosen_settings(
+    settings: RunSettings, facts: Profile, steps: int, table: TableSpec
+) -> RunSettings:
     episode = facts.time_limit or _USUAL_EPISODE
     # Copies make steps cheap, but each must still play many episodes in turn.
-    most = min(steps // max(40 * episode, 400), 100 if facts.vectorised else 10)
-    most = min(most, 2000 // facts.spec.num_agents)
+    # Without a replay to fill, a few will do.
+    turns = 5 if isinstance(table, QueueSpec) else 40
+    most = min(steps // (turns * max(episode, 10)), 100 if facts.vectorised else 10)
+    most = max(min(most, 2000 // facts.spec.num_agents), 1)
+    counts: Iterable[int] = _ROUND_COPIES
+    if isinstance(table, QueueSpec):  # Each copy plays as many of an update's rollouts.
+        counts = (count for count in range(most, 0, -1) if table.batch_size % count == 0)
     # Evaluations should cost a small part of what training does.
     episodes = 100 if facts.vectorised else min(max(steps // (200 * episode), 3), 100)
     return fill(
         settings,
-        num_copies=next(count for count in _ROUND_COPIES if count <= max(most, 1)),
+        num_copies=next(count for count in counts if count <= most),
         evaluation_period=max(steps // 20, min(5 * episode, steps), 1000),
         evaluation_episodes=episodes,
         log_period=max(steps // 200, 100),

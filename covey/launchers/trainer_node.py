@@ -13,11 +13,11 @@ import tensorflow as tf
 from covey.environments.spec_files import spec_to_json
 from covey.errors import UsageError
 from covey.executors.episodes import Episodes, means
-from covey.launchers import experiment_files
+from covey.launchers import experiment_files, replays
 from covey.launchers.ledger import Evaluation, Ledger, Tally
 from covey.launchers.plan import Plan, Role
 from covey.launchers.progress import Progress
-from covey.replay import archive, reports
+from covey.replay import reports
 from covey.runs import config_file
 from covey.runs.checkpoints import Checkpoint, CheckpointStore
 from covey.runs.directory import RunDirectory
@@ -119,16 +119,17 @@ class TrainerNode:
     def save_is_due(self) -> bool:
         return time.monotonic() - self._saved_at >= self._plan.settings.checkpoint_seconds
 
-    def save(self) -> None:
-        """Writes a checkpoint and then the snapshots. If it raises, the run must end."""
-        self.ledger.log_executors()
-        self._log_trainer()
+    def save(self, with_log: bool = True) -> None:
+        """Writes a checkpoint and then the snapshots. If it raises, the run must end.
+
+        `with_log` first writes the rows of metrics that are not yet due.
+        """
+        if with_log:
+            self.ledger.log_executors()
+            self._log_trainer()
         arrays = self.trainer.save() | dict(zip(self._best_names, self._best_weights, strict=False))
-        self._store.save(
-            Checkpoint(arrays, self.ledger.settle()),
-            new_rows={table.name: archive.drain(self._client, table) for table in self._tables},
-            capacities={table.name: table.capacity for table in self._tables},
-        )
+        checkpoint = Checkpoint(arrays, self.ledger.settle())
+        replays.save(self._store, checkpoint, self._client, self._tables)
         self._export("latest", self.weights(), self.steps)
         if (best := self.ledger.tally.best) and not self._best_exported:
             self._export(_BEST, self._best_weights, best.steps)
@@ -169,10 +170,8 @@ class TrainerNode:
                 )
             self._best_weights = [arrays.pop(name) for name in self._best_names if name in arrays]
             self.trainer.restore(arrays)
-            self.restored_rows, *_ = [
-                archive.refill(self._client, table, self._store.replay(table.name))
-                for table in self._tables
-            ]
+            copies = chosen(self._plan.settings.num_copies)
+            self.restored_rows = replays.restore(self._store, self._client, self._tables, copies)
         self._run.write_config(self._config_text())
         return tally
 

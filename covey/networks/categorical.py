@@ -35,3 +35,8 @@ class Categorical:
     def entropy(self) -> tf.Tensor:
         """Returns `[...]`."""
         return -tf.reduce_sum(self.probabilities * self.log_probabilities, axis=-1)
+
+    def kl(self, other: "Categorical") -> tf.Tensor:
+        """Returns KL(self‖other), `[...]`. Both must have the same legal options."""
+        gaps = self.log_probabilities - other.log_probabilities
+        return tf.reduce_sum(self.probabilities * gaps, axis=-1)

@@ -9,7 +9,7 @@ import tree
 
 from covey.replay.writer import BlockWriter
 from covey.specs import TeamSpec
-from covey.types import Array, ByGroup, Experience, Nest, Step, View
+from covey.types import Array, ByGroup, Experience, Nest, Rollout, Step, View
 
 
 class Record(NamedTuple):
@@ -26,6 +26,7 @@ class Record(NamedTuple):
     discount: ByGroup
     last: ByGroup
     team_discount: Array
+    over: Array
     cut: Array
     reached: View
     extras: dict[str, Nest]
@@ -43,6 +44,7 @@ def make_record(view: View, action: ByGroup, step: Step, extras: dict[str, Nest]
         discount=step.discount,
         last=step.last,
         team_discount=team_discount,
+        over=step.over,
         cut=step.over | changes.any(axis=1),
         reached=step.reached,
         extras=extras,
@@ -75,6 +77,11 @@ class Adder(abc.ABC):
     def rows_written(self) -> int:
         return self._writer.rows_written
 
+    @property
+    def open_rounds(self) -> int:
+        """How many records wait for their rows."""
+        return len(self._records)
+
     def add(self, record: Record) -> None:
         self._records.append(record)
 
@@ -92,7 +99,7 @@ class Adder(abc.ABC):
         self._writer.close()
 
     @abc.abstractmethod
-    def _take_rows(self, flush: bool) -> Experience | None:
+    def _take_rows(self, flush: bool) -> Experience | Rollout | None:
         """Returns the finished rows, if any, and drops the records that only they needed."""
 
 

@@ -16,13 +16,14 @@ class RowLayout:
     """Where each array of a row lies in the packed matrices.
 
     Attributes:
+        structure: a row's nest, with None for each array.
         names: each array's path in the row, such as "view/present/agent".
         widths: the number of columns for each dtype, in the order of the matrices.
     """
 
     def __init__(self, example: Nest) -> None:
         """Takes rows of `[batch, ...]` arrays, of which only the shapes and dtypes matter."""
-        self._structure = tree.map_structure(lambda _: None, example)
+        self.structure = tree.map_structure(lambda _: None, example)
         self._places: list[tuple[np.dtype, slice, tuple[int, ...]]] = []
         self.names: list[str] = []
         self.widths: dict[np.dtype, int] = {}
@@ -65,7 +66,7 @@ class RowLayout:
             tf.reshape(matrices[dtype][..., columns], leading + shape)
             for dtype, columns, shape in self._places
         ]
-        return tree.unflatten_as(self._structure, arrays)
+        return tree.unflatten_as(self.structure, arrays)
 
     def _pack(self, arrays: Sequence[np.ndarray]) -> Packed:
         size = len(arrays[0])

@@ -10,6 +10,7 @@ from covey.errors import UsageError
 from covey.replay.packing import RowLayout
 
 REPLAY = "replay"  # The table of an agent that needs only one.
+_NEVER_FULL = 2**31 - 1  # A resume may bring more rows than the new settings would let wait.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -54,16 +55,38 @@ class TableSpec:
         """Raises a `UsageError` if the full table and a call's batches cannot fit in memory."""
         # Reverb keeps about a kilobyte of its own for an item in the table and its journal.
         per_row = self.layout.row_bytes + 1024 / self.block_size
-        for setting, needed in (
-            ("batch_size or updates_per_call", 3 * self.rows_per_call * per_row),
-            ("replay_size", (self.capacity + 3 * self.rows_per_call) * per_row),
-        ):
+        sampled = 3 * self.rows_per_call * per_row
+        amounts = sampled, sampled + self.capacity * per_row
+        for setting, needed in zip(self._memory_settings(), amounts, strict=True):
             if needed > memory_budget():
                 raise UsageError(
                     f"replay needs {needed / 1e9:,.1f} GB for rows of {self.layout.row_bytes:,} "
                     f"bytes, and this machine can give it {memory_budget() / 1e9:,.1f} GB. "
                     f"Lower {setting}."
                 )
+
+    def _memory_settings(self) -> tuple[str, str]:
+        """Names what shrinks a call's batches, and what shrinks the table."""
+        return "batch_size or updates_per_call", "replay_size"
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class QueueSpec(TableSpec):
+    """A queue of rollouts, each of which is one item and is trained on in one update.
+
+    Attributes:
+        capacity: the most rows that the launchers let wait.
+        max_lag: how many updates executors may play ahead of the trainer.
+    """
+
+    block_size: int = 1
+    min_size: int = 0
+    samples_per_insert: float = 1
+    updates_per_call: int = 1
+    max_lag: int = 0
+
+    def _memory_settings(self) -> tuple[str, str]:
+        return "rollouts or rollout_length", "rollouts or max_lag"
 
 
 def memory_budget() -> float:
@@ -72,11 +95,13 @@ def memory_budget() -> float:
 
 
 def make_tables(spec: TableSpec) -> list[reverb.Table]:
-    """Returns the table and its journal.
+    """Returns a queue, or a uniform table and its journal.
 
     A uniform table cannot be read in order, so every item also enters a queue that checkpoints
     drain. The two refer to the same chunks, and so the rows are in memory once.
     """
+    if isinstance(spec, QueueSpec):
+        return [make_queue(spec.name, _NEVER_FULL)]
     size = spec.blocks(spec.capacity)
     table = reverb.Table(
         spec.name,

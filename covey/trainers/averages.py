@@ -31,6 +31,16 @@ def per_agent(values: tf.Tensor, mask: tf.Tensor) -> Average:
     return Average(total, tf.reduce_sum(tf.cast(mask, tf.float32), axis=[0, 1]))
 
 
+def before_and_after(
+    name: str, before: Average, after: Average, rises: bool = False
+) -> dict[str, Average]:
+    """Names two measures of one batch, and their gap, which is positive for an improvement."""
+    fall = before.total - after.total
+    change = {f"{name}_gain": -fall} if rises else {f"{name}_drop": fall}
+    totals = {f"{name}_before": before.total, f"{name}_after": after.total, **change}
+    return {key: Average(total, before.count) for key, total in totals.items()}
+
+
 def as_row(averages: Mapping[str, Average], spec: TeamSpec) -> dict[str, float]:
     """Returns each mean that has any data, and each agent's as `<metric>/<group>/<agent>`."""
     row = {}

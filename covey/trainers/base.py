@@ -1,9 +1,9 @@
-"""What every trainer shares: the compiled loop, replicas, metrics and checkpoints."""
+"""What every trainer shares: the compiled loop, metrics and checkpoints."""
 
 import abc
 import functools
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import tensorflow as tf
@@ -12,43 +12,18 @@ from acme import core
 
 from covey.errors import NonFiniteError
 from covey.networks.policies import Policy
-from covey.trainers import averages, replicas
+from covey.trainers import averages
 from covey.trainers.averages import Average
 from covey.trainers.variables import Named, assign_all
 from covey.types import Nest
 
 Metrics = dict[str, Average]
 
-_compiled = functools.partial(tf.function, jit_compile=True, autograph=False)
-
-
-class Findings(NamedTuple):
-    """What `_forward` learned from its part of a batch.
-
-    Attributes:
-        gradients: summed over replicas. Losses weigh rows by their share of the whole batch, so
-            the sum is the average.
-        metrics: summed over replicas.
-        maxima: float32 tensors, of which the greatest over replicas is kept.
-    """
-
-    gradients: Nest
-    metrics: Metrics
-    maxima: Nest = ()
-
-
-class Phase(NamedTuple):
-    """A pass over the prepared rows, and the step that follows: as `_forward` and `_backward`."""
-
-    forward: Callable[[Nest], Findings]
-    backward: Callable[[Findings, tf.Tensor], Metrics]
+compiled = functools.partial(tf.function, jit_compile=True, autograph=False)
 
 
 class Trainer(core.Learner):
-    """Runs `_prepare`, `_forward` and `_backward` on each batch, several batches to a call.
-
-    Make it and its networks inside `replicas.scope`. Each replica prepares the whole batch, takes
-    its share through `_forward`, and applies the combined result to its own copy of every variable.
+    """Makes an update for each batch, several batches to a compiled call.
 
     Attributes:
         policy: the online policy.
@@ -67,27 +42,12 @@ class Trainer(core.Learner):
         self._unreported: Metrics = {}
 
     @abc.abstractmethod
-    def _prepare(self, batch: Nest) -> Nest:
-        """Does what needs the whole `[batch, ...]`: statistics, masked-mean weights and noise.
-
-        Returns `[batch, ...]` tensors for `_forward`.
-        """
-
-    @abc.abstractmethod
-    def _forward(self, rows: Nest) -> Findings:
-        """Computes losses and gradients on prepared `[batch, ...]` rows, and changes nothing."""
-
-    @abc.abstractmethod
-    def _backward(self, findings: Findings, progress: tf.Tensor) -> Metrics:
-        """Clips and applies the gradients. `progress` is a scalar in [0, 1]."""
+    def _update(self, batch: Nest, progress: tf.Tensor) -> Metrics:
+        """Learns from a `[batch, ...]`, and counts one update. `progress` is a scalar in [0, 1]."""
 
     @abc.abstractmethod
     def _state(self) -> Named:
         """Returns every variable that a checkpoint must hold."""
-
-    def _phases(self) -> list[Phase]:
-        """Returns an update's passes. Each sees the weights that those before it have changed."""
-        return [Phase(self._forward, self._backward)]
 
     def hear(self, news: Mapping[str, list[Any]]) -> None:
         """Takes what an executor has to tell besides its rows."""
@@ -110,9 +70,7 @@ class Trainer(core.Learner):
                 f"the trainer's {', '.join(losses or broken)} stopped being finite by update "
                 f"{self.updates:,}. Try a lower learning rate, or clip the gradients."
             )
-        if self._unreported:
-            metrics = tree.map_structure(np.add, self._unreported, metrics)
-        self._unreported = metrics
+        self._record(metrics)
 
     def take_metrics(self) -> dict[str, float]:
         """Returns the means over the updates since the last call."""
@@ -134,6 +92,12 @@ class Trainer(core.Learner):
     def restore(self, state: Mapping[str, np.ndarray]) -> None:
         assign_all(self._all_state(), state)
 
+    def _record(self, metrics: Metrics) -> None:
+        """Adds NumPy totals to those that `take_metrics` has yet to return."""
+        for name, (total, count) in metrics.items():
+            before = self._unreported.get(name, Average(0.0, 0.0))
+            self._unreported[name] = Average(before.total + total, before.count + count)
+
     def _all_state(self) -> Named:
         return {"updates": self._updates, **self._state()}
 
@@ -146,45 +110,13 @@ class Trainer(core.Learner):
     @functools.cached_property
     def _step(self) -> Callable[[Nest, tf.Tensor], Metrics]:
         """The `tf.function` that makes all the updates of a call, and sums their metrics."""
-        if self._strategy is None:
-            return _compiled(functools.partial(_for_each_batch, _compiled(self._update)))
-        # XLA cannot compile an all-reduce between logical devices, so it gets the parts around it.
-        parts = tree.map_structure(_compiled, (self._prepare, self._phases()))
-        update = tf.function(functools.partial(self._replicated_update, parts), autograph=False)
-        return tf.function(functools.partial(_for_each_batch, update), autograph=False)
+        return self._make_step()
 
-    def _update(self, batch: Nest, progress: tf.Tensor) -> Metrics:
-        return self._run_phases(self._phases(), self._prepare(batch), progress, lambda found: found)
-
-    def _replicated_update(self, parts: Any, batch: Nest, progress: tf.Tensor) -> Metrics:
-        prepare, phases = parts
-
-        def combined(found: Findings) -> Findings:
-            (gradients, metrics), maxima = replicas.sum_and_maximum(found[:2], found.maxima)
-            return Findings(gradients, metrics, maxima)
-
-        def in_replica() -> Metrics:
-            return self._run_phases(phases, replicas.own_share(prepare(batch)), progress, combined)
-
-        assert self._strategy is not None
-        return self._strategy.experimental_local_results(self._strategy.run(in_replica))[0]
-
-    def _run_phases(
-        self,
-        phases: Sequence[Phase],
-        rows: Nest,
-        progress: tf.Tensor,
-        combined: Callable[[Findings], Findings],
-    ) -> Metrics:
-        metrics: Metrics = {}
-        for phase in phases:
-            findings = combined(phase.forward(rows))
-            metrics |= findings.metrics | phase.backward(findings, progress)
-        self._updates.assign_add(1)
-        return metrics
+    def _make_step(self) -> Callable[[Nest, tf.Tensor], Metrics]:
+        return compiled(functools.partial(for_each_batch, compiled(self._update)))
 
 
-def _for_each_batch(update: Any, batches: Nest, progress: tf.Tensor) -> Metrics:
+def for_each_batch(update: Any, batches: Nest, progress: tf.Tensor) -> Metrics:
     """Sums what the `tf.function` `update` returns for each of `[updates, batch, ...]` batches."""
 
     def batch_at(index: tf.Tensor | int) -> Nest:

@@ -17,25 +17,30 @@ def acted(batch: Experience) -> ByGroup:
     return {name: x[:, :-1] & batch.valid[..., None] for name, x in batch.view.present.items()}
 
 
+def only(masks: ByGroup, values: ByGroup) -> ByGroup:
+    """Zeroes each group's `[*mask.shape, ...]` values where its bool mask is false."""
+    return {name: zero_where_not(masks[name], nest) for name, nest in values.items()}
+
+
+def cleaned_view(view: View, real: tf.Tensor) -> View:
+    """Blanks a `[batch, time, ...]` view where the bool `[batch, time]` `real` is false."""
+    present = {name: x & real[..., None] for name, x in view.present.items()}
+    return View(
+        observation=only(present, view.observation),
+        legal={name: x | ~present[name][..., None] for name, x in view.legal.items()},
+        present=present,
+        first=only(present, view.first),
+        state=zero_where_not(real, view.state),
+    )
+
+
 def cleaned(batch: Experience) -> Experience:
     """Blanks padding and absent agents, so that nothing that they hold can matter."""
     real_view = tf.concat([batch.valid[:, :1], batch.valid], axis=1)
-    present = {name: x & real_view[..., None] for name, x in batch.view.present.items()}
-    actors = acted(batch)
-
-    def only(masks: ByGroup, values: ByGroup) -> ByGroup:
-        return {name: zero_where_not(masks[name], nest) for name, nest in values.items()}
-
-    view = View(
-        observation=only(present, batch.view.observation),
-        legal={name: x | ~present[name][..., None] for name, x in batch.view.legal.items()},
-        present=present,
-        first=only(present, batch.view.first),
-        state=zero_where_not(real_view, batch.view.state),
-    )
+    view, actors = cleaned_view(batch.view, real_view), acted(batch)
     extras = zero_where_not(batch.valid[:, 0], batch.extras)
     if "memory" in extras:
-        veterans = {name: x[:, 0] & ~view.first[name][:, 0] for name, x in present.items()}
+        veterans = {name: x[:, 0] & ~view.first[name][:, 0] for name, x in view.present.items()}
         extras["memory"] = only(veterans, extras["memory"])
     return Experience(
         view=view,

@@ -22,9 +22,10 @@ from covey.networks.critics import Situation
 from covey.specs import DiscreteAction
 from covey.trainers import batches
 from covey.trainers.averages import per_agent, single
-from covey.trainers.base import Findings, Metrics, Trainer
+from covey.trainers.base import Metrics
 from covey.trainers.dpg_options import DPGOptions
 from covey.trainers.optimiser import Optimiser
+from covey.trainers.phased import Findings, PhasedTrainer
 from covey.trainers.variables import Named, by_name, follow
 from covey.types import ByGroup, Experience, View
 
@@ -55,7 +56,7 @@ class Percept(NamedTuple):
     situation: Situation
 
 
-class DPGTrainer(Trainer):
+class DPGTrainer(PhasedTrainer):
     """Deterministic policy gradients, with any critic."""
 
     def __init__(

@@ -12,8 +12,9 @@ from covey.networks.attention_actor_critic import REWARD_CRITIC, AttentionActorC
 from covey.networks.layers import by_group, joined, variables_of
 from covey.networks.reward_normaliser import GroupRewardNormaliser
 from covey.trainers.averages import per_agent, single
-from covey.trainers.base import Findings, Metrics
+from covey.trainers.base import Metrics
 from covey.trainers.optimiser import Optimiser
+from covey.trainers.phased import Findings
 from covey.trainers.soft import Rows, SoftTrainer
 from covey.trainers.soft_options import MAACOptions
 from covey.trainers.variables import Named, by_name

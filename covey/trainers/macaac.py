@@ -15,8 +15,9 @@ from covey.losses.masks import zero_where_not
 from covey.networks.attention_actor_critic import AttentionActorCritic
 from covey.networks.layers import joined
 from covey.trainers.averages import single
-from covey.trainers.base import Findings, Metrics
+from covey.trainers.base import Metrics
 from covey.trainers.maac import Lesson, MAACTrainer
+from covey.trainers.phased import Findings
 from covey.trainers.soft_options import ConstraintOptions
 from covey.trainers.variables import Named
 from covey.types import ByGroup, Experience

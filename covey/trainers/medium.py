@@ -14,9 +14,10 @@ from covey.networks.layers import joined, variables_of
 from covey.networks.medium import MediumPolicy
 from covey.trainers import batches
 from covey.trainers.averages import per_agent, single
-from covey.trainers.base import Findings, Metrics, Phase
+from covey.trainers.base import Metrics
 from covey.trainers.maac import MAACTrainer
 from covey.trainers.optimiser import Optimiser
+from covey.trainers.phased import Findings, Phase
 from covey.trainers.soft import Rows
 from covey.trainers.soft_options import MediumOptions
 from covey.trainers.variables import Named

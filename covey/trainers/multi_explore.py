@@ -16,8 +16,9 @@ from covey.networks.categorical import Categorical
 from covey.networks.layers import joined, variables_of
 from covey.networks.multi_head import MultiHeadActorCritic, anyone_present
 from covey.trainers.averages import per_agent, single
-from covey.trainers.base import Findings, Metrics
+from covey.trainers.base import Metrics
 from covey.trainers.optimiser import Optimiser
+from covey.trainers.phased import Findings
 from covey.trainers.soft import Rows, SoftTrainer
 from covey.trainers.soft_options import ExplorationOptions
 from covey.trainers.variables import Named

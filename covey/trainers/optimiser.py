@@ -5,8 +5,7 @@ from collections.abc import Sequence
 import sonnet as snt
 import tensorflow as tf
 
-from covey.networks.custom import PerAgent
-from covey.networks.layers import variables_of
+from covey.trainers.shares import Shares
 from covey.trainers.variables import Named, by_name
 
 
@@ -96,36 +95,13 @@ class PerAgentOptimiser(Optimiser):
         self, modules: Sequence[snt.Module], agents: int, learning_rate: float, max_norm: float
     ) -> None:
         """`modules` have a set of weights for each of the `agents`."""
-        trainable = [variable for variable in variables_of(*modules) if variable.trainable]
-        super().__init__(trainable, learning_rate, max_norm)
-        self._agents = agents
-        # A user's modules are one to an agent. Covey's stack all agents along the first axis.
-        owners = {
-            id(variable): agent
-            for module in modules
-            if isinstance(module, PerAgent)
-            for agent, own in enumerate(module.modules)
-            for variable in variables_of(own)
-        }
-        self._owners = [owners.get(id(variable)) for variable in trainable]
+        self._shares = Shares(modules, agents)
+        super().__init__(self._shares.variables, learning_rate, max_norm)
 
     def _clipped(
         self, gradients: Sequence[tf.Tensor], max_norm: tf.Tensor | float
     ) -> tuple[Sequence[tf.Tensor], tf.Tensor]:
-        owned = list(zip(gradients, self._owners, strict=True))
-        squares = [
-            tf.reduce_sum(tf.reshape(gradient**2, [self._agents, -1]), axis=1)
-            if owner is None
-            else tf.one_hot(owner, self._agents) * tf.reduce_sum(gradient**2)
-            for gradient, owner in owned
-        ]
-        norms = tf.sqrt(tf.add_n(squares))
+        norms = tf.sqrt(self._shares.dot(gradients, gradients))
         if not self._max_norm:
             return gradients, norms
-        scales = max_norm / tf.maximum(norms, max_norm)
-        return [
-            tf.reshape(scales[:, None] * tf.reshape(gradient, [self._agents, -1]), gradient.shape)
-            if owner is None
-            else scales[owner] * gradient
-            for gradient, owner in owned
-        ], norms
+        return self._shares.scaled(gradients, max_norm / tf.maximum(norms, max_norm)), norms

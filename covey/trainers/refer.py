@@ -18,8 +18,9 @@ from covey.networks.reward_normaliser import RewardNormaliser
 from covey.networks.soft_actor_critic import SoftActorCritic
 from covey.trainers import batches
 from covey.trainers.averages import Average, per_agent, single
-from covey.trainers.base import Findings, Metrics, Trainer
+from covey.trainers.base import Metrics
 from covey.trainers.optimiser import Optimiser
+from covey.trainers.phased import Findings, PhasedTrainer
 from covey.trainers.refer_options import ReFEROptions
 from covey.trainers.variables import Named, by_name, follow
 from covey.types import ByGroup, Experience, View
@@ -74,7 +75,7 @@ class Appraisal(NamedTuple):
     value: tf.Tensor
 
 
-class ReFERTrainer(Trainer):
+class ReFERTrainer(PhasedTrainer):
     """Independent soft actor-critics, each kept close to the behaviour in its replay."""
 
     def __init__(

@@ -16,8 +16,9 @@ from covey.networks.policies import DecentralisedPolicy
 from covey.specs import DiscreteAction
 from covey.trainers import batches
 from covey.trainers.averages import Average, per_agent
-from covey.trainers.base import Findings, Metrics, Phase, Trainer
+from covey.trainers.base import Metrics
 from covey.trainers.optimiser import Optimiser, PerAgentOptimiser
+from covey.trainers.phased import Findings, Phase, PhasedTrainer
 from covey.trainers.soft_options import SoftOptions
 from covey.trainers.variables import Named, by_name, follow
 from covey.types import ByGroup, Experience, Nest, View
@@ -59,7 +60,7 @@ class Rows(NamedTuple):
     aside: Nest = ()
 
 
-class SoftTrainer(Trainer, Generic[N, O]):
+class SoftTrainer(PhasedTrainer, Generic[N, O]):
     """A subclass's `_forward` and `_backward` step the critics. The policies follow the result."""
 
     _head_axes: tuple[int, ...] = ()  # Of the logits, between the agent's and the options'.

@@ -64,13 +64,14 @@ class Copies(Environment):
         infos = InfoReader(spec, count)
         for player in self._players:
             player.play(scaled, step, infos)
-        step.extras.update(infos.extras())
-        if not any(last.any() for last in step.last.values()):
-            return step
-        view = _without(reached, step.last)
-        for copy in np.flatnonzero(step.over):
-            self._players[copy].begin(view)
-        return step._replace(view=view)
+        view = reached
+        if any(last.any() for last in step.last.values()):
+            view = _without(reached, step.last)
+            for copy in np.flatnonzero(step.over):
+                self._players[copy].begin(view)
+        for player in self._players:
+            player.show_labels(infos)
+        return step._replace(view=view, extras=infos.extras())
 
     def close(self) -> None:
         self._opened.close()

@@ -30,13 +30,13 @@ class Player:
                 "List every agent that can ever play."
             )
         self._seats = {agent: seats[str(agent)] for agent in game.action_spaces}
-        self._playing: list[Any] = []
+        self._playing: dict[Any, Any] = {}  # Each one's last info.
 
     def begin(self, view: View) -> None:
         """Starts an episode, in a `view` of `[batch, ...]` where this copy's agents are absent."""
         outcome = self._game.reset(self._seed)
         self._seed = None
-        self._playing = []
+        self._playing = {}
         for agent in outcome.agents:
             self._admit(view, agent, outcome)
         if not self._playing:
@@ -53,7 +53,7 @@ class Player:
             step: of `[batch, ...]`. All but its `view` and `extras` is filled in.
             infos: is shown the info of each agent that acted.
         """
-        acted, self._playing = self._playing, []
+        acted, self._playing = self._playing, {}
         outcome = self._game.step({agent: self._action(agent, actions) for agent in acted})
         listed = set(outcome.agents)
         for agent in acted:
@@ -69,6 +69,11 @@ class Player:
         if self._playing or any(left[self._copy].any() for left in step.reached.present.values()):
             self._write_state(step.reached)
         step.over[self._copy] = not self._playing
+
+    def show_labels(self, infos: InfoReader) -> None:
+        """Shows `infos` the info of each agent that acts next."""
+        for agent, info in self._playing.items():
+            infos.read_labels(self._copy, self._seats[agent], info)
 
     def _action(self, agent: Any, actions: ByGroup) -> Any:
         seat = self._seats[agent]
@@ -102,7 +107,7 @@ class Player:
 
     def _keep_playing(self, agent: Any, outcome: Outcome) -> None:
         """Makes sure that the agent can be given a legal action at the next step."""
-        self._playing.append(agent)
+        self._playing[agent] = outcome.infos.get(agent)
         seat = self._seats[agent]
         if not isinstance(seat.group.action, DiscreteAction):
             return

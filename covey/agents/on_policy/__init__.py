@@ -1,0 +1,1 @@
+"""The settings and the builders of the on-policy family."""

@@ -1,0 +1,10 @@
+"""Proximal policy optimisation."""
+
+from covey.agents.on_policy.builder import OnPolicyBuilder
+from covey.agents.on_policy.config import PPOConfig as Config
+
+__all__ = ["Builder", "Config"]
+
+
+class Builder(OnPolicyBuilder):
+    config_type = Config

@@ -1,0 +1,10 @@
+"""The vanilla policy gradient."""
+
+from covey.agents.on_policy.builder import OnPolicyBuilder
+from covey.agents.on_policy.config import VPGConfig as Config
+
+__all__ = ["Builder", "Config"]
+
+
+class Builder(OnPolicyBuilder):
+    config_type = Config

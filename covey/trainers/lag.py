@@ -1,0 +1,28 @@
+"""Keeps steps that older weights played from an on-policy trainer."""
+
+import abc
+
+from covey.executors.rollouts import AUTHOR
+from covey.trainers.averages import Average
+from covey.trainers.base import Trainer
+from covey.types import Rollout
+
+
+class QueueTrainer(Trainer, abc.ABC):
+    """Leaves out the steps that lag by more than `_max_lag` updates, as a slow executor's can."""
+
+    _max_lag = 0
+
+    def step(self) -> None:
+        batches: Rollout = next(self._batches)
+        lag = self.updates - next(iter(batches.extras[AUTHOR].values()))[..., 0]
+        # A rollout's oldest steps come first, and padding may only follow the real ones.
+        fresh = batches.valid & (lag[..., :1] <= self._max_lag)
+        self.learn_from(batches._replace(valid=fresh))
+        played, kept = batches.valid.sum(), fresh.sum()
+        self._record(
+            {
+                "lag": Average(lag[fresh].sum(), kept),
+                "stale_fraction": Average(played - kept, played),
+            }
+        )
