@@ -1,0 +1,113 @@
+"""What the on-policy executor draws and records, against what its trainer makes of that."""
+
+import numpy as np
+import pytest
+import tensorflow as tf
+import tree
+
+from covey.environments.signals import LABELS, NO_LABEL
+from covey.errors import UsageError
+from covey.executors.rollouts import AUTHOR, BEHAVIOUR, UNSQUASHED
+from covey.networks.gaussian import distribution
+from covey.replay.rollouts import RolloutAdder
+from covey.trainers import rollouts as trainer_rollouts
+from covey.types import Step
+from tests.trainers.rollout_parts import BATCH, TIME, Learner, learner_of, rollouts
+
+pytestmark = pytest.mark.xdist_group("rollouts")
+
+
+def at(time, nest):
+    return tree.map_structure(lambda x: x[:, time].copy(), nest)
+
+
+def executor_of(learner):
+    """Returns an executor with the trainer's weights, and an adder that keeps its rows."""
+    learner.trainer.restore(learner.start | {"updates": np.array(3)})
+    rng = np.random.default_rng(0)
+    adder = RolloutAdder([None], rng, TIME - 1)
+    executor = learner.builder.make_executor(learner.spec, adder, learner.trainer, BATCH, rng)
+    executor.update()
+    return executor
+
+
+def step_of(script, time, labels):
+    fields = script.reward, script.discount, script.last, script.over, script.reached
+    return Step(*at(time, fields), at((time + 1) % TIME, script.view), {LABELS: labels})
+
+
+def played(learner):
+    """Returns two batches of rollouts. The second opens in the middle of episodes."""
+    script, executor, batches = rollouts(learner), executor_of(learner), []
+    view = at(0, script.view)
+    executor.observe_first(view)
+    for time in [*range(TIME), *range(TIME - 2)]:
+        shown = at((time + 1) % TIME, script.extras.get(LABELS, {}))
+        labels = {
+            label: {name: x[..., index].astype(float) for name, x in shown.items()}
+            for index, label in enumerate(learner.config.labels)
+        }
+        step = step_of(script, time, labels)
+        executor.observe(executor.select_action(view), step)
+        view = step.view
+    while (batch := executor.adder._take_rows(flush=False)) is not None:
+        batches.append(batch)
+    return script, batches
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {},
+        {"recurrent": True, "auxiliary": "classifiers", "true_labels": True},
+        pytest.param({"recurrent": True, "shared_weights": False}, marks=pytest.mark.full),
+        pytest.param({"auxiliary": "classifiers", "true_labels": True}, marks=pytest.mark.full),
+    ],
+    ids=["plain", "recurrent with true labels", "unshared", "true labels"],
+)
+def test_the_trainer_finds_a_ratio_of_one_for_every_kind_of_action(settings):
+    learner = Learner("arms", "scouts", "tower", **settings)
+    policy, (script, batches) = learner.trainer.policy, played(learner)
+    assert len(batches) == 2
+    for batch in batches:
+        clean = trainer_rollouts.cleaned(tree.map_structure(tf.constant, batch))
+        seen = trainer_rollouts.seen_by(policy, clean)
+        taken = trainer_rollouts.action_vectors(policy, clean)
+        for name, group in learner.spec.groups.items():
+            outputs, real = policy.actors[name](seen[name]).outputs, batch.view.present[name]
+            action = clean.extras[UNSQUASHED].get(name, taken[name])
+            found = distribution(group.action, outputs, seen[name].legal).log_probability(action)
+            stored = batch.extras[BEHAVIOUR][name]
+            np.testing.assert_allclose(found.numpy()[real], stored[real], atol=2e-5)
+            assert (batch.extras[AUTHOR][name] == 3).all()
+        assert np.array_equal(batch.action["arms"], np.tanh(batch.extras[UNSQUASHED]["arms"]))
+    for name, stored in batches[0].extras.get(LABELS, {}).items():
+        assert (stored[:, 0] == NO_LABEL).all()
+        assert np.array_equal(stored[:, 1:], script.extras[LABELS][name][:, 1:-1])
+
+
+def test_actions_are_drawn_as_their_stored_probabilities_say():
+    learner = learner_of("arms", "scouts")
+    executor, view = executor_of(learner), at(0, rollouts(learner).view)
+    draws = [(executor.select_action(view), executor._extras) for _ in range(300)]
+    actions, extras = tree.map_structure(lambda *x: np.stack(x), *draws)
+    chosen, chances = actions["scouts"][..., 0], np.exp(extras[BEHAVIOUR]["scouts"])
+    np.testing.assert_allclose((chosen == chosen[0]).mean(axis=0), chances[0], atol=0.1)
+    assert extras[UNSQUASHED]["arms"].std(axis=0).mean() == pytest.approx(0.7, 0.05)
+
+
+def stored_labels(colours):
+    """Returns what an executor would store, after the towers of all copies report these."""
+    executor = executor_of(learner_of("tower", auxiliary="head"))
+    return executor._checked_labels({"colour": {"tower": np.array(colours)[:, None]}})["tower"]
+
+
+def test_a_negative_nan_or_unreported_label_is_missing():
+    expected = [[colour, NO_LABEL] for colour in (1, NO_LABEL, NO_LABEL, 0)]
+    assert stored_labels([1, -7, np.nan, 0])[:, 0].tolist() == expected
+
+
+@pytest.mark.parametrize("label", [2, 0.5, np.inf])
+def test_a_label_that_is_no_class_is_refused_by_name(label):
+    with pytest.raises(UsageError, match=f"'colour' is {label}, and its 2 classes"):
+        stored_labels([0, 1, label, 0])
