@@ -11,7 +11,7 @@ from tests.trainers.rollout_parts import Learner, learner_of
 from tests.trainers.rollout_updates_in_numpy import checked_update
 
 pytestmark = pytest.mark.xdist_group("rollouts")
-SEED = tf.constant([3, 4], tf.int64)
+SEED = np.int64([3, 4])
 
 
 @pytest.mark.parametrize(
