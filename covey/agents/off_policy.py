@@ -29,6 +29,8 @@ class OffPolicyBuilder(Builder[C]):
     """One uniform table, of n-step transitions unless a subclass says otherwise."""
 
     _updates_wanted = 20_000  # About what small networks need, however short the run.
+    _least_samples = 8  # Of a row, where steps are cheap.
+    _usual_batch = 256  # In steps.
     _trails: tuple[str, ...] = ()  # The extras that a row keeps for each of its n steps.
 
     @property
@@ -67,7 +69,7 @@ class OffPolicyBuilder(Builder[C]):
     def _steps_in_batch(self, spec: TeamSpec, time: int) -> int:
         """Returns the size that a batch of rows of `time` steps should have, in steps."""
         del spec, time
-        return 256
+        return self._usual_batch
 
     def _with_replay_chosen(self, config: C, profile: Profile, steps: int) -> C:
         """Fits the batch, the warm-up and the update ratio to the budget and the environment."""
@@ -88,7 +90,7 @@ class OffPolicyBuilder(Builder[C]):
         capacity = chosen(config.replay_size)
         warm_up = min(max(rows // 40, batch_size), 10_000 // time, rows // 4, capacity)
         # A dear step is worth learning more from.
-        least = 8 if profile.vectorised else 16
+        least = self._least_samples * (1 if profile.vectorised else 2)
         if profile.seconds_per_step > _SLOW_STEP_SECONDS and not profile.vectorised:
             least = 64
         most = min(batch_size * time // 2, 128)  # An update for every two steps.

@@ -40,7 +40,7 @@ class ActorDesign:
         classes: how many each label has. With none, there is no auxiliary.
         classifier_layers: of a separate classifier for each label. With none, a head serves.
         classifier_gradient: whether the policy's loss reaches the classifiers.
-        true_labels: whether the policy reads one-hot labels, and not the classifiers' logits.
+        true_labels: whether the policy reads one-hot labels, and not the classifiers' chances.
     """
 
     layers: Sequence[int]
@@ -239,9 +239,11 @@ class Actor(snt.Module):
 
     def _verdicts(self, logits: tf.Tensor, seen: Seen) -> tf.Tensor:
         """Returns what the policy reads of the labels, shaped like their joined `logits`."""
-        if not self._design.true_labels:
-            return logits if self._design.classifier_gradient else tf.stop_gradient(logits)
         spec = self.label_spec
+        if not self._design.true_labels:
+            # Logits grow with the classifiers' confidence, until they saturate what reads them.
+            chances = actions.relaxed_choice(spec, logits, straight_through=False)
+            return chances if self._design.classifier_gradient else tf.stop_gradient(chances)
         guessed = actions.as_vector(spec, actions.greedy_action(spec, logits, None))
         pairs = zip(*(tf.split(x, spec.choices, -1) for x in (seen.labels, guessed)), strict=True)
         return tf.concat([x + (1 - tf.reduce_sum(x, -1, True)) * guess for x, guess in pairs], -1)

@@ -26,6 +26,10 @@ class Lesson(NamedTuple):
     behaviour: tf.Tensor
     advantage: tf.Tensor
 
+    def ratio(self, log_probability: tf.Tensor) -> tf.Tensor:
+        """Returns ρ, `[batch, time, agent]`. It is 1 in an empty slot, where it could overflow."""
+        return tf.exp(tf.where(self.seen.present, log_probability - self.behaviour, 0.0))
+
 
 class Objective:
     """Reduces to `[owner]`: one number where the agents share weights, and else one for each."""
@@ -61,7 +65,7 @@ class Objective:
         log_probability = self.policy(seen, thoughts).log_probability(lesson.action)
         if options.policy_update == "vpg":
             return losses - surrogates.policy_gradient(log_probability, advantage)
-        ratio = tf.exp(log_probability - lesson.behaviour)
+        ratio = lesson.ratio(log_probability)
         if options.policy_update == "ppo":
             return losses - surrogates.clipped(ratio, advantage, options.clip_range)
         return losses - ratio * advantage

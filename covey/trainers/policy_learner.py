@@ -55,7 +55,7 @@ class PolicyLearner:
         seen, objective, metrics = lesson.seen, self.objective, {}
         if self._options.policy_update == "vpg":  # The other two have ρ in their losses.
             now = objective.policy(seen, old).log_probability(lesson.action)
-            lesson = lesson._replace(advantage=lesson.advantage * tf.exp(now - lesson.behaviour))
+            lesson = lesson._replace(advantage=lesson.advantage * lesson.ratio(now))
         # The classifiers move the policy, which inside TRPO's step could break its bound.
         classifiers_first = bool(self._actor.classifiers) and self._optimiser is not None
         before = old

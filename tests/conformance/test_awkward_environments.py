@@ -28,7 +28,9 @@ def test_it_trains_and_its_snapshot_plays(player, factory, tmp_path):
     env_args = {"continuous_actions": player.continuous}
     if message := refusal(player.agent, factory, **env_args):
         pytest.skip(message)
-    settings = player.settings | {"min_replay_size": 32, "samples_per_insert": 16}
+    settings = player.settings
+    if "min_replay_size" in settings:
+        settings |= {"min_replay_size": 32, "samples_per_insert": 16}
     experiment = covey.Experiment(
         agent=small_builder(player.agent, **settings),
         environment_factory=factory,

@@ -3,6 +3,7 @@
 import numpy as np
 import tree
 
+from covey.types import Rollout
 from tests.conformance.test_resuming import assert_equal_arrays
 
 
@@ -27,20 +28,29 @@ def spoiled_by_group(real, nests):
     return {name: spoiled(real[name], nest) for name, nest in nests.items()}
 
 
+def spoiled_view(real, view):
+    present = {name: x & real[..., None] for name, x in view.present.items()}
+    return view._replace(
+        observation=spoiled_by_group(present, view.observation),
+        legal=spoiled_by_group(present, view.legal),
+        first=spoiled_by_group(present, view.first),
+        present=spoiled(real, view.present),
+        state=spoiled(real, view.state),
+    )
+
+
 def with_rubbish(batches):
     view, valid = batches.view, batches.valid
-    real_view = np.concatenate([valid[:, :, :1], valid], axis=2)
-    present = {name: x & real_view[..., None] for name, x in view.present.items()}
-    acted = {name: x[:, :, :-1] & valid[..., None] for name, x in present.items()}
-    at_first_step = {name: x[:, :, 0] for name, x in present.items()}
+    steps = valid.shape[2]
+    acted = {name: x[:, :, :steps] & valid[..., None] for name, x in view.present.items()}
+    at_first_step = {name: x[:, :, 0] for name, x in acted.items()}
+    if isinstance(batches, Rollout):
+        real_view, reached = valid, spoiled_view(valid, batches.reached)
+        batches = batches._replace(reached=reached, over=spoiled(valid, batches.over))
+    else:
+        real_view = np.concatenate([valid[:, :, :1], valid], axis=2)
     return batches._replace(
-        view=view._replace(
-            observation=spoiled_by_group(present, view.observation),
-            legal=spoiled_by_group(present, view.legal),
-            first=spoiled_by_group(present, view.first),
-            present=spoiled(real_view, view.present),
-            state=spoiled(real_view, view.state),
-        ),
+        view=spoiled_view(real_view, view),
         **{
             field: spoiled_by_group(acted, getattr(batches, field))
             for field in ("action", "reward", "discount", "last")

@@ -10,6 +10,13 @@ _GRADIENT_NORMS = ("critic_gradient_norm", "policy_gradient_norm")
 _PER_AGENT_CRITIC = ("critic_loss/agent/agent_0", "critic_loss/agent/agent_1")
 _SOFT = (*_PER_AGENT_CRITIC, "policy_loss/agent/agent_0", "policy_loss/agent/agent_1", "mean_q")
 _MAAC = (*_SOFT, "entropy/agent/agent_0", "attention_entropy_0", "attention_entropy_1")
+_ON_POLICY = tuple(
+    f"{metric}/agent/agent_1"
+    for metric in (
+        *(f"{x}_loss_{when}" for x in ("policy", "critic") for when in ("before", "after", "drop")),
+        *("kl_before", "kl", "entropy"),
+    )
+)
 
 # Each is a column of trainer.csv, or the part of one before a slash.
 TRAINER_METRICS = {
@@ -29,6 +36,9 @@ TRAINER_METRICS = {
         *(*_SOFT, "extrinsic_loss", "intrinsic_loss", "entropy_minimum/agent/agent_0"),
         *("intrinsic_reward_minimum/agent/agent_0", "selector_probability", "selector_entropy"),
     ),
+    **dict.fromkeys(("vpg", "ppo", "mappo", "coma"), (*_ON_POLICY, "lag", "stale_fraction")),
+    "trpo": (*_ON_POLICY, "lag", "step_fraction"),
+    "lica": ("policy_loss", "entropy", "critic_loss", "td_error", "mean_q", "mean_target", "lag"),
 }
 
 

@@ -4,6 +4,7 @@ import numpy as np
 import tree
 
 import covey
+from covey.replay.tables import QueueSpec
 from covey.runs.checkpoints import CheckpointStore
 from tests.conformance.watched_run import run_watched
 
@@ -34,10 +35,11 @@ def test_a_resumed_run_holds_all_that_the_first_did(run, tmp_path):
         assert (copy / "metrics" / table.name).read_text() == table.read_text()
 
 
-def test_replay_is_saved_with_every_step_once(run):
+def test_every_step_is_saved_once_unless_it_has_left_a_queue(run):
     table, *_ = run.builder.make_tables(run.trainer.policy.spec)
     rows = stored_rows(CheckpointStore(run.directory / "checkpoints"), table.name)
-    assert rows["valid"].sum() == run.result.steps
+    taken = table.batch_size * table.steps_per_row if isinstance(table, QueueSpec) else 0
+    assert rows["valid"].sum() + taken * run.result.updates == run.result.steps
 
 
 def test_the_checkpoint_holds_all_that_an_update_depends_on(run):

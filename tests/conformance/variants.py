@@ -29,6 +29,8 @@ SMALL = {
     "min_replay_size": 200,
     "n_step": 2,
     "policy_layers": (32,),
+    "rollout_length": 6,
+    "rollouts": 10,
     "samples_per_insert": 32,
     "sequence_length": 3,
     "state_layers": (32,),
@@ -46,6 +48,16 @@ def small_settings(agent, **changes):
 def small_builder(agent, **changes):
     config = build(registry.config_type(agent), small_settings(agent, **changes))
     return registry.builder_type(agent)(config)
+
+
+def takes_replicas(agent):
+    try:
+        small_builder(agent, replicas=2)
+    except covey.UsageError as error:
+        if "takes no replicas: " in str(error):
+            return False
+        raise
+    return True
 
 
 def refusal(agent, factory, **env_args):
@@ -76,7 +88,9 @@ class Variant:
 
     @property
     def settings(self):
-        changes = {"recurrent": True} if self.recurrent else {}
+        changes = {"recurrent": self.recurrent} if has_setting(self.agent, "recurrent") else {}
+        if has_setting(self.agent, "rollouts"):  # It gets few updates from so few steps.
+            changes |= {"policy_learning_rate": 0.01, "critic_learning_rate": 0.01}
         if has_setting(self.agent, "output_penalty"):
             # In so short a run, outputs may else saturate before the critic has learned.
             changes["output_penalty"] = 0.02
@@ -93,6 +107,9 @@ _SHARED_OUT = (
     Variant("d4pg", continuous=False),
     Variant("ddpg", continuous=True, replicas=2),
     Variant("maac", continuous=False, replicas=2),
+    Variant("vpg", continuous=False),
+    Variant("ppo", continuous=False, recurrent=True),
+    Variant("coma", continuous=False),
 )
 
 
@@ -100,7 +117,8 @@ def _variants_of(agent):
     kinds = [x for x in (True, False) if not refusal(agent, Investment, continuous_actions=x)]
     assert kinds, f"{agent} serves neither kind of action"
     memories = (False, True) if has_setting(agent, "recurrent") else (False,)
-    return [Variant(agent, *rest) for rest in itertools.product(kinds, memories, (1, 2))]
+    replicas = (1, 2) if takes_replicas(agent) else (1,)
+    return [Variant(agent, *rest) for rest in itertools.product(kinds, memories, replicas)]
 
 
 def _chosen_by_default(variants):

@@ -92,7 +92,12 @@ def test_steps_keep_the_contract_and_are_never_written_again(factory, arguments)
     environment.close()
 
 
-@pytest.mark.parametrize("factory", [*TASKS, "pettingzoo:mpe2/simple", "gymnasium:CartPole-v1"])
+RANDOM_TASKS = [task for task in TASKS if task != "junction"]
+
+
+@pytest.mark.parametrize(
+    "factory", [*RANDOM_TASKS, "pettingzoo:mpe2/simple", "gymnasium:CartPole-v1"]
+)
 def test_a_seed_repeats_and_copies_differ(factory):
     def record(seed):
         opening, steps = play(make(factory, copies=8, seed=seed), 26)

@@ -1,7 +1,10 @@
+import dataclasses
+
 import pytest
 
-from covey.launchers.allowances import Allowances
+from covey.launchers.allowances import Allowances, RolloutAllowances
 from covey.launchers.pace import Pace
+from covey.replay.tables import QueueSpec
 from tests.replay.parts import table_spec
 
 TABLE = table_spec(min_size=100, samples_per_insert=4.0, batch_size=10, updates_per_call=2)
@@ -48,3 +51,46 @@ def test_a_trainer_that_waits_always_has_somebody_collecting(steps_per_call):
     allowances = team("a", steps_per_call=steps_per_call)
     allowances.grant(steps_wanted=0.001, steps_left=1)
     assert allowances.granted == {"a": 1}
+
+
+QUEUE = QueueSpec(name="q", layout=TABLE.layout, capacity=30, batch_size=30, steps_per_row=4)
+
+
+def test_a_queues_restored_rows_count_towards_its_first_call():
+    assert Pace(QUEUE, restored_rows=20).steps_wanted(0) == 40
+    assert Pace(QUEUE, restored_rows=30).call_is_due(0)
+
+
+def rollout_team(*executors, max_lag=0):
+    allowances = RolloutAllowances(10, 120, dataclasses.replace(QUEUE, max_lag=max_lag))
+    for executor in executors:
+        allowances.join(executor)
+    return allowances
+
+
+def test_whole_rollouts_are_granted_for_one_call_and_no_more_until_it_is_made():
+    allowances = rollout_team("a", "b")
+    allowances.grant(steps_wanted=120, steps_left=10_000)
+    assert allowances.granted == {"a": 8, "b": 4}
+    allowances.add_played("a", 50)  # One rollout is in the queue, and the next has begun.
+    allowances.grant(steps_wanted=80, steps_left=9950)
+    assert allowances.granted == {"a": 8, "b": 4}
+    allowances.add_played("a", 30)
+    allowances.add_played("b", 40)
+    allowances.grant(steps_wanted=120, steps_left=9880)
+    assert allowances.granted == {"a": 12, "b": 12}
+
+
+def test_max_lag_lets_executors_play_that_many_calls_ahead():
+    allowances = rollout_team("a", max_lag=2)
+    allowances.grant(steps_wanted=120, steps_left=10_000)
+    assert allowances.granted == {"a": 36}
+
+
+def test_a_rollout_that_the_budget_cut_short_is_finished_with_a_dead_executors_steps():
+    allowances = rollout_team("a", "b")
+    allowances.grant(steps_wanted=80, steps_left=50)
+    assert allowances.granted == {"a": 4, "b": 1}
+    allowances.leave("a")
+    allowances.grant(steps_wanted=80, steps_left=50)
+    assert allowances.granted == {"b": 5}

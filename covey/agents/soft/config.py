@@ -113,6 +113,9 @@ class MultiExploreConfig(SoftConfig):
     policy_layers: Layers = setting((64,), "the hidden layers that a policy's heads share")
     policy_clipping: float = inherited(SoftConfig, "policy_clipping", 0.1)
     learning_rate_decay: float = inherited(SoftConfig, "learning_rate_decay", 0.0)
+    policy_learning_rate: float = inherited(SoftConfig, "policy_learning_rate", 1e-3)
+    critic_learning_rate: float = inherited(SoftConfig, "critic_learning_rate", 2e-3)
+    target_update_rate: float = inherited(SoftConfig, "target_update_rate", 0.05)
     head_width: int = setting(32, "the hidden layer of each head of a policy", ge=1, le=4096)
     state_layers: Layers = setting((64,), "the layers that encode the state for the critic")
     target_update_period: int = setting(

@@ -34,6 +34,7 @@ _MOST_AGENTS = 32  # The critic's size grows with the square of their number.
 class ExploringBuilder(OffPolicyBuilder[MultiExploreConfig]):
     """Its `network_factory` is asked for "observation" and "policy", and the team's "state"."""
 
+    _updates_wanted, _least_samples, _usual_batch = 7_000, 3, 64  # Every head trains on each row.
     _trails = (CELLS,)
     _cell_function: CellFunction | None = None
 

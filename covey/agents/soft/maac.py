@@ -35,6 +35,9 @@ _MOST_INPUT_OPTIONS = 32  # As an input, each costs a pass of the critic's torso
 class MAACBuilder(OffPolicyBuilder[C]):
     """Its `network_factory` is asked for the roles "observation", "policy" and "critic"."""
 
+    # A row is dear, as each agent's every option takes a pass of the critic.
+    _updates_wanted, _least_samples, _usual_batch = 7_000, 3, 64
+
     def resolve(self, profile: Profile, steps: int) -> C:
         require_actions(profile, DISCRETE)
         config = self._with_replay_chosen(self.config, profile, steps)
