@@ -10,5 +10,5 @@ def curve(
     """Returns the steps and the values of the rows that have one."""
     path = run / "metrics" / f"{table}.csv"
     whole_lines = path.read_text().split("\n")[:-1] if path.exists() else []
-    rows = [row for row in csv.DictReader(whole_lines) if row[column]]
+    rows = [row for row in csv.DictReader(whole_lines) if row.get(column)]
     return [float(row["steps"]) for row in rows], [float(row[column]) for row in rows]

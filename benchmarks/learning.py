@@ -15,6 +15,7 @@ import signal
 import subprocess
 import sys
 import time
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
@@ -23,11 +24,16 @@ import numpy as np
 
 from benchmarks import plots
 from benchmarks.curves import curve
-from benchmarks.suites import SUITES, Case
+from benchmarks.suites import SUITES, Case, Suite
 
 _CHECKOUT = Path(__file__).resolve().parent.parent
 _COVEY = sys.executable, "-m", "covey"
 _EVALUATION_SEED = 1000  # Plus the run's. Training has met none of these episodes.
+_PICKS: dict[str, Callable[[list[float]], float]] = {
+    "first": operator.itemgetter(0),
+    "last": operator.itemgetter(-1),
+    "largest": max,
+}
 
 
 def main() -> None:
@@ -58,6 +64,8 @@ def main() -> None:
                 results = list(pending)
                 for path in suite.measures:
                     print(_row(label, path, results), flush=True)
+                for measured, values in _from_metrics(suite, runs[label]).items():
+                    print(f"| {' | '.join([label, measured, *_each_and_mean(values)])} | | | |")
         if options.plots and suite.curves:
             plots.draw(suite.title, runs, suite.curves, options.plots / f"{name}.png")
 
@@ -104,6 +112,28 @@ def _folder(case: Case, seed: int) -> Path:
     return Path(re.sub(r"[^\w.]+", "-", case.train), f"seed-{seed}")
 
 
+def _from_metrics(suite: Suite, runs: list[Path]) -> dict[str, list[float]]:
+    """Returns a value for each run, by what it measures. A goal that was never reached is inf."""
+    found = {}
+    for column, which in suite.logged:
+        logged = [curve(run, "trainer", column)[1] for run in runs]
+        if all(logged):
+            found[f"{which} {column}"] = [_PICKS[which](values) for values in logged]
+    if (goal := suite.goal) is not None:
+        points = [zip(*curve(run, *suite.curves[0]), strict=True) for run in runs]
+        found[f"steps to {goal:g}"] = [
+            next((steps for steps, value in each if value >= goal), np.inf) for each in points
+        ]
+    return found
+
+
+def _each_and_mean(values: list[float]) -> tuple[str, str]:
+    def text(value: float) -> str:
+        return f"{value:.4g}" if abs(value) < 10_000 else f"{value:.0f}"
+
+    return ", ".join(map(text, values)), text(float(np.mean(values)))
+
+
 def _row(label: str, path: str, results: list[dict[str, Any]]) -> str:
     def look_up(scores: dict[str, Any]) -> Any:
         return functools.reduce(operator.getitem, path.split("/"), scores)
@@ -112,8 +142,7 @@ def _row(label: str, path: str, results: list[dict[str, Any]]) -> str:
     cells = (
         label,
         path,
-        ", ".join(f"{value:.4g}" for value in values),
-        f"{np.mean(values):.4g}",
+        *_each_and_mean(values),
         f"{np.mean([look_up(result['random']) for result in results]):.4g}",
         f"{max(result['steps'] for result in results):,.0f}",
         f"{np.median([result['seconds'] for result in results]):.0f} s",

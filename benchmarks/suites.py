@@ -9,7 +9,16 @@ _REACH = "--env benchmarks.reach:Reach --steps 20000"
 _MANY_UPDATES = "refer --env gymnasium:Pendulum-v1 --steps 8000 --set samples_per_insert=256"
 _NAVIGATION = "pic --env navigation --steps 80000"
 _SPEAKER = "mad4pg --env speaker_listener --steps 20000"
-_RETURN = "evaluation", "mean_return"
+_ROVERS = "maac --env rover_tower --steps 150000"
+_UNRELIABLE = "maac-medium --env unreliable_spread --steps 300000"
+_BLIND = f"{_UNRELIABLE} --env-arg blind_agent=true"
+_CONSTRAINED = "--env constrained_navigation --steps 400000"
+_TREASURES = "multi-explore --env treasure_grid --steps 300000"
+_KINDS = "independent", "minimum", "covering", "burrowing", "leader-follower"
+_DISCRETE_SPREAD = "--env spread --env-arg continuous_actions=false"
+_CARTPOLE = "--env gymnasium:CartPole-v1 --steps 200000 --set log_period=100"
+_ACCUMULATORS = "ppo --env accumulators --steps 100000 --set recurrent=true"
+_RETURN, _TRAINING_RETURN = ("evaluation", "mean_return"), ("executors", "mean_return")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -32,12 +41,16 @@ class Suite:
         cases: by their labels.
         curves: the panels of the plot, each a metrics file and one of its columns.
         measures: what is printed, as paths into the result of `covey evaluate --json`.
+        logged: also printed: a column of trainer.csv, at its "first", "last" or "largest".
+        goal: also printed: the steps after which the first curve reaches this.
     """
 
     title: str
     cases: dict[str, Case]
     curves: tuple[tuple[str, str], ...] = (_RETURN,)
     measures: tuple[str, ...] = ("mean_return",)
+    logged: tuple[tuple[str, str], ...] = ()
+    goal: float | None = None
 
 
 _ON_MPE2 = f"{_MPE2} --episodes 300"
@@ -108,5 +121,89 @@ SUITES = {
         "Far samples with many updates per step",
         {"ReF-ER": Case(_MANY_UPDATES), "without": Case(f"{_MANY_UPDATES} --set refer=false")},
         curves=(("trainer", "far_fraction/agent"),),
+    ),
+    "rover_tower": Suite(
+        "MAAC on rover_tower",
+        {
+            "learned attention": Case(_ROVERS, "--episodes 300"),
+            "uniform attention": Case(f"{_ROVERS} --set attention=uniform", "--episodes 300"),
+        },
+    ),
+    "maac_spread": Suite(
+        "MAAC on discrete spread",
+        {"maac": Case(f"maac {_DISCRETE_SPREAD} --steps 300000", _ON_MPE2)},
+    ),
+    "unreliable_spread": Suite(
+        "Media on unreliable_spread",
+        {
+            "attention": Case(_UNRELIABLE, "--episodes 1000"),
+            "encoder only": Case(f"{_UNRELIABLE} --set medium=encoder", "--episodes 1000"),
+            "attention and filter": Case(
+                f"{_UNRELIABLE} --set fault_filter=true", "--episodes 1000"
+            ),
+        },
+    ),
+    "blind_agent": Suite(
+        "Media on unreliable_spread, with one agent that sees no landmark",
+        {
+            "attention": Case(_BLIND, "--episodes 1000"),
+            "encoder only": Case(f"{_BLIND} --set medium=encoder", "--episodes 1000"),
+        },
+    ),
+    "constraints": Suite(
+        "Limits on constrained_navigation",
+        {
+            "no limit": Case(f"maac {_CONSTRAINED}", "--episodes 1000"),
+            "collision ≤ 2": Case(f"macaac {_CONSTRAINED}", "--episodes 1000"),
+            "collision ≤ 2, speeding ≤ 4": Case(
+                f"macaac {_CONSTRAINED} --set limits={{collision=2,speeding=4}}", "--episodes 1000"
+            ),
+        },
+        curves=(_RETURN, ("evaluation", "cost/collision"), ("evaluation", "cost/speeding")),
+        measures=("mean_return", "costs/collision", "costs/speeding"),
+    ),
+    "treasure_grid": Suite(
+        "Curiosity on treasure_grid",
+        {
+            "selector": Case(_TREASURES),
+            "no curiosity": Case(f"{_TREASURES} --set kinds=[]"),
+            **{kind: Case(f"{_TREASURES} --set kinds={kind}") for kind in _KINDS},
+        },
+        curves=(("evaluation", "tally/treasures"),),
+        measures=("tallies/treasures", "mean_return"),
+    ),
+    "cartpole": Suite(
+        "CartPole-v1",
+        {agent: Case(f"{agent} {_CARTPOLE}") for agent in ("vpg", "ppo", "trpo")},
+        curves=(_TRAINING_RETURN, ("trainer", "kl/agent")),
+        logged=(("kl/agent", "largest"),),
+        goal=475,
+    ),
+    "ppo_pendulum": Suite(
+        "PPO on Pendulum", {"ppo": Case("ppo --env gymnasium:Pendulum-v1 --steps 200000")}
+    ),
+    "mappo_spread": Suite(
+        "MAPPO on spread", {"mappo": Case("mappo --env spread --steps 4000000", _ON_MPE2)}
+    ),
+    "matching": Suite(
+        "Baselines on matching",
+        {agent: Case(f"{agent} --env matching --steps 10000") for agent in ("coma", "mappo")},
+        curves=(_TRAINING_RETURN,),
+        goal=15,
+    ),
+    "accumulators": Suite(
+        "Recurrent PPO on accumulators",
+        {
+            "plain": Case(_ACCUMULATORS, "--episodes 1000"),
+            "head": Case(f"{_ACCUMULATORS} --set auxiliary=head", "--episodes 1000"),
+            "classifiers": Case(f"{_ACCUMULATORS} --set auxiliary=classifiers", "--episodes 1000"),
+        },
+        curves=(_RETURN, ("trainer", "label_accuracy_before/agent")),
+        logged=(("label_accuracy_before/agent", "first"), ("label_accuracy_before/agent", "last")),
+        goal=-2.3,
+    ),
+    "lica_spread": Suite(
+        "LICA on discrete spread",
+        {"lica": Case(f"lica {_DISCRETE_SPREAD} --steps 3000000", _ON_MPE2)},
     ),
 }

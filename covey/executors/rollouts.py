@@ -69,11 +69,12 @@ class RolloutExecutor(Executor):
             spec = self._spec.groups[name].action
             if isinstance(spec, BoxAction):
                 unsquashed[name], log_probabilities[name] = _draw_gaussian(outputs, self._rng)
-                actions[name], choices = np.tanh(unsquashed[name]), ()
+                actions[name] = np.tanh(unsquashed[name])
             else:
-                legal, choices = view.legal.get(name), spec.choices
+                legal = view.legal.get(name)
                 actions[name] = sample_choices(spec, outputs, legal, self._rng)
                 log_probabilities[name] = _log_probability(spec, outputs, legal, actions[name])
+            choices = () if isinstance(spec, BoxAction) else spec.choices
             self._remember(name, "previous_action", actions[name], choices)
         author = self._spec.per_agent(self._num_copies, fill=np.int32(self.weights_updates))
         extras = {BEHAVIOUR: log_probabilities, UNSQUASHED: unsquashed, AUTHOR: author}

@@ -77,8 +77,9 @@ class _Loop:
         self._table = table = plan.builder.make_tables(plan.spec)[0]
         self._pace = Pace(table, node.restored_rows)
         sizes = chosen(plan.settings.num_copies), self._pace.steps_per_call
-        queued = isinstance(table, tables.QueueSpec)
-        self._allowances = RolloutAllowances(*sizes, table) if queued else Allowances(*sizes)
+        self._allowances = Allowances(*sizes)
+        if isinstance(table, tables.QueueSpec):
+            self._allowances = RolloutAllowances(*sizes, table)
         self._evaluations = Evaluations(node, self._client)
         self._workers = names.workers(num_executors)
         self._tokens: dict[str, str] = {}  # Of the nodes that are ready and not yet done.

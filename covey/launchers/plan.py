@@ -129,8 +129,8 @@ def _chosen_settings(
     most = min(steps // (turns * max(episode, 10)), 100 if facts.vectorised else 10)
     most = max(min(most, 2000 // facts.spec.num_agents), 1)
     counts: Iterable[int] = _ROUND_COPIES
-    if isinstance(table, QueueSpec):  # Each copy plays as many of an update's rollouts.
-        counts = (count for count in range(most, 0, -1) if table.batch_size % count == 0)
+    if isinstance(table, QueueSpec):  # Each copy plays as many of a call's rollouts.
+        counts = (count for count in range(most, 0, -1) if table.rows_per_call % count == 0)
     # Evaluations should cost a small part of what training does.
     episodes = 100 if facts.vectorised else min(max(steps // (200 * episode), 3), 100)
     return fill(

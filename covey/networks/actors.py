@@ -208,8 +208,8 @@ class Actor(snt.Module):
             label_logits, cores = tf.concat(logits, axis=-1), [*cores, *more]
             joined = tf.concat([outputs, self._verdicts(label_logits, seen)], axis=-1)
             outputs, *_ = self._decoder(joined, seen.first, None)
-        cores = tf.concat(cores, axis=-1) if self._design.memory_size else ()
-        return Thoughts(self._deviations(outputs), label_logits, features, cores)
+        kept = tf.concat(cores, axis=-1) if self._design.memory_size else ()
+        return Thoughts(self._deviations(outputs), label_logits, features, kept)
 
     def unpacked(self, memory: tf.Tensor | None) -> Kept:
         """Takes `[batch, agent, size]`, or None for a group that keeps nothing."""

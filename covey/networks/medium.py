@@ -4,14 +4,18 @@ from typing import Any
 
 import sonnet as snt
 import tensorflow as tf
+import tree
 
+from covey.losses.masks import mean_weights, weighted_sum
 from covey.networks.attention import Attention
 from covey.networks.attention_critic import AttentionDesign, Encoders
 from covey.networks.fault_filter import FaultFilter
-from covey.networks.layers import by_group, joined
+from covey.networks.layers import by_group, flatten, joined
 from covey.networks.policies import DecentralisedPolicy
 from covey.specs import TeamSpec
 from covey.types import ByGroup, View
+
+_FAR_OFF = 3  # Times the mean squared size of a batch's standardised observations.
 
 
 class Medium(snt.Module):
@@ -65,6 +69,16 @@ class MediumPolicy(DecentralisedPolicy):
     def initial_memory(self, batch: int) -> ByGroup:
         blank = self.spec.blank_view(batch).observation
         return {name: blank[name] for name in self.filters}
+
+    def update_statistics(self, view: View) -> None:
+        """Leaves out far-off observations, beside whose spread the sound ones would look alike."""
+        usual = {}
+        for name, group in self.groups.items():
+            present = view.present[name]
+            scaled = tree.flatten(group.normaliser(view.observation[name], present))
+            size = tf.add_n([tf.reduce_sum(flatten(x) ** 2, axis=-1) for x in scaled])
+            usual[name] = present & ~(size > _FAR_OFF * weighted_sum(size, mean_weights(present)))
+        super().update_statistics(view._replace(present=usual))
 
     def filtered(self, view: View, accepted: ByGroup) -> ByGroup:
         """Returns the observations to go by, for a `[batch, ...]` view and the memory."""

@@ -16,11 +16,13 @@ def waiting_rows(client: reverb.Client, queue: QueueSpec) -> int:
 
 
 def take_batches(address: str, queue: QueueSpec) -> Iterator[Nest]:
-    """Yields `[1, batch, ...]` arrays. It takes nothing ahead, so ask only when they are there."""
-    client = reverb.Client(address)
+    """Yields `[updates_per_call, batch, ...]` arrays. Ask only when they wait in the queue."""
+    client, leading = reverb.Client(address), (queue.updates_per_call, queue.batch_size)
     while True:
-        arrays = _take(client, queue, queue.batch_size).values()
-        yield tree.unflatten_as(queue.layout.structure, [rows[None] for rows in arrays])
+        arrays = _take(client, queue, queue.rows_per_call).values()
+        yield tree.unflatten_as(
+            queue.layout.structure, [x.reshape(*leading, *x.shape[1:]) for x in arrays]
+        )
 
 
 def copy_of_rows(client: reverb.Client, queue: QueueSpec) -> list[dict[str, np.ndarray]]:

@@ -1,6 +1,6 @@
 """Metrics as totals and counts, which stay exact when summed over replicas and updates."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -31,10 +31,9 @@ def per_agent(values: tf.Tensor, mask: tf.Tensor) -> Average:
     return Average(total, tf.reduce_sum(tf.cast(mask, tf.float32), axis=[0, 1]))
 
 
-def before_and_after(
-    name: str, before: Average, after: Average, rises: bool = False
-) -> dict[str, Average]:
+def before_and_after(name: str, pair: Iterable[Average], rises: bool = False) -> dict[str, Average]:
     """Names two measures of one batch, and their gap, which is positive for an improvement."""
+    before, after = pair
     fall = before.total - after.total
     change = {f"{name}_gain": -fall} if rises else {f"{name}_drop": fall}
     totals = {f"{name}_before": before.total, f"{name}_after": after.total, **change}

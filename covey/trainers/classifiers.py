@@ -29,7 +29,7 @@ class ClassifierLearner:
         return for_each_batch(tf.function(self._step, autograph=False), replayed, rate_factor)
 
     def state(self, group: str) -> Named:
-        state = {}
+        state: Named = {}
         for index, optimiser in enumerate(self._optimisers):
             state |= optimiser.state(f"classifier_optimiser/{group}/{index}")
         return state

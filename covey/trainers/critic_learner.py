@@ -78,7 +78,7 @@ class CriticLearner:
         schedule = minibatches.Schedule(options.critic_epochs, options.critic_minibatches)
         norms = minibatches.descend(self._optimiser, loss, rows, schedule, seed, rate_factor)
         errors = (per_agent((x - target) ** 2, present) for x in (before, critic(situation)))
-        return before_and_after("critic_loss", *errors) | {"critic_gradient_norm": norms}
+        return before_and_after("critic_loss", errors) | {"critic_gradient_norm": norms}
 
     def state(self) -> Named:
         return self._optimiser.state(f"critic_optimiser/{self._group}")

@@ -1,4 +1,4 @@
-"""Keeps steps that older weights played from an on-policy trainer."""
+"""Keeps rollouts that older weights played from an on-policy trainer."""
 
 import abc
 
@@ -9,7 +9,7 @@ from covey.types import Rollout
 
 
 class QueueTrainer(Trainer, abc.ABC):
-    """Leaves out the steps that lag by more than `_max_lag` updates, as a slow executor's can."""
+    """Leaves out rollouts that began over `_max_lag` updates ago, as a slow executor's can."""
 
     _max_lag = 0
 

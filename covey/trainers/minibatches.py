@@ -1,5 +1,6 @@
 """Gradient descent over the epochs and minibatches of one batch, inside a compiled call."""
 
+import math
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -37,16 +38,16 @@ def descend(
     Args:
         optimiser: holds the variables.
         loss: of a minibatch.
-        rows: `[batch, ...]` tensors. Each epoch leaves out the few that fill no minibatch.
+        rows: `[batch, ...]` tensors. An epoch's last minibatch is filled up with its first rows.
         schedule: how often.
         seed: int64 `[2]`, for the order.
         rate_factor: a scalar that multiplies the learning rate.
     """
     count = tree.flatten(rows)[0].shape[0]
     parts = min(schedule.minibatches, count)
-    size, steps = count // parts, schedule.epochs * parts
+    size, steps = math.ceil(count / parts), schedule.epochs * parts
     orders = tf.argsort(tf.random.stateless_uniform([schedule.epochs, count], seed), stable=True)
-    picks = tf.reshape(orders[:, : parts * size], [steps, size])
+    picks = tf.reshape(tf.tile(orders, [1, 2])[:, : parts * size], [steps, size])
 
     def step(index: tf.Tensor, norms: Average) -> tuple[tf.Tensor, Average]:
         picked = (

@@ -55,7 +55,8 @@ class OnPolicyTrainer(QueueTrainer):
         situation = self._networks.situation(batch.view, old, taken)
         returns, advantage = self._estimates(batch, seen, old, situation)
 
-        factor, metrics = 1 - self._options.learning_rate_decay * progress, {}
+        factor = 1 - self._options.learning_rate_decay * progress
+        metrics: Metrics = {}
         for name in self._groups:
             action = batch.extras[UNSQUASHED].get(name, taken[name])
             lesson = Lesson(seen[name], action, batch.extras[BEHAVIOUR][name], advantage[name])

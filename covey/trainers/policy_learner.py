@@ -52,7 +52,8 @@ class PolicyLearner:
             seed: int64 `[2]`.
             rate_factor: a scalar that multiplies the learning rates.
         """
-        seen, objective, metrics = lesson.seen, self.objective, {}
+        seen, objective = lesson.seen, self.objective
+        metrics: Metrics = {}
         if self._options.policy_update == "vpg":  # The other two have ρ in their losses.
             now = objective.policy(seen, old).log_probability(lesson.action)
             lesson = lesson._replace(advantage=lesson.advantage * lesson.ratio(now))
@@ -74,7 +75,7 @@ class PolicyLearner:
             last = self._actor(seen)
 
         losses = (per_agent(x, seen.present) for x in (loss_before, loss_after))
-        metrics |= before_and_after("policy_loss", *losses)
+        metrics |= before_and_after("policy_loss", losses)
         metrics["kl_before"] = per_agent(objective.kl(seen, old, before), seen.present)
         metrics["kl"] = per_agent(objective.kl(seen, old, after), seen.present)
         metrics["entropy"] = per_agent(objective.policy(seen, after).entropy(), seen.present)
@@ -129,5 +130,5 @@ class PolicyLearner:
         found = [self.objective.predictions(seen, thoughts) for thoughts in (before, after)]
         losses = (per_label(x.cross_entropy, x.count) for x in found)
         accuracies = (per_label(x.correct, x.count) for x in found)
-        metrics = before_and_after("label_loss", *losses)
-        return metrics | before_and_after("label_accuracy", *accuracies, rises=True)
+        metrics = before_and_after("label_loss", losses)
+        return metrics | before_and_after("label_accuracy", accuracies, rises=True)

@@ -4,7 +4,7 @@ import pytest
 
 import covey
 from tests.conformance.investment import Investment
-from tests.conformance.variants import STEPS, VARIANTS, parameter, small_builder
+from tests.conformance.variants import VARIANTS, parameter, small_builder
 from tests.conformance.watched_run import run_watched
 
 
@@ -19,7 +19,7 @@ def run(variant, tmp_path_factory):
         agent=small_builder(variant.agent, **variant.settings),
         environment_factory=Investment,
         env_args=variant.env_args,
-        steps=STEPS,
+        steps=variant.steps,
         directory=tmp_path_factory.mktemp("run"),
         settings=covey.RunSettings(num_copies=10, evaluation_episodes=10, show_progress=False),
     )

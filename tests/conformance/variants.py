@@ -13,8 +13,6 @@ from covey.environments.registry import EnvironmentSource
 from covey.settings import build, fields_of
 from tests.conformance.investment import Investment
 
-STEPS = 4000
-
 # What makes a run take seconds. An agent gets those of them that it has.
 SMALL = {
     "attention_heads": 2,
@@ -95,6 +93,10 @@ class Variant:
             # In so short a run, outputs may else saturate before the critic has learned.
             changes["output_penalty"] = 0.02
         return small_settings(self.agent, replicas=self.replicas, **changes)
+
+    @property
+    def steps(self):
+        return 16_000 if self.agent == "lica" else 4000  # It learns from a step only once.
 
     @property
     def env_args(self):

@@ -177,7 +177,7 @@ def update(start, end, batch, noise, config):
     every_row = soft.Moment(batch, 0, noise)
     if FILTERED in batch.extras:
         batch = batch._replace(valid=batch.valid & batch.extras[FILTERED]["tower"][..., 0])
-    now, later = soft.Moment(batch, 0, noise), soft.Moment(batch, 1, noise)
+    now, later = (soft.Moment(batch, time, noise, hasattr(config, "medium")) for time in (0, 1))
     taken = {i: soft.one_hot(i, i.of(batch.action)) for i in TEAM}
     discount = {i: config.discount * i.of(batch.discount).astype(np.float64) for i in TEAM}
     next_policies = policies(lagging, later, config)

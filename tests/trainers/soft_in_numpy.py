@@ -65,13 +65,16 @@ def with_identity(agent, inputs, config):
 class Moment:
     """The first view of every row, or the second."""
 
-    def __init__(self, batch, time, noise):
+    def __init__(self, batch, time, noise, without_far_off=False):
         view = batch.view
         real = {name: x & batch.valid[..., None] for name, x in view.present.items()}
         self.present = {i: i.of(real, time) for i in TEAM}
         self.legal = {i: i.of(view.legal, time) for i in TEAM if i.group in view.legal}
         self.noise = {i: i.of(noise[time]) for i in TEAM}
         seen = {name: x[real[name]] for name, x in view.observation.items()}
+        for name, x in seen.items() if without_far_off else ():
+            sizes = (np.clip(x, -10, 10) ** 2).sum(-1)
+            seen[name] = x[sizes <= 3 * sizes.mean()]
         self.observation = {
             i: standardised(i.of(view.observation, time), seen[i.group]) for i in TEAM
         }

@@ -7,7 +7,7 @@ import tree
 
 from covey.agents import maac_medium
 from tests.trainers import soft_attention_in_numpy
-from tests.trainers.soft_parts import assert_as_in_numpy, learner_of, transitions
+from tests.trainers.soft_parts import SPEC, assert_as_in_numpy, builder_of, learner_of, transitions
 
 pytestmark = pytest.mark.xdist_group("soft")
 
@@ -45,3 +45,17 @@ def test_a_policy_sees_the_others_through_attention_while_they_are_present():
 
 def test_without_attention_a_policy_ignores_the_others():
     assert change_in_logits(learner_of(maac_medium, **ENCODER_ONLY), -4.0, tower_present=True) == 0
+
+
+def test_faulty_observations_do_not_widen_the_statistics():
+    policy, rng = (
+        builder_of(maac_medium, fault_filter=False).make_policy(SPEC),
+        np.random.default_rng(0),
+    )
+    view = SPEC.blank_view(200, 1)
+    seen, view.present["scouts"][:] = view.observation["scouts"], True
+    seen[:] = rng.normal(0, 0.5, seen.shape)
+    seen[:40] = rng.choice([-9, 9], seen[:40].shape)
+    policy.update_statistics(tree.map_structure(tf.constant, view))
+    scaled = policy.features(tree.map_structure(tf.constant, view))["scouts"][40:]
+    assert np.std(scaled, axis=(0, 1, 2)) == pytest.approx([1, 1], abs=1e-3)

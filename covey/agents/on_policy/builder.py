@@ -20,7 +20,7 @@ from covey.networks.on_policy import ActorsAndBaselines
 from covey.replay import datasets
 from covey.replay.tables import REPLAY, TableSpec, memory_budget
 from covey.settings import chosen, fill, picked
-from covey.specs import TeamSpec
+from covey.specs import DiscreteAction, TeamSpec
 from covey.trainers.base import Trainer
 from covey.trainers.on_policy import OnPolicyTrainer
 from covey.trainers.on_policy_options import OnPolicyOptions
@@ -51,7 +51,15 @@ class OnPolicyBuilder(RolloutBuilder[PPOConfig]):
         length = chosen(config.rollout_length)
         fitting = int(memory_budget() / 4 / self._layout(profile.spec, length).row_bytes)
         rows = max(min(1_000_000 // length, fitting), 1)
-        return fill(config, label_replay_size=rows, label_batch_size=max(256 // length, 1))
+        # A Gaussian's entropy has no bound, so a bonus could drive its actions to their edges.
+        discrete = all(isinstance(x.action, DiscreteAction) for x in profile.spec.groups.values())
+        return fill(
+            config,
+            gae_lambda=0.7 if chosen(config.discount) <= 0.95 else 0.9,
+            entropy_weight=0.05 if discrete and config.entropy_mode != "none" else 0.0,
+            label_replay_size=rows,
+            label_batch_size=max(256 // length, 1),
+        )
 
     def make_networks(self, spec: TeamSpec) -> ActorsAndBaselines:
         config = self.config

@@ -21,7 +21,7 @@ class RolloutConfig:
         None, "γ. auto: 1 - 2.5 / time limit, kept within 0.9 to 0.99", ge=0, le=1
     )
     rollout_length: int | None = setting(
-        None, "steps of one copy in a rollout. auto: a short episode, else 32", ge=1, le=10_000
+        None, "steps of one copy in a rollout. auto: a short episode, or a part", ge=1, le=10_000
     )
     rollouts: int | None = setting(
         None, "rollouts in one update. auto: more for longer runs", ge=1, le=2**20
@@ -37,8 +37,8 @@ class RolloutConfig:
         True, "scale observations by their running mean and deviation"
     )
 
-    policy_learning_rate: float = setting(1e-3, "Adam's rate for the policies", ge=0, le=1)
-    critic_learning_rate: float = setting(2e-3, "Adam's rate for the critics", ge=0, le=1)
+    policy_learning_rate: float = setting(3e-3, "Adam's rate for the policies", ge=0, le=1)
+    critic_learning_rate: float = setting(3e-3, "Adam's rate for the critics", ge=0, le=1)
     learning_rate_decay: float = setting(
         1.0, "the part of the rates that is lost, linearly, by the last step", ge=0, le=1
     )
@@ -75,7 +75,9 @@ class PPOConfig(RolloutConfig):
     backtrack_ratio: float = setting(0.8, "shortens a step that TRPO refuses", gt=0, lt=1)
     backtracks: int = setting(15, "the most steps that TRPO tries", ge=1, le=1000)
 
-    gae_lambda: float = setting(0.9, "λ of the advantages", ge=0, le=1)
+    gae_lambda: float | None = setting(
+        None, "λ of the advantages. auto: 0.7 with a discount up to 0.95, else 0.9", ge=0, le=1
+    )
     centre_advantages: bool = setting(True, "give each agent's advantages mean 0 and deviation 1")
     shift_advantages: bool = setting(False, "then raise the least of them to 0")
     advantage: Literal["return", "critic"] = setting(
@@ -86,9 +88,11 @@ class PPOConfig(RolloutConfig):
     )
 
     entropy_mode: Literal["none", "regularized", "max"] = setting(
-        "none", "regularized adds the entropy to the objective, and max to the reward"
+        "regularized", "regularized adds the entropy to the objective, and max to the reward"
     )
-    entropy_weight: float = setting(0.0, "c, its weight", ge=0)
+    entropy_weight: float | None = setting(
+        None, "c, its weight. auto: 0.05 if all actions are discrete, else 0", ge=0
+    )
     entropy_softplus: bool = setting(False, "pass the entropy through a softplus")
     entropy_stop_gradient: bool = setting(False, "let no gradient through the entropy")
 
@@ -98,7 +102,7 @@ class PPOConfig(RolloutConfig):
     labels: Classes = setting(
         {}, "each label's number of classes, as {intent=3}. Empty takes the task's own"
     )
-    label_weight: float = setting(1.0, "w, the weight of a head's cross-entropy", ge=0)
+    label_weight: float = setting(0.5, "w, the weight of a head's cross-entropy", ge=0)
     label_loss: Literal["loss", "advantage"] = setting(
         "loss", "whether that is added to the policy's loss, or taken from the advantage"
     )
@@ -109,9 +113,9 @@ class PPOConfig(RolloutConfig):
     label_batch_size: int | None = setting(
         None, "rollouts in a batch from it. auto: about 256 steps", ge=1, le=2**20
     )
-    label_steps: int = setting(16, "such batches in one update", ge=0, le=10_000)
+    label_steps: int = setting(8, "such batches in one update", ge=0, le=10_000)
     label_entropy_bonus: float = setting(0.0, "rewards a fall in the labels' entropy", ge=0)
-    classifier_layers: Layers = setting((32, 32), "of each classifier, and of what reads them")
+    classifier_layers: Layers = setting((64,), "of each classifier, and of what reads them")
     classifier_learning_rate: float = setting(5e-3, "Adam's rate for each", ge=0, le=1)
     classifier_gradient: bool = setting(True, "the policy's loss trains the classifiers too")
     true_labels: bool = setting(
@@ -160,8 +164,7 @@ class VPGConfig(PPOConfig):
     policy_update: Update = inherited(PPOConfig, "policy_update", "vpg")
     policy_epochs: int = inherited(PPOConfig, "policy_epochs", 1)
     policy_minibatches: int = inherited(PPOConfig, "policy_minibatches", 1)
-    policy_learning_rate: float = inherited(PPOConfig, "policy_learning_rate", 3e-3)
-    gae_lambda: float = inherited(PPOConfig, "gae_lambda", 1.0)
+    gae_lambda: float | None = inherited(PPOConfig, "gae_lambda", 1.0)
 
 
 @settings
@@ -183,7 +186,7 @@ class COMAConfig(PPOConfig):
     """PPO with a counterfactual baseline."""
 
     critic: Critic = inherited(PPOConfig, "critic", "counterfactual")
-    gae_lambda: float = inherited(PPOConfig, "gae_lambda", 1.0)
+    gae_lambda: float | None = inherited(PPOConfig, "gae_lambda", 1.0)
 
 
 @settings
@@ -191,21 +194,28 @@ class LICAConfig(RolloutConfig):
     policy_layers: Layers = inherited(RolloutConfig, "policy_layers", (64,))
     recurrent: bool = inherited(RolloutConfig, "recurrent", True)
     policy_learning_rate: float = inherited(RolloutConfig, "policy_learning_rate", 2.5e-3)
-    critic_learning_rate: float = inherited(RolloutConfig, "critic_learning_rate", 2e-3)
 
+    updates_per_call: int = setting(
+        4, "updates whose rollouts are played with the same weights", ge=1, le=4096
+    )
     critic_body: Literal["mixing", "mlp"] = setting(
         "mixing", "weights that the state generates, or an MLP over the state and the actions"
     )
-    mixing_width: int = setting(64, "the width of the critic's hidden layer", ge=1, le=4096)
+    mixing_width: int = setting(32, "the width of the critic's hidden layer", ge=1, le=4096)
     hypernetwork_width: int = setting(
-        64, "the hidden layer of what generates its weights; 0 leaves it out", ge=0, le=65_536
+        128, "the hidden layer of what generates its weights; 0 leaves it out", ge=0, le=65_536
     )
-    td_lambda: float = setting(0.8, "λ of the critic's targets", ge=0, le=1)
+    td_lambda: float | None = setting(
+        None,
+        "λ of the critic's targets. auto: 0.2 with a discount up to 0.95, else 0.8",
+        ge=0,
+        le=1,
+    )
     target_update_period: int = setting(
-        20, "critic steps between copies to its target", ge=1, le=10**9
+        5, "critic steps between copies to its target", ge=1, le=10**9
     )
     standardise_rewards: bool = setting(True, "shift and scale rewards by running statistics")
-    entropy_weight: float = setting(0.06, "ξ", ge=0)
+    entropy_weight: float = setting(0.03, "ξ", ge=0)
     adaptive_entropy: bool = setting(True, "divide ξ by the entropy. False keeps it constant")
     gumbel: bool = setting(False, "show the critic Gumbel-softmax draws in place of probabilities")
     temperature: float = setting(1.0, "of those draws", ge=1e-3)

@@ -14,7 +14,7 @@ from covey.errors import UsageError
 from covey.networks.actors import ActorDesign
 from covey.networks.mixing import JoinedCritic, MixingCritic
 from covey.networks.on_policy import ActorsAndMixer
-from covey.settings import chosen, picked
+from covey.settings import chosen, fill, picked
 from covey.specs import TeamSpec
 from covey.trainers.base import Trainer
 from covey.trainers.lica import LICATrainer
@@ -28,11 +28,16 @@ class LICABuilder(RolloutBuilder[LICAConfig]):
     """Its `network_factory` is asked for "observation" and "policy", and the team's "state"."""
 
     _updates_wanted = 4000
-    _steps_in_update = 32, 800
+    _steps_in_update = 32, 250
+    _longest_whole_episode = _usual_length = 10
 
     @property
     def needs_state(self) -> bool:
         return True
+
+    @property
+    def _updates_per_call(self) -> int:
+        return self.config.updates_per_call
 
     def resolve(self, profile: Profile, steps: int) -> LICAConfig:
         require_actions(profile, DISCRETE)
@@ -46,7 +51,8 @@ class LICABuilder(RolloutBuilder[LICAConfig]):
                 f"generating {weights:,} weights for each step would take too much memory. "
                 "Lower mixing_width, hypernetwork_width or rollouts."
             )
-        return config
+        # Over a short horizon, the others' later actions add more noise than a bootstrap does bias.
+        return fill(config, td_lambda=0.2 if chosen(config.discount) <= 0.95 else 0.8)
 
     def make_networks(self, spec: TeamSpec) -> ActorsAndMixer:
         critic, target = self._critic(spec), self._critic(spec)

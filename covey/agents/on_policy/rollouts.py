@@ -30,7 +30,6 @@ from covey.types import Nest
 C = TypeVar("C", bound=RolloutConfig)
 
 QUEUE = "rollouts"
-_SHORT_EPISODE, _USUAL_LENGTH = 50, 32
 _ROUND_COUNTS = (100, 50, 20, 10, 5, 2, 1)  # So that many numbers of copies divide the rollouts.
 
 
@@ -38,7 +37,8 @@ class RolloutBuilder(Builder[C]):
     """Its first table is a queue, from which each update takes `rollouts` rows."""
 
     _updates_wanted = 200  # In a run, where that leaves each with a number of steps in this range.
-    _steps_in_update = 200, 10_000
+    _steps_in_update = 200, 2500
+    _longest_whole_episode, _usual_length = 50, 32  # Of a rollout.
 
     @property
     def replicas(self) -> int:
@@ -53,6 +53,10 @@ class RolloutBuilder(Builder[C]):
     def _max_lag(self) -> int:
         return 0
 
+    @property
+    def _updates_per_call(self) -> int:
+        return 1
+
     @abc.abstractmethod
     def _design(self) -> ActorDesign: ...
 
@@ -64,8 +68,9 @@ class RolloutBuilder(Builder[C]):
         queue = QueueSpec(
             name=QUEUE,
             layout=self._layout(spec, length),
-            capacity=rows * (1 + self._max_lag),
+            capacity=rows * self._updates_per_call * (1 + self._max_lag),
             batch_size=rows,
+            updates_per_call=self._updates_per_call,
             steps_per_row=length,
             max_lag=self._max_lag,
         )
@@ -101,22 +106,26 @@ class RolloutBuilder(Builder[C]):
 
     def _with_rollouts_chosen(self, config: C, profile: Profile, steps: int) -> C:
         """Fits the size of an update to the budget, the episodes and the number of copies."""
-        least, most = self._steps_in_update
-        wanted = min(max(steps // self._updates_wanted, least), most, max(steps // 4, 1))
-        limit = profile.time_limit or math.inf
-        length = min(int(limit) if limit <= _SHORT_EPISODE else _USUAL_LENGTH, wanted)
-        config = fill(config, rollout_length=length, discount=usual_discount(profile))
+        (least, most), updates = self._steps_in_update, self._updates_per_call
+        wanted = min(
+            max(steps // self._updates_wanted, least), most, max(steps // (4 * updates), 1)
+        )
+        length = profile.time_limit or self._usual_length
+        length = length if length <= self._longest_whole_episode else self._usual_length
+        config = fill(config, rollout_length=min(length, wanted), discount=usual_discount(profile))
         rows = max(wanted // chosen(config.rollout_length), 1)
-        copies = profile.num_copies or next(x for x in _ROUND_COUNTS if x <= rows)
-        unit = math.lcm(copies, config.replicas)
+        copies = profile.num_copies or next(x for x in _ROUND_COUNTS if x <= rows * updates)
+        by_copies = copies // math.gcd(copies, updates)
+        unit = math.lcm(by_copies, config.replicas)
         config = fill(config, rollouts=unit * max(round(rows / unit), 1))
-        for name, divisor in (
-            ("num_copies", profile.num_copies or 1),
-            ("replicas", config.replicas),
+        rollouts = chosen(config.rollouts)
+        for divisor, among in (
+            (by_copies if profile.num_copies else 1, f"num_copies = {copies}"),
+            (config.replicas, f"replicas = {config.replicas}"),
         ):
-            if (rollouts := chosen(config.rollouts)) % divisor:
+            if rollouts % divisor:
                 raise UsageError(
-                    f"rollouts = {rollouts} cannot be shared evenly among {name} = {divisor}. "
-                    f"Set rollouts to a multiple, such as {rollouts + -rollouts % divisor}."
+                    f"rollouts = {rollouts} cannot be shared evenly among {among}. "
+                    f"Set it to a multiple of {divisor}, such as {rollouts + -rollouts % divisor}."
                 )
         return config

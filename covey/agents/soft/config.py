@@ -89,6 +89,11 @@ class MediumConfig(MAACConfig):
 
 @settings
 class MACAACConfig(MAACConfig):
+    # A policy that settles early on keeping still never learns to move without a cost.
+    entropy_weight: float = inherited(SoftConfig, "entropy_weight", 0.03)
+    policy_learning_rate: float = inherited(SoftConfig, "policy_learning_rate", 2e-3)
+    n_step: int = inherited(SoftConfig, "n_step", 2)
+
     limits: dict[str, Annotated[float, pydantic.Field(ge=0)]] = setting(
         {}, "the most of each cost in a mean episode, as {collision=2}. Empty takes the task's own"
     )
@@ -97,7 +102,7 @@ class MACAACConfig(MAACConfig):
     )
     cost_window: int = setting(200, "about how many episodes count as recent", ge=1, le=10**6)
     multiplier_rate: float = setting(
-        1e-4, "η, how far λ moves in one update for each unit of excess cost", ge=0, le=1000
+        2e-4, "η, how far λ moves in one update for each unit of excess cost", ge=0, le=1000
     )
     largest_initial_multiplier: float = setting(1.0, "each λ starts uniform below this", ge=0)
 
@@ -140,9 +145,9 @@ class MultiExploreConfig(SoftConfig):
     selector_episodes: int = setting(
         12, "a head's episodes for one selector update", ge=1, le=10**6
     )
-    selector_steps: int = setting(100, "SGD steps in such an update", ge=1, le=10_000)
+    selector_steps: int = setting(5, "SGD steps in such an update", ge=1, le=10_000)
     selector_learning_rate: float = setting(0.04, "their rate", ge=0, le=10)
-    selector_entropy_weight: float = setting(0.2, "the selector's reward for entropy", ge=0)
+    selector_entropy_weight: float = setting(0.5, "the selector's reward for entropy", ge=0)
     selector_l2: float = setting(1e-3, "adds this times each logit to its gradient", ge=0, le=0.1)
 
     def __post_init__(self) -> None:
