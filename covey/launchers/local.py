@@ -78,7 +78,8 @@ class _Loop:
         while self._steps < budget and not self._should_stop():
             next_evaluation = min(_next_multiple(self._steps, evaluation_period), budget)
             next_log = min(_next_multiple(self._steps, log_period), next_evaluation)
-            self._collect(until=next_log)
+            if not self._pace.call_is_due(self._rows):  # A restored queue may hold a whole batch.
+                self._collect(until=next_log)
             self._train()
             overdue = time.monotonic() - self._reported_at >= _SECONDS_BETWEEN_REPORTS
             if self._queued or overdue or self._steps >= next_log or self._collector.executor.news:

@@ -1,6 +1,7 @@
 """On-policy runs: what reaches their trainer, what they save, and that they repeat."""
 
 import csv
+import shutil
 
 import numpy as np
 import pytest
@@ -83,6 +84,13 @@ def test_each_step_is_trained_on_with_the_weights_that_played_it_or_is_saved(fir
     assert set(column(first_run.directory, "stale_fraction")) == {0}
 
 
+@pytest.mark.full
+def test_a_saved_batch_is_trained_on_before_any_further_step_is_played(first_run, tmp_path):
+    copy = shutil.copytree(first_run.directory, tmp_path / "run")
+    assert local.run(load_experiment(copy, steps=1168)).updates == 11 + 1 + 2
+    assert set(column(copy, "stale_fraction")) == {0}
+
+
 def test_executors_beside_the_trainer_go_on_from_the_saved_queue_without_lag(tmp_path):
     local.run(experiment(tmp_path, steps=40))  # Saves 4 whole rollouts, and 4 of 3 steps.
     # These 8 and a row of padding leave room in the first update for one rollout of 3 copies.
@@ -123,3 +131,9 @@ def test_the_replay_of_labels_is_saved_whole_and_resumes(tmp_path):
     assert sum(piece["valid"].sum() for piece in pieces) == 2000
     losses = column(tmp_path, "classifier_loss_node_2/agent")
     assert losses[-1] < losses[0]
+
+
+@pytest.mark.full
+def test_a_resume_can_add_the_replay_of_labels(tmp_path):
+    local.run(experiment(tmp_path, agent="ppo", env="accumulators", auxiliary="head", steps=80))
+    assert local.run(load_experiment(tmp_path, steps=100, label_replay=True)).updates == 1

@@ -2,8 +2,10 @@
 
 import contextlib
 import dataclasses
+import itertools
 from collections.abc import Iterator, Mapping
 
+import reverb
 import tensorflow as tf
 import tree
 
@@ -17,7 +19,7 @@ from covey.errors import UsageError, unknown_name
 from covey.networks.actors import ActorDesign
 from covey.networks.baselines import ActionValue, BaselineDesign, Value
 from covey.networks.on_policy import ActorsAndBaselines
-from covey.replay import datasets
+from covey.replay import archive, datasets
 from covey.replay.tables import REPLAY, TableSpec, memory_budget
 from covey.settings import chosen, fill, picked
 from covey.specs import DiscreteAction, TeamSpec
@@ -121,7 +123,11 @@ class LabelReplay(TableSpec):
 
 def _with_replayed(fresh: Iterator[Rollout], table: TableSpec, address: str) -> Iterator[Rollout]:
     with contextlib.closing(datasets.sample_batches(address, table)) as older:  # type: ignore[type-var]
-        for batch in fresh:
+        first, client = next(fresh), reverb.Client(address)
+        if not client.server_info()[table.name].current_size:  # A resume has just added the replay.
+            rows = table.layout.pack(tree.map_structure(lambda x: x[0], first))
+            archive.refill(client, table, [table.layout.named(rows)])
+        for batch in itertools.chain([first], fresh):
             replayed = tree.map_structure(lambda x: x[None], next(older))
             yield batch._replace(extras=batch.extras | {REPLAYED: replayed})
 
