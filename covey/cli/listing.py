@@ -36,8 +36,10 @@ def show(options: argparse.Namespace) -> None:
 
 def _default(field: FieldInfo) -> str:
     value = field.get_default(call_default_factory=True)
-    if isinstance(value, str) or value is None:
-        return value or AUTO
+    if value is None:
+        return AUTO
+    if isinstance(value, str) and value:
+        return value
     return "{}" if value == {} else tomlkit.item(value).as_string()
 
 

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 import tensorflow as tf
 
-from covey.losses.labels import Predictions
 from covey.networks.actors import Actor, Seen
+from covey.networks.predictions import Predictions
 from covey.specs import DiscreteAction
 from covey.trainers.averages import single
 from covey.trainers.base import Metrics, for_each_batch

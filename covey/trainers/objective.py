@@ -5,10 +5,10 @@ from typing import NamedTuple
 import tensorflow as tf
 
 from covey.losses import surrogates
-from covey.losses.labels import Predictions
 from covey.networks.actors import Actor, Seen, Thoughts
 from covey.networks.categorical import Categorical
 from covey.networks.gaussian import Gaussian, distribution
+from covey.networks.predictions import Predictions
 from covey.specs import ActionSpec
 from covey.trainers.on_policy_options import OnPolicyOptions
 

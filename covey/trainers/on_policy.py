@@ -6,11 +6,12 @@ import tensorflow as tf
 import tree
 
 from covey.executors.rollouts import BEHAVIOUR, UNSQUASHED
-from covey.losses import advantages, labels
+from covey.losses import advantages
 from covey.losses.masks import zero_where_not
 from covey.networks.actors import Seen, Thoughts
 from covey.networks.baselines import Situation
 from covey.networks.on_policy import ActorsAndBaselines
+from covey.networks.predictions import mean_entropy
 from covey.trainers import rollouts
 from covey.trainers.averages import per_agent
 from covey.trainers.base import Metrics
@@ -118,7 +119,7 @@ class OnPolicyTrainer(QueueTrainer):
             bonus += options.entropy_weight * objective.entropy(seen, old)
         if options.label_entropy_bonus:
             spec = objective.actor.label_spec
-            before, after = (labels.mean_entropy(spec, x.label_logits) for x in (old, ahead))
+            before, after = (mean_entropy(spec, x.label_logits) for x in (old, ahead))
             # An agent that has terminated sees nothing more, and so learns nothing more.
             bonus += options.label_entropy_bonus * (before - after) * batch.discount[group]
         return zero_where_not(seen.present, bonus)

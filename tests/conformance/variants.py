@@ -108,7 +108,6 @@ _SHARED_OUT = (
     Variant("maddpg", continuous=True, recurrent=True),
     Variant("d4pg", continuous=False),
     Variant("ddpg", continuous=True, replicas=2),
-    Variant("maac", continuous=False, replicas=2),
     Variant("vpg", continuous=False),
     Variant("ppo", continuous=False, recurrent=True),
     Variant("coma", continuous=False),

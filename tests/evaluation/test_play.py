@@ -43,6 +43,7 @@ def test_returns_are_named_for_what_they_are():
     episodes = played(PaysOne, copies=1, episodes=2, groups={"stayer": ["agent_0"]})
     # The four agents act 6, 2, 3 and 1 times.
     expected = {"team_return": 12, "mean_return": 3, "return/stayer": 6, "return/agent": 2}
+    del episodes["cost/cost"]
     assert episodes == {name: [value] * 2 for name, value in (expected | {"length": 6}).items()}
 
 

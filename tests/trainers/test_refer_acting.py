@@ -91,7 +91,7 @@ def test_discrete_actions_are_refused_with_the_names_of_agents_that_serve_them()
     facts = profile(EnvironmentSource("spread", {"continuous_actions": False}), with_state=False)
     with pytest.raises(UsageError, match="'agent_0' has discrete actions") as refusal:
         refer.Builder().resolve(facts, steps=1000)
-    named = re.findall(r"\w+", str(refusal.value).rpartition(":")[2])
+    named = re.findall(r"[\w-]+", str(refusal.value).rpartition(":")[2])
     assert "mad4pg" in named
     for agent in named:
-        assert registry.builder_type(agent)().resolve(facts, steps=1000).batch_size == 128
+        assert registry.builder_type(agent)().resolve(facts, steps=1000).discount == 0.9
