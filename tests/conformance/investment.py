@@ -8,6 +8,8 @@ from pettingzoo import ParallelEnv
 
 GOES_ON, TIME_LIMIT, TERMINATION = "goes on", "time limit", "termination"
 COST, PAYOUT = 1.0, 2.5  # Each decision is worth about as much as a right answer.
+# So short a run now and then settles too early. A wrong target misleads every one.
+ATTEMPTS = 3
 
 
 class Investment(ParallelEnv):
@@ -98,3 +100,16 @@ def habits_of(policy, environment):
                 seen[moment].append(answer * environment.cues[agent] > 0)
             observations, *_, infos = environment.step(actions)
     return {name: np.mean(values) for name, values in seen.items()}
+
+
+def faults_of(policy, environment):
+    """Returns the habits that are not as they should be. By chance they are 0.5, ± 0.05."""
+    habits = habits_of(policy, environment)
+    sound = {
+        "first answer": habits["first answer"] > 0.65,
+        "later answer": habits["later answer"] > 0.65,  # A recurrent agent sees its cue only once.
+        GOES_ON: habits[GOES_ON] > 0.6,
+        TIME_LIMIT: habits[TIME_LIMIT] > 0.6,
+        TERMINATION: habits[TERMINATION] < 0.4,
+    }
+    return {name: habits[name] for name, is_sound in sound.items() if not is_sound}

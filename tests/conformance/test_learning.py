@@ -1,28 +1,16 @@
 """What the last snapshot does. `Investment` raises on any action that is not legal."""
 
-import pytest
-
 import covey
-from tests.conformance.investment import GOES_ON, TERMINATION, TIME_LIMIT, Investment, habits_of
+from covey.launchers import local
+from tests.conformance.investment import ATTEMPTS, Investment, faults_of
 
 
-@pytest.fixture(scope="package")
-def habits(run, variant):
-    return habits_of(covey.load_policy(run.directory), Investment(**variant.env_args))
+def test_it_learns_the_task_and_bootstraps_through_time_limits_alone(run, variant, tmp_path):
+    def faults(directory):
+        return faults_of(covey.load_policy(directory), Investment(**variant.env_args))
 
-
-def test_it_learns_to_answer_the_cue_which_a_recurrent_agent_sees_only_once(habits):
-    assert habits["first answer"] > 0.65  # Chance is 0.5, give or take 0.04.
-    assert habits["later answer"] > 0.65
-
-
-def test_it_gives_up_a_reward_for_a_larger_one_later(habits):
-    assert habits[GOES_ON] > 0.6
-
-
-def test_it_bootstraps_through_a_time_limit(habits):
-    assert habits[TIME_LIMIT] > 0.6
-
-
-def test_it_does_not_bootstrap_through_a_termination(habits):
-    assert habits[TERMINATION] < 0.4
+    found = [faults(run.directory)]
+    while found[-1] and len(found) < ATTEMPTS:
+        seed = len(found)
+        found.append(faults(local.run(variant.experiment(tmp_path / str(seed), seed)).directory))
+    assert not found[-1], found

@@ -87,8 +87,11 @@ class Variant:
     @property
     def settings(self):
         changes = {"recurrent": self.recurrent} if has_setting(self.agent, "recurrent") else {}
-        if has_setting(self.agent, "rollouts"):  # It gets few updates from so few steps.
+        if has_setting(self.agent, "rollouts") or self.agent == "multi-explore":
+            # Their defaults are too slow for so few steps.
             changes |= {"policy_learning_rate": 0.01, "critic_learning_rate": 0.01}
+        if self.agent in ("lica", "multi-explore"):
+            changes["entropy_weight"] = 0.1  # Or they may settle before the critic has learned.
         if has_setting(self.agent, "output_penalty"):
             # In so short a run, outputs may else saturate before the critic has learned.
             changes["output_penalty"] = 0.02
@@ -97,6 +100,17 @@ class Variant:
     @property
     def steps(self):
         return 16_000 if self.agent == "lica" else 4000  # It learns from a step only once.
+
+    def experiment(self, directory, seed=0):
+        return covey.Experiment(
+            agent=small_builder(self.agent, **self.settings),
+            environment_factory=Investment,
+            env_args=self.env_args,
+            steps=self.steps,
+            seed=seed,
+            directory=directory,
+            settings=covey.RunSettings(num_copies=10, evaluation_episodes=10, show_progress=False),
+        )
 
     @property
     def env_args(self):
