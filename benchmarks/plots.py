@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from matplotlib.figure import Figure
+from matplotlib.ticker import EngFormatter
 
 from benchmarks.curves import curve
 
@@ -21,6 +22,7 @@ def draw(
                 (line,) = axes.plot(*points, color=f"C{index}", alpha=0.8, linewidth=1.2)
             line.set_label(label)
         axes.set(xlabel="steps (a line for each seed)", ylabel=column)
+        axes.xaxis.set_major_formatter(EngFormatter(sep=""))
         axes.grid(alpha=0.3)
     panels[0].legend()
     figure.suptitle(title)

@@ -177,7 +177,6 @@ SUITES = {
         {agent: Case(f"{agent} {_CARTPOLE}") for agent in ("vpg", "ppo", "trpo")},
         curves=(_TRAINING_RETURN, ("trainer", "kl/agent")),
         logged=(("kl/agent", "largest"),),
-        goal=475,
     ),
     "ppo_pendulum": Suite(
         "PPO on Pendulum", {"ppo": Case("ppo --env gymnasium:Pendulum-v1 --steps 200000")}
