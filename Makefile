@@ -6,7 +6,7 @@ VENV := .venv-$(PYTHON_VERSION)
 BIN := $(VENV)/bin
 PYTEST := $(BIN)/python -m pytest -n 2 --dist loadgroup
 INSTALL := $(BIN)/python -m pip install --quiet --use-pep517 --editable
-PACKAGING := pyproject.toml setup.py $(wildcard requirements*.txt)
+PACKAGING := pyproject.toml setup.py requirements.txt
 
 # `covey train` refuses a directory that holds a run, so each demo gets a new one.
 OUT := runs/demo-$(shell date +%Y%m%d-%H%M%S)
@@ -54,11 +54,13 @@ $(VENV)/.installed: $(PACKAGING) | $(VENV)/.created
 	@touch $@
 
 $(VENV)/.installed-dev: $(PACKAGING) | $(VENV)/.created
-	$(INSTALL) ".[dev,ray]"
+	$(INSTALL) ".[dev,ray,sisl,lbforaging,rware,mujoco]"
 	@touch $@ $(VENV)/.installed
 
 $(VENV)/.created:
 	@python=$$(sh scripts/find-python.sh "$(PYTHON_VERSION)") && \
 		echo "Setting up $(VENV) with $$python. The first install takes a few minutes." && \
 		"$$python" -m venv $(VENV)
+	@# The pip that comes with Python 3.10 backtracks for ever among the extras.
+	$(BIN)/python -m pip install --quiet --upgrade pip
 	@touch $@
