@@ -16,7 +16,7 @@ if "xla_disable_hlo_passes" not in (_flags := os.environ.get("XLA_FLAGS", "")):
 
 _HOMES = {
     "Experiment": "covey.launchers.experiment",
-    "NodeError": "covey.launchers.failures",
+    "NodeError": "covey.errors",
     "NonFiniteError": "covey.errors",
     "RunSettings": "covey.launchers.experiment",
     "UsageError": "covey.errors",

@@ -1,15 +1,36 @@
 """The failures that Covey explains in one message."""
 
+import contextlib
 import difflib
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 
 class UsageError(ValueError):
     """Bad input. The command line prints the message alone and exits with status 2."""
 
+    key: str | None = None  # The setting or argument at fault, by which to find a file's line.
+
+    def about(self, key: str) -> "UsageError":
+        self.key = self.key or key
+        return self
+
 
 class NonFiniteError(FloatingPointError):
     """A NaN or an infinity appeared. The message names its source."""
+
+
+class NodeError(RuntimeError):
+    """Another process raised, died or stalled. The message names it, with any traceback."""
+
+
+@contextlib.contextmanager
+def about(key: str) -> Iterator[None]:
+    """Blames a setting for the block's bad input, unless something nearer has been."""
+    try:
+        yield
+    except UsageError as error:
+        error.about(key)
+        raise
 
 
 def unknown_name(kind: str, name: str, valid: Iterable[str]) -> UsageError:

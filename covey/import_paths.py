@@ -44,6 +44,12 @@ def load(path: str) -> Any:
     return target
 
 
+def portable(target: Any) -> Any:
+    """Returns the object in place of a name in a file, which another host may lack."""
+    in_file = isinstance(target, str) and target.rpartition(":")[0].endswith(".py")
+    return load(target) if in_file else target
+
+
 def path_of(target: Any) -> str | None:
     """Returns the import path of a function or class, or None if it has none, as a lambda."""
     name = getattr(target, "__qualname__", "<")

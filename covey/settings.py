@@ -50,9 +50,10 @@ def build(cls: type[T], values: Mapping[str, Any]) -> T:
     fields = fields_of(cls)
     for name, value in values.items():
         if name not in fields:
-            raise unknown_name("setting", name, fields)
+            raise unknown_name("setting", name, fields).about(name)
         if isinstance(value, bool) and not isinstance(fields[name].default, bool):
-            raise UsageError(f"{name} = {str(value).lower()}: this setting is not a switch")
+            message = f"{name} = {str(value).lower()}: this setting is not a switch"
+            raise UsageError(message).about(name)
     try:
         return cls(**{name: None if value == AUTO else value for name, value in values.items()})
     except pydantic.ValidationError as error:
@@ -61,7 +62,7 @@ def build(cls: type[T], values: Mapping[str, Any]) -> T:
         if not fault["loc"]:
             raise UsageError(reason) from None
         name = str(fault["loc"][0])
-        raise UsageError(f"{name} = {values.get(name)!r}: {reason}") from None
+        raise UsageError(f"{name} = {values.get(name)!r}: {reason}").about(name) from None
 
 
 def as_values(instance: Any) -> dict[str, Any]:

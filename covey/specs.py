@@ -9,6 +9,8 @@ import tree
 
 from covey.types import ByGroup, Nest, View
 
+_SMALLEST_IMAGE = 5  # In cells a side.
+
 
 @dataclasses.dataclass(frozen=True)
 class ArraySpec:
@@ -25,6 +27,16 @@ class ArraySpec:
     dtype: str = "float32"
     categories: tuple[int, ...] = ()
     start: tuple[int, ...] = ()
+
+    @property
+    def channel_axis(self) -> int | None:
+        """For an image, where its channels are, or would follow if it has two axes. Else None."""
+        shape = (*self.shape, 1) if self.dtype == "uint8" and len(self.shape) == 2 else self.shape
+        if len(shape) != 3 or self.dtype == "int32":
+            return None
+        first, middle, last = shape
+        axis = 0 if first != middle and (middle == last or first < last) else 2
+        return axis if min(middle, last if axis == 0 else first) >= _SMALLEST_IMAGE else None
 
 
 @dataclasses.dataclass(frozen=True)

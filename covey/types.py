@@ -20,7 +20,7 @@ class View(NamedTuple):
             Every choice is legal for an absent agent.
         present: bool `[..., agent]`.
         first: bool `[..., agent]`, true for the first observation of an agent's life.
-        state: float32 `[..., *shape]`, the global state, or `()` without one.
+        state: `[..., *shape]`, the global state, or `()` without one.
     """
 
     observation: ByGroup

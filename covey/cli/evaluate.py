@@ -5,7 +5,13 @@ import json
 from collections.abc import Mapping
 from typing import Any
 
-from covey.cli.values import add_environment_arguments, parse_pairs, whole_number
+from covey.cli.values import (
+    PLAYER_HELP,
+    add_environment_arguments,
+    add_pairs,
+    parse_pairs,
+    whole_number,
+)
 from covey.evaluation import snapshot_scores
 
 
@@ -18,6 +24,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--episodes", type=whole_number, default=100, metavar="N", help="(default: 100)"
     )
     parser.add_argument("--seed", type=whole_number, default=0, metavar="N", help="(default: 0)")
+    add_pairs(parser, "--player", "GROUP=PLAYER", f"leave a group to {PLAYER_HELP}")
+    parser.add_argument(
+        "--video", metavar="FILE", help="film a few episodes: .gif, .webp, .mp4, .webm"
+    )
     parser.add_argument("--random", action="store_true", help="score random play too")
     parser.add_argument("--json", action="store_true", help="print one JSON object")
 
@@ -31,6 +41,8 @@ def evaluate(options: argparse.Namespace) -> None:
         episodes=options.episodes,
         seed=options.seed,
         random=options.random,
+        players=parse_pairs("--player", options.player, str),
+        video=options.video,
     )
     if options.json:
         print(json.dumps(scores))
@@ -38,10 +50,12 @@ def evaluate(options: argparse.Namespace) -> None:
     print(_summary("Snapshot", scores))
     if options.random:
         print(_summary("Random play", scores["random"]))
+    if options.video:
+        print(f"Wrote {options.video}")
 
 
 def _summary(player: str, scores: Mapping[str, Any]) -> str:
-    error = "" if scores["standard_error"] is None else f" ± {scores['standard_error']:.2g}"
+    error = " (95%: {:.4g} to {:.4g})".format(*scores["interval"]) if scores["interval"] else ""
     mean, team = f"{scores['mean_return']:.4g}{error}", f"{scores['team_return']:.4g}"
     lines = [f"{player}: mean return {mean}, team return {team}, {scores['episodes']:,} episodes"]
     if len(scores["group_returns"]) > 1:
@@ -50,4 +64,8 @@ def _summary(player: str, scores: Mapping[str, Any]) -> str:
         lines += [
             f"  {label.format(name)} per episode: {x:.4g}" for name, x in scores[kind].items()
         ]
+    lines += [
+        f"  {key}: {last:.4g} at an episode's end, {scores['info_sums'][key]:.4g} summed over it"
+        for key, last in scores["info"].items()
+    ]
     return "\n".join(lines)

@@ -11,6 +11,7 @@ import tomlkit
 from pydantic.fields import FieldInfo
 
 from covey.agents import registry
+from covey.environments import libraries
 from covey.environments.registry import TASKS
 from covey.launchers.experiment import RunSettings
 from covey.settings import AUTO, fields_of
@@ -25,6 +26,7 @@ def show(options: argparse.Namespace) -> None:
     if options.agent is None:
         _print_table("Agents", {name: x.summary for name, x in registry.AGENTS.items()})
         _print_table("Tasks", {name: task.summary for name, task in TASKS.items()})
+        _print_table("Other environments", libraries.EXAMPLES)
         print("`covey list AGENT` shows an agent's settings.")
         return
     classes = {options.agent: registry.config_type(options.agent), "any run": RunSettings}

@@ -7,7 +7,14 @@ from typing import TYPE_CHECKING, Any
 
 from covey import launchers
 from covey.agents.registry import AGENTS
-from covey.cli.values import add_environment_arguments, parse_pairs, whole_number
+from covey.cli.values import (
+    PLAYER_HELP,
+    add_environment_arguments,
+    add_pairs,
+    parse_pairs,
+    parse_settings,
+    whole_number,
+)
 from covey.environments.registry import normalised
 from covey.errors import UsageError, unknown_name
 from covey.executors.episodes import COST, named
@@ -34,6 +41,8 @@ def add_train_arguments(parser: argparse.ArgumentParser) -> None:
         "--out", metavar="DIR", help="the run's directory (default: a new one in runs/)"
     )
     parser.add_argument("--config", metavar="FILE.toml", help="settings, which flags override")
+    add_pairs(parser, "--init-from", "[GROUP=]RUN", "a run or snapshot whose weights to start from")
+    add_pairs(parser, "--freeze", "GROUP=PLAYER", f"leave a group untrained, to {PLAYER_HELP}")
     _add_shared_arguments(parser)
 
 
@@ -46,6 +55,22 @@ def add_resume_arguments(parser: argparse.ArgumentParser) -> None:
 def train(options: argparse.Namespace) -> None:
     """Train an agent on an environment."""
     _check_launcher(options)
+    changes = _changes(options, "agent", "env", *fields_of(Budget)) | _origins(options.init_from)
+    tables = {
+        "env_args": parse_pairs("--env-arg", options.env_arg),
+        "frozen": parse_pairs("--freeze", options.freeze, str),
+    }
+    directory = None if options.out is None else os.path.expanduser(options.out)
+    with config_file.naming_lines(
+        options.config, {*changes, *tables["env_args"], *tables["frozen"]}
+    ):
+        values = _from_file(options)
+        values |= {key: values.get(key, {}) | given for key, given in tables.items()}
+        experiment = experiment_from(values | changes, directory)
+    _launch(experiment, options)
+
+
+def _from_file(options: argparse.Namespace) -> dict[str, Any]:
     values = config_file.read(options.config) if options.config else {}
     require_well_formed(values)
     if options.agent in AGENTS and values.get("agent", options.agent) != options.agent:
@@ -55,10 +80,16 @@ def train(options: argparse.Namespace) -> None:
         )
     if options.env and normalised(values.get("env", options.env)) != normalised(options.env):
         values.pop("env_args", None)  # They belong to the file's environment.
-    arguments = values.get("env_args", {}) | parse_pairs("--env-arg", options.env_arg)
-    values |= {"env_args": arguments} | _changes(options, "agent", "env", *fields_of(Budget))
-    directory = None if options.out is None else os.path.expanduser(options.out)
-    _launch(experiment_from(values, directory), options)
+    return values
+
+
+def _origins(given: list[str]) -> dict[str, Any]:
+    """A sweep's folders have = in their names, so a path that exists is never split."""
+    whole = [x for x in given if "=" not in x or os.path.exists(os.path.expanduser(x))]
+    if whole and len(given) > 1:
+        raise UsageError("--init-from takes one RUN for all groups, or GROUP=RUN for each of some.")
+    origins = whole[0] if whole else parse_pairs("--init-from", given, str)
+    return {"init_from": origins} if origins else {}
 
 
 def resume(options: argparse.Namespace) -> None:
@@ -68,13 +99,7 @@ def resume(options: argparse.Namespace) -> None:
 
 
 def _add_shared_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "--set",
-        action="append",
-        default=[],
-        metavar="KEY=VALUE",
-        help="a setting from `covey list AGENT`; may be repeated",
-    )
+    add_pairs(parser, "--set", "KEY=VALUE", "a setting from `covey list AGENT`")
     parser.add_argument(
         "--launcher",
         default="local",
@@ -96,7 +121,7 @@ def _add_shared_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def _changes(options: argparse.Namespace, *flags: str) -> dict[str, Any]:
-    changes = {key.replace("-", "_"): x for key, x in parse_pairs("--set", options.set).items()}
+    changes = parse_settings(options.set)
     given = {flag: getattr(options, flag) for flag in flags}
     return changes | {flag: value for flag, value in given.items() if value is not None}
 
@@ -104,8 +129,7 @@ def _changes(options: argparse.Namespace, *flags: str) -> dict[str, Any]:
 def _check_launcher(options: argparse.Namespace) -> None:
     if options.launcher not in launchers.LAUNCHERS:
         raise unknown_name("launcher", options.launcher, launchers.LAUNCHERS)
-    if options.address is not None and options.launcher != "ray":
-        raise UsageError("--address names a Ray cluster, and needs --launcher ray.")
+    requirements.require_ray_for(options.address, options.launcher)
     if options.executors is not None:
         requirements.require_executors(options.executors)
     if options.launcher == "local" and options.executors not in (None, 1):
@@ -114,8 +138,6 @@ def _check_launcher(options: argparse.Namespace) -> None:
         )
     if options.launcher == "launchpad":
         requirements.require_launchpad(options.typed)
-    if options.launcher == "ray":
-        requirements.require_ray()
 
 
 def _launch(experiment: Experiment, options: argparse.Namespace) -> None:

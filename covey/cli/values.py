@@ -4,18 +4,23 @@ import argparse
 import ast
 import contextlib
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import tomlkit
 
 from covey.errors import UsageError
 
+ENVIRONMENT_HELP = "a name from `covey list`, or your own factory as file.py:NAME"
+PLAYER_HELP = "a run or snapshot, a function as file.py:NAME, or random"
+
 _THOUSANDS = re.compile(r"\d{1,3}(,\d{3})+")
 
 
 def parse_value(text: str) -> Any:
     """Reads TOML (`true`, `1e6`, `[64, 64]`), else Python (`None`, `64,64`), else plain text."""
+    if _THOUSANDS.fullmatch(text) and re.search(",0", text):  # 100,000 is no pair, and 64,128 is.
+        return int(text.replace(",", ""))
     with contextlib.suppress(ValueError, tomlkit.exceptions.TOMLKitError):
         value = tomlkit.parse(f"value = {text}").unwrap()["value"]
         # A date, or text with a comment sign, was meant as the text that it is.
@@ -40,26 +45,28 @@ def whole_number(text: str) -> int:
     raise argparse.ArgumentTypeError(f"{text!r} is not a whole number")
 
 
-def parse_pairs(flag: str, pairs: Iterable[str]) -> dict[str, Any]:
+def parse_pairs(
+    flag: str, pairs: Iterable[str], parse: Callable[[str], Any] = parse_value
+) -> dict[str, Any]:
     values = {}
     for pair in pairs:
         key, equals, text = pair.partition("=")
         if not (equals and key.strip()):
             raise UsageError(f"{flag} takes KEY=VALUE, unlike {pair!r}.")
-        values[key.strip()] = parse_value(text.strip())
+        values[key.strip()] = parse(text.strip())
     return values
 
 
+def parse_settings(pairs: Iterable[str], flag: str = "--set") -> dict[str, Any]:
+    return {key.replace("-", "_"): value for key, value in parse_pairs(flag, pairs).items()}
+
+
+def add_pairs(parser: argparse.ArgumentParser, flag: str, form: str, help_text: str) -> None:
+    parser.add_argument(
+        flag, action="append", default=[], metavar=form, help=f"{help_text}; may be repeated"
+    )
+
+
 def add_environment_arguments(parser: argparse.ArgumentParser, more_help: str = "") -> None:
-    parser.add_argument(
-        "--env",
-        help="a task from `covey list`, pettingzoo:mpe2/simple_spread, gymnasium:Pendulum-v1, or "
-        f"a factory as file.py:NAME or package.module:NAME{more_help}",
-    )
-    parser.add_argument(
-        "--env-arg",
-        action="append",
-        default=[],
-        metavar="KEY=VALUE",
-        help="an argument of the environment; may be repeated",
-    )
+    parser.add_argument("--env", help=ENVIRONMENT_HELP + more_help)
+    add_pairs(parser, "--env-arg", "KEY=VALUE", "an argument of the environment")

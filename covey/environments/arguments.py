@@ -2,30 +2,39 @@
 
 import inspect
 import numbers
+import re
 from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
 from covey.errors import UsageError, unknown_name
 
 
-def require_accepted(factory: Callable[..., Any], arguments: Mapping[str, Any]) -> None:
-    """Refuses the arguments that the signature of `factory` shows to be wrong or missing."""
+def keywords_of(factory: Callable[..., Any]) -> tuple[dict[str, inspect.Parameter], bool]:
+    """Returns the arguments that `factory` names, and whether it takes any others."""
     try:
         parameters = inspect.signature(factory).parameters.values()
     except ValueError:  # Compiled code may have no signature.
-        return
+        return {}, True
     named = {p.name: p for p in parameters if p.kind in (p.POSITIONAL_OR_KEYWORD, p.KEYWORD_ONLY)}
-    takes_any = any(p.kind is p.VAR_KEYWORD for p in parameters)
+    return named, any(p.kind is p.VAR_KEYWORD for p in parameters)
+
+
+def accepted(factory: Callable[..., Any], arguments: Mapping[str, Any]) -> dict[str, Any]:
+    """Returns the arguments as `factory` expects them, and refuses wrong and missing ones."""
+    (named, takes_any), fitted = keywords_of(factory), dict(arguments)
     for name, value in arguments.items():
         if name in named:
             _require_like_default(name, value, named[name].default)
+            if _counts(named[name]) and isinstance(value, float) and value.is_integer():
+                fitted[name] = int(value)  # As people type 1e3.
         elif not named and not takes_any:
             raise UsageError(f"the environment takes no arguments, but was given {name!r}")
         elif not takes_any:
-            raise _unknown_argument(name, named)
+            raise _unknown_argument(name, named).about(name)
     for name, parameter in named.items():
         if parameter.default is parameter.empty and name not in arguments:
             raise UsageError(f"the environment needs an argument: pass --env-arg {name}=VALUE")
+    return fitted
 
 
 def whole_number(name: str, value: Any, low: int, high: int) -> int:
@@ -40,6 +49,13 @@ def fraction(name: str, value: Any) -> float:
     if not _is_number(value) or not 0 <= value <= 1:
         raise _bad_value(name, value, "a number from 0 to 1")
     return float(value)
+
+
+def _counts(parameter: inspect.Parameter) -> bool:
+    return (
+        type(parameter.default) is int
+        or re.match(r"(<class ')?int\b", str(parameter.annotation)) is not None
+    )
 
 
 def _require_like_default(name: str, value: Any, default: Any) -> None:
@@ -61,4 +77,4 @@ def _is_number(value: Any) -> bool:
 
 
 def _bad_value(name: str, value: Any, wanted: str) -> UsageError:
-    return UsageError(f"environment argument {name} = {value!r}: it should be {wanted}")
+    return UsageError(f"environment argument {name} = {value!r}: it should be {wanted}").about(name)

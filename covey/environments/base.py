@@ -2,9 +2,12 @@
 
 import abc
 from collections.abc import Mapping
+from typing import Any
 
 from covey.specs import TeamSpec
 from covey.types import ByGroup, Step, View
+
+RGB_ARRAY = "rgb_array"  # The `render_mode` that gives frames.
 
 
 class Environment(abc.ABC):
@@ -20,6 +23,8 @@ class Environment(abc.ABC):
         time_limit: the most steps that an episode can take, or None if the task does not say.
         cost_limits: the most of each cost that an episode should incur, if the task says.
         label_classes: how many classes each of its labels has, if the task says.
+        observation_spaces: an outside environment's own, by agent.
+        frames_per_second: the pace of its videos.
     """
 
     spec: TeamSpec
@@ -29,6 +34,12 @@ class Environment(abc.ABC):
     time_limit: int | None = None
     cost_limits: Mapping[str, float] = {}
     label_classes: Mapping[str, int] = {}
+    observation_spaces: Mapping[str, Any] = {}
+    frames_per_second: float = 10
+
+    def declared(self) -> dict[str, Any]:
+        """Returns the attributes that do not depend on the number of copies."""
+        return {x: getattr(self, x) for x in Environment.__annotations__ if x != "num_copies"}
 
     @abc.abstractmethod
     def reset(self) -> View:
@@ -37,6 +48,10 @@ class Environment(abc.ABC):
     @abc.abstractmethod
     def step(self, actions: ByGroup) -> Step:
         """Takes `[batch, agent, ...]` actions in Covey's units. Absent agents' are ignored."""
+
+    def render(self) -> Any:
+        """Returns a picture of the first copy as uint8 `[height, width, 3]`, or None."""
+        return None
 
     def close(self) -> None:  # noqa: B027 - most tasks hold nothing to release.
         """Releases what the copies hold."""

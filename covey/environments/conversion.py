@@ -136,6 +136,28 @@ def to_environment(action_spec: ActionSpec, actions: np.ndarray) -> np.ndarray:
     return np.minimum(np.maximum(scaled, low), high).reshape(shape)
 
 
+def from_environment(seat: Seat, action: Any, legal: np.ndarray | None) -> np.ndarray:
+    """Returns one action as `[n]` in Covey's units, and refuses one that may not be taken.
+
+    Args:
+        seat: who takes it.
+        action: of the space's shape, in the environment's units. A Box's is clipped to its bounds.
+        legal: bool `[action.size]`, for masked actions.
+    """
+    spec, field = seat.group.action, f"the action for agent {seat.agent!r}"
+    if isinstance(spec, DiscreteAction):
+        space = ArraySpec(spec.shape, "int32", spec.choices, spec.start)
+        chosen = checked_array(space, action, field).ravel().astype(np.int32) - spec.start
+        if legal is not None and not legal[np.cumsum((0, *spec.choices[:-1])) + chosen].all():
+            raise UsageError(f"{field} is {_brief(action)}, which its {MASK_KEY} forbids.")
+        return chosen
+    values = checked_array(ArraySpec(spec.shape), action, field).ravel()
+    if not np.isfinite(values).all():
+        raise UsageError(f"{field} is {_brief(action)}, which is not finite.")
+    centre, reach, low, high = box_scaling(spec)
+    return (np.clip(values, low, high) - centre) / np.where(reach > 0, reach, 1)
+
+
 @functools.lru_cache(maxsize=256)
 def box_scaling(spec: BoxAction) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
     """Returns the centre, the half-width and the float32 bounds, each `[size]`."""
@@ -190,6 +212,5 @@ def _brief(value: Any) -> str:
 
 def _contradiction(field: str, found: str, declared: str) -> UsageError:
     return UsageError(
-        f"{field} {found}, but its space declares {declared}. "
-        "Correct the space, or what the environment returns."
+        f"{field} {found}, but its space declares {declared}. Correct the space, or the value."
     )

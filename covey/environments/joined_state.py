@@ -15,7 +15,8 @@ class JoinedState(Wrapper):
     """Joins every agent's observation into one vector, in the order of groups and agents."""
 
     def __init__(self, inner: Environment) -> None:
-        state = ArraySpec(_joined(inner.spec, inner.spec.blank_view(1)).shape[1:])
+        blank = _joined(inner.spec, inner.spec.blank_view(1))
+        state = ArraySpec(blank.shape[1:], blank.dtype.name)
         super().__init__(inner, dataclasses.replace(inner.spec, state=state))
 
     def reset(self) -> View:
@@ -32,7 +33,10 @@ class JoinedState(Wrapper):
 
 
 def _joined(spec: TeamSpec, view: View) -> np.ndarray:
-    """Returns float32 `[batch, size]` from a view of `[batch, agent, ...]`."""
+    """Returns `[batch, size]` from a view of `[batch, agent, ...]`: uint8 if all of it is."""
+    arrays = tree.flatten(view.observation)
+    if all(array.dtype == np.uint8 for array in arrays):
+        return np.concatenate([array.reshape(len(array), -1) for array in arrays], -1)
     parts = []
     for name, group in spec.groups.items():
         leaves = zip(

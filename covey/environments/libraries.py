@@ -1,7 +1,10 @@
-"""Finds the environments that PettingZoo, mpe2 and Gymnasium ship, by name."""
+"""Finds the environments that other libraries ship, by name."""
 
+import contextlib
+import dataclasses
 import importlib
 import inspect
+import io
 import pkgutil
 import re
 import sys
@@ -11,6 +14,17 @@ from types import ModuleType
 from typing import Any
 
 from covey.errors import UsageError, unknown_name
+from covey.extras import install_command
+
+EXAMPLES = {
+    "pettingzoo:mpe2/simple_tag": "any task of mpe2",
+    "pettingzoo:sisl/multiwalker": "or sisl/pursuit (the extra sisl)",
+    "lbforaging:8x8-2p-2f-coop": "level-based foraging (the extra lbforaging)",
+    "rware:tiny-2ag": "the multi-robot warehouse (the extra rware)",
+    "mamujoco:HalfCheetah/2x3": "a MuJoCo robot, split among agents (the extra mujoco)",
+    "gymnasium:Pendulum-v1": "an id of Gymnasium's registry",
+    "path/to/file.py:NAME": "your own factory; or package.module:NAME",
+}
 
 _FAMILIES = {
     "atari": "pettingzoo.atari",
@@ -31,7 +45,9 @@ def pettingzoo_factory(name: str) -> Callable[..., Any]:
         )
     if family not in _FAMILIES:
         raise unknown_name("PettingZoo family", family, _FAMILIES)
-    requirement = "mpe2" if family == "mpe2" else f"'pettingzoo[{family}]'"
+    requirement = f"pip install 'pettingzoo[{family}]'"
+    if family in ("mpe2", "sisl"):
+        requirement = install_command("sisl" if family == "sisl" else "")
     modules = _task_modules(_import(_FAMILIES[family], requirement))
     if task not in modules and task not in modules.values():
         raise unknown_name(f"{family} environment", task, modules)
@@ -49,7 +65,7 @@ def gymnasium_factory(name: str) -> Callable[..., Any]:
 
     module, _, task = name.rpartition(":")
     if module:
-        _import(module, module)  # Importing it registers its environments.
+        _import(module, f"pip install {module}")  # Importing it registers its environments.
     if task not in gymnasium.registry:
         raise unknown_name("Gymnasium environment", task, gymnasium.registry)
     spec = gymnasium.registry[task]
@@ -58,7 +74,9 @@ def gymnasium_factory(name: str) -> Callable[..., Any]:
     def make(**arguments: Any) -> Any:
         try:
             # The adapter checks every step itself, and says more than Gymnasium's checker.
-            return gymnasium.make(spec, disable_env_checker=True, **arguments)
+            own = {name: arguments.pop(name) for name in spec.kwargs.keys() & arguments.keys()}
+            changed = dataclasses.replace(spec, kwargs=spec.kwargs | own)
+            return gymnasium.make(changed, disable_env_checker=True, **arguments)
         except missing_package as error:
             raise UsageError(f"cannot build {task}: {error}") from error
 
@@ -68,19 +86,53 @@ def gymnasium_factory(name: str) -> Callable[..., Any]:
     except missing_package as error:
         raise UsageError(f"cannot build {task}: {error}") from error
     signature = inspect.signature(creator or make)
-    defaults = {**spec.kwargs, "max_episode_steps": spec.max_episode_steps}
+    defaults = {"max_episode_steps": spec.max_episode_steps, **spec.kwargs}
     return _with_signature(make, _with_defaults(signature, defaults))
 
 
-def _import(module: str, requirement: str) -> ModuleType:
+def grid_world_factory(package: str, name: str) -> Callable[..., Any]:
+    """Returns the factory for an id of lbforaging or rware, with or without prefix and version."""
+    import gymnasium
+
+    _import(package, install_command(package))
+    specs = gymnasium.registry.items()
+    ids = [key for key, spec in specs if str(spec.entry_point).startswith(f"{package}.")]
+    by_short_name = {_short_name(key): key for key in ids}
+    if _short_name(name) not in by_short_name:
+        raise unknown_name(f"{package} environment", name, by_short_name)
+    return gymnasium_factory(name if name in ids else by_short_name[_short_name(name)])
+
+
+def mamujoco_factory(name: str) -> Callable[..., Any]:
+    """Returns the factory for `ROBOT/SPLIT`. Without a split, one agent has the whole robot."""
+    with contextlib.redirect_stderr(io.StringIO()):  # It prints a notice about other tasks.
+        module = _import("gymnasium_robotics", install_command("mujoco")).mamujoco_v1
+    robot, _, split = name.partition("/")
+
+    def make(**arguments: Any) -> Any:
+        try:
+            return module.parallel_env(robot, split or None, **arguments)
+        except Exception as error:  # It raises a bare Exception for a split that it lacks.
+            raise UsageError(
+                f"cannot build mamujoco:{name}: {error}. Name a robot and its split, as in "
+                "mamujoco:HalfCheetah/2x3."
+            ) from error
+
+    signature = inspect.signature(module.parallel_env)
+    return _with_signature(make, signature.replace(parameters=[*signature.parameters.values()][2:]))
+
+
+def _short_name(name: str) -> str:
+    return re.sub(r"^(Foraging|rware)-|-v\d+$", "", name)
+
+
+def _import(module: str, remedy: str) -> ModuleType:
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", DeprecationWarning)
             return importlib.import_module(module)
     except ImportError as error:
-        raise UsageError(
-            f"cannot import {module} ({error}). Install it with: pip install {requirement}"
-        ) from error
+        raise UsageError(f"cannot import {module} ({error}). Install it with: {remedy}") from error
 
 
 def _task_modules(package: ModuleType) -> dict[str, str]:

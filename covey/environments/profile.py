@@ -5,14 +5,14 @@ import statistics
 import time
 from collections.abc import Mapping
 from contextlib import closing
+from typing import Protocol
 
 import numpy as np
 
 from covey.environments.base import Environment
 from covey.environments.checks import require_finite
 from covey.environments.random_play import random_actions
-from covey.environments.registry import EnvironmentSource
-from covey.environments.signals import CELLS, COSTS, LABELS
+from covey.environments.signals import CELLS, COSTS, INFO, LABELS, TALLIES
 from covey.specs import TeamSpec
 from covey.types import ByGroup, Step, View
 
@@ -20,6 +20,10 @@ _ENOUGH_STEPS = 30  # To time a step, when the environment declares the rest.
 _ENOUGH_EPISODES = 5
 _MAX_STEPS = 2_000
 _MAX_SECONDS = 2.0
+
+
+class Source(Protocol):
+    def make(self, num_copies: int, seed: int, with_state: bool = False) -> Environment: ...
 
 
 @dataclasses.dataclass(frozen=True)
@@ -34,6 +38,8 @@ class Profile:
         seconds_per_step: the median time of a step, with a single copy.
         costs: the names of the costs that its steps reported.
         cost_limits: the limits that it declares for them.
+        tallies: the names of the tallies that its steps reported.
+        info: the keys of the other numbers in its infos.
         has_cells: whether its steps reported cells.
         labels: the names of the labels that its steps reported.
         label_classes: how many classes it declares for them.
@@ -47,13 +53,15 @@ class Profile:
     seconds_per_step: float
     costs: tuple[str, ...] = ()
     cost_limits: Mapping[str, float] = dataclasses.field(default_factory=dict)
+    tallies: tuple[str, ...] = ()
+    info: tuple[str, ...] = ()
     has_cells: bool = False
     labels: tuple[str, ...] = ()
     label_classes: Mapping[str, int] = dataclasses.field(default_factory=dict)
     num_copies: int | None = None
 
 
-def profile(source: EnvironmentSource, with_state: bool) -> Profile:
+def profile(source: Source, with_state: bool) -> Profile:
     """Plays one copy at random, for at most 2,000 steps or about two seconds."""
     with closing(source.make(1, seed=0, with_state=with_state)) as environment:
         cooperative = True if environment.spec.num_agents == 1 else environment.cooperative
@@ -65,10 +73,12 @@ def profile(source: EnvironmentSource, with_state: bool) -> Profile:
             cooperative=seen.shared_reward if cooperative is None else cooperative,
             time_limit=environment.time_limit or seen.time_limit,
             seconds_per_step=statistics.median(seen.seconds),
-            costs=tuple(sorted(seen.costs)),
+            costs=tuple(sorted(seen.names[COSTS])),
+            tallies=tuple(sorted(seen.names[TALLIES])),
+            info=tuple(sorted(seen.names[INFO])),
             cost_limits=dict(environment.cost_limits),
             has_cells=seen.has_cells,
-            labels=tuple(sorted(seen.labels)),
+            labels=tuple(sorted(seen.names[LABELS])),
             label_classes=dict(environment.label_classes),
         )
 
@@ -79,8 +89,7 @@ class _Evidence:
     def __init__(self) -> None:
         self.seconds: list[float] = []
         self.lengths: list[int] = []
-        self.costs: set[str] = set()
-        self.labels: set[str] = set()
+        self.names: dict[str, set[str]] = {key: set() for key in (COSTS, TALLIES, INFO, LABELS)}
         self.has_cells = False
         self._met_limit = False
         self._rewards_equal = True
@@ -89,8 +98,8 @@ class _Evidence:
     def add(self, view: View, step: Step, seconds: float) -> None:
         """Counts the `step` taken from `view`, both of `[1, ...]`."""
         self.seconds.append(seconds)
-        self.costs.update(step.extras.get(COSTS, ()))
-        self.labels.update(step.extras.get(LABELS, ()))
+        for key, names in self.names.items():
+            names.update(step.extras.get(key, ()))
         self.has_cells |= CELLS in step.extras
         rewards = _joined(step.reward)[_joined(view.present)]
         if len(rewards) > 1:

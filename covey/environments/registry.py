@@ -1,14 +1,16 @@
 """From what a user typed to a batched environment. Libraries are imported only when needed."""
 
+import contextlib
 import dataclasses
 import functools
+import os
 from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from covey import import_paths
 from covey.environments import arguments as argument_checks
 from covey.environments import libraries
-from covey.errors import UsageError, unknown_name
+from covey.errors import UsageError, about, unknown_name
 
 if TYPE_CHECKING:
     from covey.environments.base import Environment
@@ -79,9 +81,12 @@ TASKS = {
     ),
 }
 
-_LIBRARIES = {
+_LIBRARIES: dict[str, Callable[[str], Any]] = {
     "gymnasium": libraries.gymnasium_factory,
+    "lbforaging": functools.partial(libraries.grid_world_factory, "lbforaging"),
+    "mamujoco": libraries.mamujoco_factory,
     "pettingzoo": libraries.pettingzoo_factory,
+    "rware": functools.partial(libraries.grid_world_factory, "rware"),
 }
 
 
@@ -92,13 +97,18 @@ def normalised(factory: Factory) -> Factory:
     return import_paths.path_of(factory) or factory
 
 
+def short_name(name: str) -> str:
+    """Returns an environment's name without the folders of its file, for titles and paths."""
+    location, _, attribute = name.rpartition(":")
+    return f"{os.path.basename(location)}:{attribute}" if location.endswith(".py") else name
+
+
 @dataclasses.dataclass(frozen=True)
 class EnvironmentSource:
     """Everything that is needed to build an environment again.
 
     Attributes:
-        factory: a built-in name, `pettingzoo:FAMILY/NAME`, `gymnasium:ID`, `file.py:NAME`,
-            `package.module:NAME`, or a callable.
+        factory: a name as `--env` takes it, or a callable.
         arguments: the factory's keyword arguments.
         groups: agent ids by group name. Agents that it leaves out are grouped by their prefix.
     """
@@ -107,12 +117,17 @@ class EnvironmentSource:
     arguments: Mapping[str, Any] = dataclasses.field(default_factory=dict)
     groups: Mapping[str, Sequence[Any]] = dataclasses.field(default_factory=dict)
 
-    def make(self, num_copies: int, seed: int, with_state: bool = False) -> "Environment":
-        """Builds the copies. With `with_state` their views carry a global state."""
+    def make(
+        self, num_copies: int, seed: int, with_state: bool = False, workers: int = 0
+    ) -> "Environment":
+        """Builds the copies. With `with_state` their views carry a global state.
+
+        With `workers`, that many processes share the copies of an outside environment.
+        """
         from covey.environments.joined_state import JoinedState
         from covey.environments.regrouped import Regrouped
 
-        environment = self._make_plain(num_copies, seed, with_state)
+        environment = self._make_plain(num_copies, seed, with_state, workers)
         # The state is joined first, so that its layout does not depend on the user's groups.
         if with_state and environment.spec.state is None:
             environment = JoinedState(environment)
@@ -124,25 +139,49 @@ class EnvironmentSource:
             environment.close()
             raise
 
-    def _make_plain(self, num_copies: int, seed: int, with_state: bool) -> "Environment":
+    def rendering(self) -> "EnvironmentSource":
+        """Returns the source with `render_mode` set for frames, if its factory takes one."""
+        from covey.environments.base import RGB_ARRAY
+
+        named, takes_any = argument_checks.keywords_of(_resolve(self.factory))
+        drawn = dataclasses.replace(self, arguments={**self.arguments, "render_mode": RGB_ARRAY})
+        if "render_mode" in named or takes_any:
+            with contextlib.suppress(UsageError):  # It may hand its arguments to one that does not.
+                drawn.make(1, seed=0).close()
+                return drawn
+        return self
+
+    def _make_plain(
+        self, num_copies: int, seed: int, with_state: bool, workers: int
+    ) -> "Environment":
         from covey.environments.vectorised import VectorisedTask
 
         factory = _resolve(self.factory)
         if isinstance(factory, type) and issubclass(factory, VectorisedTask):
             subclass: Callable[..., VectorisedTask] = factory  # Its signature is not the base's.
             task = functools.partial(subclass, num_copies, seed, with_state)
-            argument_checks.require_accepted(task, self.arguments)
-            return task(**self.arguments)
+            return task(**argument_checks.accepted(task, self.arguments))
 
+        from covey.environments.adapters.copies import seeds_for
+        from covey.environments.pool import Pool
+
+        seeds = seeds_for(num_copies, seed)
+        if not workers:
+            return self._copies(with_state, seeds)
+        portable = dataclasses.replace(self, factory=import_paths.portable(self.factory))
+        return Pool(functools.partial(portable._copies, with_state), seeds, workers)
+
+    def _copies(self, with_state: bool, seeds: Sequence[int]) -> "Environment":
         from covey.environments.adapters.copies import Copies
         from covey.environments.adapters.detection import as_game
 
-        argument_checks.require_accepted(factory, self.arguments)
-        return Copies(lambda: as_game(self._call(factory)), num_copies, seed, with_state)
+        factory = _resolve(self.factory)
+        arguments = argument_checks.accepted(factory, self.arguments)
+        return Copies(lambda: as_game(self._call(factory, arguments)), seeds, with_state)
 
-    def _call(self, factory: Callable[..., Any]) -> Any:
+    def _call(self, factory: Callable[..., Any], arguments: Mapping[str, Any]) -> Any:
         try:
-            return factory(**self.arguments)
+            return factory(**arguments)
         except (AssertionError, TypeError, ValueError) as error:
             # These are how environments reject a value. With no value to blame, it is a fault.
             if isinstance(error, UsageError) or not self.arguments:
@@ -154,7 +193,8 @@ class EnvironmentSource:
 
 
 def _resolve(factory: Factory) -> Callable[..., Any]:
-    target = _load(factory) if isinstance(factory, str) else factory
+    with about("env"):
+        target = _load(factory) if isinstance(factory, str) else factory
     if not callable(target):
         raise UsageError(
             f"the environment factory is a {type(target).__name__}, which cannot be called. "
@@ -170,7 +210,8 @@ def _load(name: str) -> Any:
     if not colon:
         raise UsageError(
             f"{unknown_name('environment', name, TASKS)} Others are named as "
-            "pettingzoo:mpe2/simple_spread, gymnasium:Pendulum-v1 or path/to/file.py:NAME."
+            "pettingzoo:mpe2/simple_spread, gymnasium:Pendulum-v1 or path/to/file.py:NAME. "
+            "`covey list` shows every form."
         )
     if prefix in _LIBRARIES:
         return _LIBRARIES[prefix](rest)

@@ -1,16 +1,17 @@
 """What a step can say besides rewards: the keys of `Step.extras`, and how `info` fills them."""
 
 import collections
+import functools
 import math
 import numbers
 import zlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import tree
 
-from covey.environments.conversion import Seat
+from covey.environments.conversion import MASK_KEY, Seat
 from covey.specs import TeamSpec
 from covey.types import ByGroup, Nest
 
@@ -18,9 +19,16 @@ COSTS = "costs"  # By name, float32 `[batch]`: what the team incurred in this st
 TALLIES = "tallies"  # By name, float32 `[batch]`: counts that are summed over an episode.
 CELLS = "cells"  # By group, int64 `[batch, agent]`: where each agent has got to, or `NO_CELL`.
 LABELS = "labels"  # By name and group, `[batch, agent]`: the classes that go with `Step.view`.
+INFO = (
+    "info"  # By name, float32 `[batch]`: the other numbers in `info`, or NaN where there is none.
+)
+FROZEN = "frozen"  # By frozen group, its reward and whether it acted, each `[batch, agent]`.
 NO_CELL = NO_LABEL = -1
 
 COST_KEY, CELL_KEY, LABEL_KEY = "cost", "cell", "label"  # In an agent's `info`.
+
+_NOT_NUMBERS = frozenset([COST_KEY, CELL_KEY, LABEL_KEY, MASK_KEY])
+_UNREPORTED = {COSTS: 0, TALLIES: 0, INFO: math.nan, CELLS: NO_CELL, LABELS: NO_LABEL}
 
 
 class InfoReader:
@@ -28,7 +36,8 @@ class InfoReader:
 
     def __init__(self, spec: TeamSpec, num_copies: int) -> None:
         self._spec, self._num_copies = spec, num_copies
-        self._costs: dict[str, dict[int, list[float]]] = collections.defaultdict(dict)
+        # By key of the extras and name, and then by copy.
+        self._reports: dict[tuple[str, str], dict[int, list[float]]] = collections.defaultdict(dict)
         self._cells: list[tuple[Seat, int, int]] = []
         self._labels: dict[str, ByGroup] = {}
 
@@ -36,9 +45,11 @@ class InfoReader:
         """Takes the info of an agent that has just acted."""
         if not isinstance(info, Mapping):
             return
+        for name, number in _other_numbers(info):
+            self._reports[INFO, name].setdefault(copy, []).append(number)
         if COST_KEY in info:
             for name, cost in _named_numbers(COST_KEY, info[COST_KEY]):
-                self._costs[name].setdefault(copy, []).append(cost)
+                self._reports[COSTS, name].setdefault(copy, []).append(cost)
         if CELL_KEY in info:
             self._cells.append((seat, copy, cell_number(info[CELL_KEY])))
 
@@ -52,17 +63,32 @@ class InfoReader:
             self._labels[name][seat.group_name][copy, seat.column] = label
 
     def extras(self) -> dict[str, Nest]:
-        """A team's cost is the mean over the agents that report it."""
+        """A team's cost, or other number, is the mean over the agents that report it."""
         extras: dict[str, Nest] = {LABELS: self._labels} if self._labels else {}
-        for name, reports in self._costs.items():
-            team = extras.setdefault(COSTS, {})[name] = np.zeros(self._num_copies, np.float32)
-            for copy, costs in reports.items():
-                team[copy] = sum(costs) / len(costs)
+        for (key, name), reports in self._reports.items():
+            team = np.full(self._num_copies, _UNREPORTED[key], np.float32)
+            extras.setdefault(key, {})[name] = team
+            for copy, values in reports.items():
+                team[copy] = sum(values) / len(values)
         if self._cells:
             extras[CELLS] = self._spec.per_agent(self._num_copies, fill=np.int64(NO_CELL))
             for seat, copy, cell in self._cells:
                 extras[CELLS][seat.group_name][copy, seat.column] = cell
         return extras
+
+
+def joined(parts: Sequence[dict[str, Nest]], sizes: Sequence[int]) -> dict[str, Nest]:
+    """Joins the extras of batches of `sizes` copies, of which some may lack what others have."""
+    extras: dict[str, Nest] = {}
+    ends = np.cumsum(sizes)
+    for part, size, end in zip(parts, sizes, ends, strict=True):
+        for (*folders, leaf), values in tree.flatten_with_path(part):
+            holder = functools.reduce(lambda found, key: found.setdefault(key, {}), folders, extras)
+            if leaf not in holder:
+                shape = ends[-1], *values.shape[1:]
+                holder[leaf] = np.full(shape, _UNREPORTED[folders[0]], values.dtype)
+            holder[leaf][end - size : end] = values
+    return extras
 
 
 def cell_number(cell: Any) -> int:
@@ -76,6 +102,23 @@ def cell_number(cell: Any) -> int:
     return zlib.crc32(ascii(parts).encode())
 
 
+def _other_numbers(info: Mapping[Any, Any], prefix: str = "") -> Iterator[tuple[str, float]]:
+    """Yields the single numbers and flags that float32 holds, also from dicts one level down."""
+    for key, value in info.items():
+        if key in _NOT_NUMBERS:
+            continue
+        number = _plain(value)
+        if isinstance(number, int | float):
+            if abs(number) < 1e38:
+                yield f"{prefix}{key}", float(number)
+        elif isinstance(value, Mapping) and not prefix:
+            yield from _other_numbers(value, f"{key}/")
+
+
+def _plain(value: Any) -> Any:
+    return value.item() if isinstance(value, np.ndarray | np.generic) and value.size == 1 else value
+
+
 def _named_numbers(key: str, value: Any) -> Iterator[tuple[str, float]]:
     """None is NaN in a label. It skips all else that is no number: the key may have other uses."""
     if isinstance(value, np.ndarray) and value.size > 1:
@@ -83,9 +126,7 @@ def _named_numbers(key: str, value: Any) -> Iterator[tuple[str, float]]:
     if isinstance(value, list | tuple):
         value = {f"{key}_{index}": part for index, part in enumerate(value)}
     for name, part in value.items() if isinstance(value, Mapping) else [(key, value)]:
-        number = (
-            part.item() if isinstance(part, np.ndarray | np.generic) and part.size == 1 else part
-        )
+        number = _plain(part)
         if number is None and key == LABEL_KEY:
             number = math.nan
         if isinstance(number, numbers.Real):

@@ -5,6 +5,7 @@ import math
 from collections.abc import Mapping
 from typing import Any
 
+from covey.errors import UsageError
 from covey.specs import ActionSpec, ArraySpec, BoxAction, DiscreteAction, GroupSpec, TeamSpec
 from covey.types import Nest
 
@@ -45,16 +46,35 @@ def mismatch(expected: TeamSpec, found: TeamSpec) -> str | None:
     return None
 
 
-def _group_mismatch(expected: GroupSpec, found: GroupSpec) -> str | None:
-    if found.size != expected.size:
+def spaces_mismatch(expected: GroupSpec, found: GroupSpec, loosely: bool = False) -> str | None:
+    """Ignores the agents' ids, and `loosely` also their number and all but an action's size."""
+    if found.size != expected.size and not loosely:
         return f"has {found.size} agent{'s' * (found.size != 1)}, not {expected.size}"
-    if found.agents != expected.agents:
-        return f"has the agents {_listed(found.agents)}, not {_listed(expected.agents)}"
     if found.observation != expected.observation:
-        return f"observes {_nest_text(found.observation)}, not {_nest_text(expected.observation)}"
-    if found.action != expected.action:
-        return f"has {_action_text(found.action)}, not {_action_text(expected.action)}"
+        return f"observes {nest_text(found.observation)}, not {nest_text(expected.observation)}"
+    outputs = [getattr(group.action, "choices", group.action.size) for group in (expected, found)]
+    if outputs[0] != outputs[1] or (found.action != expected.action and not loosely):
+        return f"has {action_text(found.action)}, not {action_text(expected.action)}"
     return None
+
+
+def counterpart(team: TeamSpec, name: str, group: GroupSpec, owner: str) -> str:
+    """Returns the group of `owner`'s `team` that has this name, or else alone has such spaces."""
+    if name in team.groups:
+        return name
+    alike = [x for x, each in team.groups.items() if not spaces_mismatch(each, group, loosely=True)]
+    if len(alike) != 1:
+        raise UsageError(
+            f"{owner} has no group {name!r}, nor just one with its spaces among "
+            f"{_listed(team.groups)}."
+        )
+    return alike[0]
+
+
+def _group_mismatch(expected: GroupSpec, found: GroupSpec) -> str | None:
+    if found.size == expected.size and found.agents != expected.agents:
+        return f"has the agents {_listed(found.agents)}, not {_listed(expected.agents)}"
+    return spaces_mismatch(expected, found)
 
 
 def _fields_to_json(spec: Any) -> dict[str, Any]:
@@ -104,18 +124,18 @@ def _numbers_text(values: tuple[float, ...]) -> str:
     return str(values[0]) if len(set(values)) == 1 else str(list(values))
 
 
-def _nest_text(nest: Nest) -> str:
+def nest_text(nest: Nest) -> str:
     if isinstance(nest, Mapping):
-        return "{" + _listed(f"{key}: {_nest_text(part)}" for key, part in nest.items()) + "}"
+        return "{" + _listed(f"{key}: {nest_text(part)}" for key, part in nest.items()) + "}"
     if not isinstance(nest, ArraySpec):
-        return f"({_listed(map(_nest_text, nest))})"
+        return f"({_listed(map(nest_text, nest))})"
     text = f"{nest.dtype}{list(nest.shape)}"
     if nest.categories:
         text += f" of {_numbers_text(nest.categories)} values from {_numbers_text(nest.start)}"
     return text
 
 
-def _action_text(action: ActionSpec) -> str:
+def action_text(action: ActionSpec) -> str:
     shape = f" of shape {list(action.shape)}" if action.shape else ""
     if isinstance(action, BoxAction):
         bounds = f"from {_numbers_text(action.low)} to {_numbers_text(action.high)}"

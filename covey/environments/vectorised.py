@@ -4,7 +4,7 @@ import abc
 
 import numpy as np
 
-from covey.environments import arguments
+from covey.environments import arguments, drawing
 from covey.environments.base import Environment
 from covey.environments.signals import LABELS
 from covey.errors import UsageError
@@ -44,6 +44,7 @@ class VectorisedTask(Environment):
         self.time_limit = arguments.whole_number("max_cycles", max_cycles, 1, MAX_TIME_LIMIT)
         self.rng = np.random.default_rng(seed)
         self.elapsed = np.zeros(num_copies, np.int64)
+        self._last_step: tuple[ByGroup | None, ByGroup | None] = None, None  # For `render`.
 
     @abc.abstractmethod
     def restart(self, copies: np.ndarray) -> None:
@@ -87,6 +88,10 @@ class VectorisedTask(Environment):
         """Returns new int `[batch, agent]` classes by name, for what `observe` shows now."""
         return {}
 
+    def render(self) -> np.ndarray:
+        """Draws the first copy. This table serves the tasks that have no world to show."""
+        return drawing.table(self.spec, self.observe(), *self._last_step)
+
     def reset(self) -> View:
         self._begin(np.arange(self.num_copies))
         return self._view()
@@ -98,6 +103,7 @@ class VectorisedTask(Environment):
             _zero_absent(acting, actions)
         reward = {name: r.astype(np.float32) for name, r in self.advance(actions).items()}
         self.elapsed += 1
+        self._last_step = actions, reward
         extras = self.extras()
         terminated = self.terminated()
         over = terminated | (self.elapsed >= self.time_limit)

@@ -1,5 +1,7 @@
 """The base of environments that present another one differently."""
 
+from typing import Any
+
 from covey.environments.base import Environment
 from covey.specs import TeamSpec
 
@@ -8,14 +10,13 @@ class Wrapper(Environment):
     """Keeps what `inner` declares, under another spec."""
 
     def __init__(self, inner: Environment, spec: TeamSpec) -> None:
+        vars(self).update(inner.declared())
         self.inner = inner
         self.spec = spec
         self.num_copies = inner.num_copies
-        self.vectorised = inner.vectorised
-        self.cooperative = inner.cooperative
-        self.time_limit = inner.time_limit
-        self.cost_limits = inner.cost_limits
-        self.label_classes = inner.label_classes
+
+    def render(self) -> Any:
+        return self.inner.render()
 
     def close(self) -> None:
         self.inner.close()

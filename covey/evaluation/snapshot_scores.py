@@ -4,6 +4,7 @@ import contextlib
 import dataclasses
 import os
 from collections.abc import Callable, Mapping
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -12,9 +13,11 @@ from covey.environments.random_play import random_actions
 from covey.environments.registry import EnvironmentSource, Factory, normalised
 from covey.environments.spec_files import mismatch
 from covey.errors import UsageError
+from covey.evaluation import video as filming
 from covey.evaluation.play import copies_for, play, require_playable
-from covey.executors.episodes import COST, TALLY, means, named
-from covey.runs.snapshot_files import SnapshotDescription, locate
+from covey.evaluation.players import Lineup, PlayerName, load_player
+from covey.executors.episodes import COST, INFO, INFO_SUM, RETURN, TALLY, Episodes, means, named
+from covey.runs.snapshot_files import SnapshotDescription, frozen_player, locate
 from covey.specs import BoxAction, TeamSpec
 from covey.types import ByGroup, View
 
@@ -29,8 +32,10 @@ def evaluate(
     episodes: int = 100,
     seed: int = 0,
     random: bool = False,
+    players: Mapping[str, PlayerName] | None = None,
+    video: str | os.PathLike[str] | None = None,
 ) -> dict[str, Any]:
-    """Plays a snapshot without exploration noise.
+    """Plays a snapshot without exploration noise. docs/snapshots.md lists the keys of the result.
 
     Args:
         path: a snapshot, or a run directory for its latest one.
@@ -39,53 +44,89 @@ def evaluate(
         episodes: how many to play.
         seed: for the environment.
         random: whether to score random play too, under the key "random".
-
-    Returns:
-        "mean_return" over agents, its "standard_error", "team_return", "group_returns",
-        "episode_length", "episodes", and the environment's "costs" and "tallies" per episode.
+        players: by group, who plays it in the snapshot's place.
+        video: a file to film a few episodes into.
     """
     require_playable(episodes, seed)
-    description = SnapshotDescription.read(locate(path))
-    source = _named_source(description, environment_factory, env_args or {})
-    source, vectorised = _fitted(source, description.team)
-    copies = copies_for(episodes, vectorised)
-
-    def score(act: Callable[[View], ByGroup]) -> dict[str, Any]:
-        with contextlib.closing(source.make(copies, seed)) as environment:
-            played = play(environment, act, episodes)
-        assert played is not None
-        summary, returns = means(played), played["mean_return"]
-        error = np.std(returns, ddof=1) / np.sqrt(len(returns)) if len(returns) > 1 else None
-        return {
-            "mean_return": summary["mean_return"],
-            "standard_error": error and float(error),
-            "team_return": summary["team_return"],
-            "group_returns": {name: summary[f"return/{name}"] for name in description.team.groups},
-            "episode_length": summary["length"],
-            "episodes": summary["episodes"],
-            "costs": named(summary, COST),
-            "tallies": named(summary, TALLY),
-        }
-
-    scores = score(_snapshot_actor(path, copies))
+    video_path = None if video is None else Path(video).expanduser()
+    if video_path:
+        filming.require_writable(video_path)
+    match = Match(path, environment_factory, env_args or {}, players or {})
+    if video_path:
+        match.film(video_path, seed)
+    scores = _summary(match.play(episodes, seed))
     if random:
-        rng = np.random.default_rng(seed)
-        scores["random"] = score(lambda view: random_actions(description.team, view, rng))
+        scores["random"] = _summary(match.play(episodes, seed, at_random=True))
     return scores
 
 
-def _snapshot_actor(path: str | os.PathLike[str], copies: int) -> Callable[[View], ByGroup]:
-    from covey.runs.snapshots import Snapshot  # Bad input is refused before TensorFlow loads.
+class Match:
+    """A snapshot, an environment that it fits, and the players of the other groups."""
 
-    snapshot = Snapshot(path)
-    memory = snapshot.initial_memory(copies)
+    def __init__(
+        self,
+        path: str | os.PathLike[str],
+        factory: Factory | None,
+        arguments: Mapping[str, Any],
+        players: Mapping[str, PlayerName],
+    ) -> None:
+        folder = locate(path)
+        description = SnapshotDescription.read(folder)
+        frozen = description.frozen.keys() - players.keys()
+        names = {group: frozen_player(folder, description, group) for group in frozen}
+        others = {group: load_player(name) for group, name in {**names, **players}.items()}
+        own = {name: x for name, x in description.team.groups.items() if name not in others}
+        source = _named_source(description, factory, arguments)
+        self._lineup = _fitted(Lineup(source, others), TeamSpec(own))
+        from covey.runs.snapshots import Snapshot  # Bad input is refused before TensorFlow loads.
 
-    def act(view: View) -> ByGroup:
-        nonlocal memory
-        actions, memory = snapshot(view, memory)
-        return actions
+        self._snapshot = Snapshot(folder)
 
-    return act
+    def play(self, episodes: int, seed: int, at_random: bool = False) -> Episodes:
+        with contextlib.closing(self._lineup.make(1, seed)) as environment:
+            copies = copies_for(episodes, environment.vectorised)
+        with contextlib.closing(self._lineup.make(copies, seed)) as environment:
+            spec, rng = environment.spec, np.random.default_rng(seed)
+            act = self._actor(spec, copies)
+            played = play(
+                environment,
+                (lambda x: random_actions(spec, x, rng)) if at_random else act,
+                episodes,
+            )
+        assert played is not None
+        return played
+
+    def film(self, path: Path, seed: int) -> None:
+        lineup = dataclasses.replace(self._lineup, source=self._lineup.source.rendering())
+        with contextlib.closing(lineup.make(1, seed)) as environment:
+            filming.film(environment, self._actor(environment.spec, 1), path)
+
+    def _actor(self, spec: TeamSpec, copies: int) -> Callable[[View], ByGroup]:
+        return self._snapshot.actor(copies, {name: name for name in spec.groups})
+
+
+def _summary(played: Episodes) -> dict[str, Any]:
+    from scipy import stats
+
+    summary, returns = means(played), played["mean_return"]
+    mean, error, interval = summary["mean_return"], None, None
+    if len(returns) > 1:
+        error = float(stats.sem(returns))
+        margin = error * float(stats.t.ppf(0.975, len(returns) - 1))
+        interval = [mean - margin, mean + margin]
+    return {
+        "mean_return": mean,
+        "standard_error": error,
+        "interval": interval,
+        "team_return": summary["team_return"],
+        "group_returns": named(summary, RETURN),
+        "episode_length": summary["length"],
+        "episodes": summary["episodes"],
+        "costs": named(summary, COST),
+        "tallies": named(summary, TALLY),
+        "info": named(summary, INFO),
+        "info_sums": named(summary, INFO_SUM),
+    }
 
 
 def _named_source(
@@ -102,17 +143,19 @@ def _named_source(
     return EnvironmentSource(description.environment, merged, description.groups)
 
 
-def _fitted(source: EnvironmentSource, team: TeamSpec) -> tuple[EnvironmentSource, bool]:
-    """Returns a source with the snapshot's kind of actions, and whether it is vectorised."""
-    continuous = _is_continuous(team)
-    spec, vectorised = _inspect(source)
+def _fitted(lineup: Lineup, team: TeamSpec) -> Lineup:
+    """Returns a lineup with the snapshot's kind of actions, or refuses one that does not fit."""
+    continuous, source = _is_continuous(team), lineup.source
+    spec = _spec_of(source)
+    spec = TeamSpec({name: x for name, x in spec.groups.items() if name not in lineup.players})
     if _is_continuous(spec) != continuous and _ACTION_KIND_ARGUMENT not in source.arguments:
         arguments = {**source.arguments, _ACTION_KIND_ARGUMENT: continuous}
         switched = dataclasses.replace(source, arguments=arguments)
         with contextlib.suppress(UsageError):  # It may have no such argument.
-            (spec, vectorised), source = _inspect(switched), switched
-    if not (difference := mismatch(team, spec)):
-        return source, vectorised
+            _spec_of(switched)
+            lineup = dataclasses.replace(lineup, source=switched)
+    if not (difference := mismatch(team, spec := _spec_of(lineup))):
+        return lineup
     advice = "Pass the --env and --env-arg that give the spaces that it was trained on."
     if _is_continuous(spec) != continuous and _differ_only_in_actions(team, spec):
         kind = "continuous" if continuous else "discrete"
@@ -123,9 +166,9 @@ def _fitted(source: EnvironmentSource, team: TeamSpec) -> tuple[EnvironmentSourc
     raise UsageError(f"the snapshot does not fit the environment, where {difference}. {advice}")
 
 
-def _inspect(source: EnvironmentSource) -> tuple[TeamSpec, bool]:
+def _spec_of(source: EnvironmentSource | Lineup) -> TeamSpec:
     with contextlib.closing(source.make(1, seed=0)) as environment:
-        return environment.spec, environment.vectorised
+        return environment.spec
 
 
 def _differ_only_in_actions(first: TeamSpec, second: TeamSpec) -> bool:

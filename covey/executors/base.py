@@ -22,6 +22,7 @@ class Executor(core.Actor):
     Attributes:
         adder: takes the experience.
         weights_updates: how many updates the trainer had made when it gave the current weights.
+        began_trained: whether the run started from another's weights. The launcher sets it.
         news: lists, by topic, for the trainer's `hear`. They must fit in JSON.
     """
 
@@ -35,6 +36,7 @@ class Executor(core.Actor):
     ) -> None:
         self.adder = adder
         self.weights_updates = 0
+        self.began_trained = False
         self.news: dict[str, list[Any]] = collections.defaultdict(list)
         self._spec = policy.spec
         self._rng = rng
@@ -44,6 +46,11 @@ class Executor(core.Actor):
         wanted = {"counters": [self._counter], "policy": list(policy.variables)}
         self._client = variable_utils.VariableClient(variable_source, wanted)
         self._extras: dict[str, Nest] = {}
+
+    @property
+    def _trained(self) -> bool:
+        """Before it is, a policy has no statistics to scale its observations by."""
+        return self.began_trained or self.weights_updates > 0
 
     @abc.abstractmethod
     def _explore(self, view: View, decision: Decision) -> tuple[ByGroup, dict[str, Nest]]:

@@ -4,21 +4,25 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from covey.environments.signals import COSTS, TALLIES
+from covey.environments import signals
 from covey.specs import TeamSpec
 from covey.types import Step, View
 
 # For each measure, one number for each episode: "mean_return", "team_return", "return/<group>",
-# "length", and the environment's own "cost/<name>" and "tally/<name>".
+# "length", and the environment's own "cost/<name>", "tally/<name>", "info/<key>" (the last value)
+# and "info_sum/<key>".
 Episodes = dict[str, list[float]]
 
-COST, TALLY = "cost/", "tally/"
+RETURN, COST, TALLY, INFO, INFO_SUM = "return/", "cost/", "tally/", "info/", "info_sum/"
+MOST_INFO_KEYS = 100
 
 
 class EpisodeTracker:
-    """A mean return is over the agents that took part in the episode."""
+    """A mean return is over the agents that took part in the episode, and were not frozen."""
 
     def __init__(self, spec: TeamSpec, num_copies: int) -> None:
+        self._team = tuple(spec.groups)
+        self._info_keys: set[str] = set()
         self._returns = spec.per_agent(num_copies, fill=np.float64(0))
         self._took_part = spec.per_agent(num_copies, fill=False)
         self._lengths = np.zeros(num_copies, int)
@@ -28,12 +32,15 @@ class EpisodeTracker:
     def add(self, view: View, step: Step, counted: np.ndarray | bool = True) -> None:
         """Takes a `[batch, ...]` step from `view`. Keeps ended episodes where `counted[batch]`."""
         self._lengths += 1
-        for name, reward in step.reward.items():
-            self._returns[name] += reward
-            self._took_part[name] |= view.present[name]
-        for prefix, key in ((COST, COSTS), (TALLY, TALLIES)):
+        acted = {name: (reward, view.present[name]) for name, reward in step.reward.items()}
+        for name, (reward, present) in (acted | step.extras.get(signals.FROZEN, {})).items():
+            self._returns[name] = self._returns.get(name, 0) + reward.astype(float)
+            self._took_part[name] = self._took_part.get(name, False) | present
+        for prefix, key in ((COST, signals.COSTS), (TALLY, signals.TALLIES)):
             for name, values in step.extras.get(key, {}).items():
                 self._sums[prefix + name] = self._sums.get(prefix + name, 0) + values.astype(float)
+        for key, values in step.extras.get(signals.INFO, {}).items():
+            self._add_info(key, values.astype(float))
         if not step.over.any():
             return
         earlier = len(self._finished.get("length", ()))  # A cost that shows up late was 0 in them.
@@ -49,14 +56,22 @@ class EpisodeTracker:
         finished, self._finished = self._finished, {}
         return finished
 
+    def _add_info(self, key: str, values: np.ndarray) -> None:
+        """Takes `[batch]`, with NaN where the step did not report it."""
+        if key in self._info_keys or len(self._info_keys) < MOST_INFO_KEYS:
+            self._info_keys.add(key)
+            sums, missing = self._sums, np.isnan(values)
+            sums[INFO + key] = np.where(missing, sums.get(INFO + key, 0), values)
+            sums[INFO_SUM + key] = sums.get(INFO_SUM + key, 0) + np.where(missing, 0, values)
+
     def _measures(self) -> dict[str, np.ndarray]:
         totals = {name: returns.sum(axis=1) for name, returns in self._returns.items()}
         counts = {name: flags.sum(axis=1) for name, flags in self._took_part.items()}
-        team = np.sum(list(totals.values()), axis=0)
+        team, members = (np.sum([x[name] for name in self._team], axis=0) for x in (totals, counts))
         return {
-            "mean_return": team / np.maximum(np.sum(list(counts.values()), axis=0), 1),
+            "mean_return": team / np.maximum(members, 1),
             "team_return": team,
-            **{f"return/{name}": totals[name] / np.maximum(counts[name], 1) for name in totals},
+            **{RETURN + name: totals[name] / np.maximum(counts[name], 1) for name in totals},
             "length": self._lengths,
             **self._sums,
         }

@@ -30,7 +30,7 @@ def sample_choices(
 class NoisyExecutor(Executor):
     """Adds Gaussian noise to continuous actions, and Gumbel noise to logits.
 
-    Until the first update it plays at random, as the policy has no statistics to go by.
+    Until the policy has been trained, it plays at random.
     """
 
     def __init__(
@@ -52,7 +52,7 @@ class NoisyExecutor(Executor):
             self._parameter_noise = ParameterNoise(policy, parameter_noise, rng)
 
     def _explore(self, view: View, decision: Decision) -> tuple[ByGroup, dict[str, Nest]]:
-        if not self.weights_updates:
+        if not self._trained:
             return random_actions(self._spec, view, self._rng), {}
         actions = {}
         for name, group in self._spec.groups.items():
@@ -66,14 +66,14 @@ class NoisyExecutor(Executor):
         return actions, {}
 
     def select_action(self, observation: View) -> ByGroup:
-        if self._parameter_noise and self.weights_updates:
+        if self._parameter_noise and self._trained:
             self._parameter_noise.remember(observation, self._runner.memory)
         return super().select_action(observation)
 
     def observe(self, action: ByGroup, next_timestep: Step) -> None:
         super().observe(action, next_timestep)
         # All copies share one set of weights, so the first one's episodes set the pace.
-        if self._parameter_noise and self.weights_updates and next_timestep.over[0]:
+        if self._parameter_noise and self._trained and next_timestep.over[0]:
             self._parameter_noise.redraw()
 
     def update(self, wait: bool = True) -> None:

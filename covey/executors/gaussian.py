@@ -42,7 +42,7 @@ class GaussianExecutor(Executor):
     def _explore(self, view: View, decision: Decision) -> tuple[ByGroup, dict[str, Nest]]:
         means, draws, log_probabilities = {}, {}, {}
         for name, outputs in decision.outputs.items():
-            means[name] = outputs if self.weights_updates else np.zeros_like(outputs)
+            means[name] = outputs if self._trained else np.zeros_like(outputs)
             noise = self._rng.standard_normal(outputs.shape, np.float32)
             draws[name] = means[name] + self._deviation * noise
             log_probabilities[name] = _log_probability(draws[name], noise, self._deviation)

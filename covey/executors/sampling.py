@@ -11,10 +11,6 @@ from covey.types import ByGroup, Nest, View
 class SamplingExecutor(Executor):
     """Draws from the policy. Until that has been trained, it plays at random."""
 
-    @property
-    def _trained(self) -> bool:
-        return self.weights_updates > 0
-
     def _logits(self, decision: Decision) -> ByGroup:
         """Returns `[batch, agent, action.size]`."""
         return decision.outputs

@@ -16,9 +16,11 @@ from covey.settings import chosen
 class EvaluatorNode:
     """Plays the same episodes every time, so that luck does not pick the best snapshot."""
 
-    def __init__(self, plan: Plan) -> None:
+    def __init__(self, plan: Plan, alone: bool = False) -> None:
+        """One that is `alone` may spread a slow environment over the machine's cores."""
         self._plan = plan
         self._episodes = chosen(plan.settings.evaluation_episodes)
+        self._steps_alone = self._episodes * (plan.profile.time_limit or 0) * alone
         self._copies = copies_for(self._episodes, plan.profile.vectorised)
         with tf.device("CPU:0"):
             self._policy = plan.builder.make_policy(plan.spec)
@@ -32,7 +34,8 @@ class EvaluatorNode:
     ) -> Episodes | None:
         """Takes the values of the policy's variables. Returns None if it was told to stop."""
         self._policy.load(weights)
-        made = self._plan.make_environment(self._copies, self._plan.seed(Role.EVALUATOR))
+        seed = self._plan.seed(Role.EVALUATOR)
+        made = self._plan.make_environment(self._copies, seed, self._steps_alone)
         with contextlib.closing(made) as environment:
             return play(
                 environment,

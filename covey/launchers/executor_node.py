@@ -35,8 +35,12 @@ class ExecutorNode:
         index: int,
         steps_done: int,
         state: Mapping[str, Any],
+        alone: bool = False,
     ) -> None:
-        """`steps_done` keeps a resumed run from repeating episodes. `state` is its last."""
+        """`steps_done` keeps a resumed run from repeating episodes. `state` is its last.
+
+        One that is `alone` may spread a slow environment over the machine's cores.
+        """
         self.num_copies = chosen(plan.settings.num_copies)
         self._index = index
         self._client = reverb.Client(address)
@@ -48,9 +52,11 @@ class ExecutorNode:
             self.executor = builder.make_executor(
                 spec, adder, variable_source, self.num_copies, rng
             )
+        self.executor.began_trained = bool(plan.experiment.init_from)
         self.executor.restore(state)
         self.executor.update()
-        self._environment = plan.make_environment(self.num_copies, seed)
+        steps_alone = (plan.experiment.steps - steps_done) * alone
+        self._environment = plan.make_environment(self.num_copies, seed, steps_alone)
         self._tracker = EpisodeTracker(spec, self.num_copies)
         self._view = self._environment.reset()
         self.executor.observe_first(self._view)

@@ -11,6 +11,9 @@ from covey.settings import LARGEST_COUNT, build, setting, settings
 
 if TYPE_CHECKING:
     from covey.agents.builder import Builder
+    from covey.evaluation.players import PlayerName
+    from covey.launchers.transfer import Origins
+    from covey.runs.user_loggers import LoggerFactory
 
 
 @settings
@@ -30,11 +33,17 @@ class RunSettings:
     num_copies: int | None = setting(
         None, "copies of the environment that an executor steps together", ge=1, le=10_000
     )
+    env_workers: int | None = setting(
+        None, "processes that step those copies, or 0. auto: one a core, if slow", ge=0, le=256
+    )
     evaluation_period: int | None = setting(
         None, "steps between evaluations. auto: up to 20 in a run", ge=1, le=LARGEST_COUNT
     )
     evaluation_episodes: int | None = setting(
         None, "episodes in an evaluation. auto: up to 100, as cost allows", ge=1, le=MOST_EPISODES
+    )
+    best_by: str | None = setting(
+        None, "the measure that picks the best snapshot, such as info/win; -NAME takes the lowest"
     )
     log_period: int | None = setting(
         None, "steps between rows of metrics. auto: 200 in a run", ge=1, le=LARGEST_COUNT
@@ -47,6 +56,12 @@ class RunSettings:
     show_progress: bool = setting(True, "write progress to standard error")
 
 
+# Runs that differ only in these learn alike.
+INCIDENTAL_SETTINGS = frozenset(
+    ["checkpoint_seconds", "env_workers", "log_period", "show_progress", "stall_seconds", "threads"]
+)
+
+
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Experiment:
     """Everything that a launcher needs.
@@ -56,6 +71,9 @@ class Experiment:
         environment_factory: a name as `--env` takes it, or a callable that returns an environment.
         env_args: the factory's keyword arguments.
         groups: agent ids by group name, where their prefixes should not decide.
+        frozen: by group, who plays it instead of the agent: "random", a snapshot or a function.
+        init_from: a run or a snapshot whose weights to start from, or one for each of some groups.
+        logger_factory: takes "trainer", "executors" or "evaluation", and returns an Acme logger.
         steps: joint steps to train for, counted over all copies and from the run's beginning.
         seed: for weights, noise and environments.
         directory: where the run is stored. By default, a new folder under runs/.
@@ -67,6 +85,9 @@ class Experiment:
     environment_factory: Factory
     env_args: Mapping[str, Any] = dataclasses.field(default_factory=dict)
     groups: Mapping[str, Sequence[Any]] = dataclasses.field(default_factory=dict)
+    frozen: Mapping[str, "PlayerName"] = dataclasses.field(default_factory=dict)
+    init_from: "Origins | None" = None
+    logger_factory: "LoggerFactory | None" = None
     steps: int = Budget().steps
     seed: int = Budget().seed
     directory: str | os.PathLike[str] | None = None

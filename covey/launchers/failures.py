@@ -3,15 +3,11 @@
 import errno
 import traceback
 
-from covey.errors import NonFiniteError, UsageError
+from covey.errors import NodeError, NonFiniteError, UsageError
 from covey.launchers import names
 from covey.launchers.interrupts import Interrupted
 
 DISK_FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
-
-
-class NodeError(RuntimeError):
-    """A node raised, died or stalled. The message names it, and holds its traceback if any."""
 
 
 def portable(error: BaseException, node: str) -> BaseException:

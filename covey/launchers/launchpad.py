@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING
 from covey.errors import UsageError
 from covey.launchers import names, requirements, tensorflow_setup
 from covey.launchers.experiment import Experiment
-from covey.launchers.parcel import Parcel
 from covey.launchers.plan import prepare
 from covey.launchers.rendezvous import Rendezvous
 from covey.launchers.trainer_node import Result
@@ -81,7 +80,7 @@ def _program(experiment: Experiment, num_executors: int, supervised: bool) -> "l
         tensorflow_setup.configure(
             experiment.settings.threads, getattr(experiment.agent, "replicas", 1)
         )
-    parcel = Parcel(prepare(experiment))
+    parcel = prepare(experiment).parcel()
     if supervised:
         parcel.seal()
     stop_program = None if supervised else lp.make_program_stopper("local_mp")

@@ -10,12 +10,13 @@ from collections.abc import Callable
 
 import launchpad as lp
 
+from covey.errors import NodeError
 from covey.launchers import coordinator, names, tensorflow_setup, workers
-from covey.launchers.failures import NodeError, portable
+from covey.launchers.failures import portable
 from covey.launchers.interrupts import Interrupted
-from covey.launchers.parcel import Parcel
 from covey.launchers.rendezvous import LAUNCHER, Rendezvous
 from covey.launchers.trainer_node import Result
+from covey.parcel import Parcel
 
 _SECONDS_BETWEEN_LOOKS = 0.1
 _SECONDS_TO_LEAVE = 8.0  # Within the ten that Launchpad gives before it kills the launcher.

@@ -2,14 +2,16 @@
 
 import collections
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import pydantic
 
-from covey.executors.episodes import Episodes, means
+from covey.executors.episodes import RETURN, Episodes, means
+from covey.launchers.ranking import Means
 from covey.replay.reports import Report
 from covey.runs.metrics import Metrics
+from covey.runs.user_loggers import UserLoggers
 
 
 class Evaluation(pydantic.BaseModel):
@@ -41,10 +43,10 @@ class Tally(pydantic.BaseModel):
 class Ledger:
     """Keeps a tally up to date, and writes the metrics."""
 
-    def __init__(self, tally: Tally, metrics: Metrics) -> None:
+    def __init__(self, tally: Tally, metrics: Metrics, loggers: UserLoggers) -> None:
         self.tally = tally
         self.logged_steps = tally.steps
-        self._metrics = metrics
+        self._metrics, self._loggers = metrics, loggers
         self._clock_start = time.monotonic() - tally.seconds
         self._logged_seconds = tally.seconds
         self._totals: dict[str, float] = collections.defaultdict(float)
@@ -78,7 +80,7 @@ class Ledger:
         rate = (tally.steps - self.logged_steps) / max(seconds - self._logged_seconds, 1e-3)
         averaged = {name: self._totals[name] / n for name, n in self._counts.items() if n}
         collected = {"episodes": tally.episodes, "steps_per_second": rate, **averaged}
-        self._metrics.write("executors", common | collected)
+        self._write("executors", common | collected)
         self.logged_steps, self._logged_seconds = tally.steps, seconds
         self._totals.clear()
         self._counts.clear()
@@ -87,22 +89,22 @@ class Ledger:
         """Writes a row about the updates since the last one, even if no step was made meanwhile."""
         if metrics:
             counters = {"steps": self.tally.steps, "seconds": self._seconds(), "updates": updates}
-            self._metrics.write("trainer", {**counters, **metrics})
+            self._write("trainer", {**counters, **metrics})
 
-    def add_evaluation(self, steps: int, episodes: Episodes, score: float) -> bool:
+    def add_evaluation(
+        self, steps: int, episodes: Episodes, rank: Callable[[Means], tuple[float, ...]]
+    ) -> bool:
         """Records the evaluation of the weights from `steps`. Returns whether it is the best."""
         tally, summary = self.tally, means(episodes)
-        tally.latest = Evaluation(steps=steps, score=score, means=summary)
-        improved = tally.best is None or score > tally.best.score
+        tally.latest = Evaluation(steps=steps, score=rank(summary)[0], means=summary)
+        improved = tally.best is None or rank(summary) > rank(tally.best.means)
         if improved:
             tally.best = tally.latest
-        for name in (measure for measure in summary if measure.startswith("return/")):
+        for name in (measure for measure in summary if measure.startswith(RETURN)):
             best = max(summary[name], tally.best_group_returns.get(name, summary[name]))
             tally.best_group_returns[name] = best
         bests = {f"best_{name}": value for name, value in tally.best_group_returns.items()}
-        self._metrics.write(
-            "evaluation", {"steps": steps, "seconds": self._seconds()} | summary | bests
-        )
+        self._write("evaluation", {"steps": steps, "seconds": self._seconds()} | summary | bests)
         for index, values in enumerate(zip(*episodes.values(), strict=True)):
             row = {"steps": steps, "episode": index, **dict(zip(episodes, values, strict=True))}
             self._metrics.write("evaluation_episodes", row, tensorboard=False)
@@ -116,6 +118,11 @@ class Ledger:
 
     def close(self) -> None:
         self._metrics.close()
+        self._loggers.close()
+
+    def _write(self, label: str, row: Mapping[str, float]) -> None:
+        self._metrics.write(label, row)
+        self._loggers.write(label, row)
 
     def _seconds(self) -> float:
         return round(time.monotonic() - self._clock_start, 3)

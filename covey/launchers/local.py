@@ -39,7 +39,7 @@ def run(experiment: Experiment) -> Result:
     ):
         state = node.ledger.tally.executor_states.get("0", {})
         collector = ExecutorNode(
-            plan, address, node.trainer, index=0, steps_done=node.steps, state=state
+            plan, address, node.trainer, index=0, steps_done=node.steps, state=state, alone=True
         )
         with contextlib.closing(collector), StallWatch(plan.settings.stall_seconds) as stalls:
             _Loop(plan, specs[0], node, collector, should_stop, stalls).run()
@@ -64,7 +64,7 @@ class _Loop:
         # A run on a queue repeats bit for bit, so the clock must shape none of its rows or metrics.
         self._queued = isinstance(table, tables.QueueSpec)
         self._node, self._collector = node, collector
-        self._evaluator = EvaluatorNode(plan)
+        self._evaluator = EvaluatorNode(plan, alone=True)
         self._should_stop = should_stop
         self._steps = node.steps
         self._reported_at = time.monotonic()

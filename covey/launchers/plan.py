@@ -1,11 +1,14 @@
 """Checks an experiment against its environment, and chooses what the user left open."""
 
+import contextlib
 import dataclasses
 import datetime
 import enum
+import functools
 import itertools
+import os
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -15,20 +18,25 @@ from covey import import_paths
 from covey.agents.builder import Builder
 from covey.environments.base import Environment
 from covey.environments.profile import Profile, profile
-from covey.environments.registry import Factory
 from covey.environments.spec_files import mismatch, spec_from_json
 from covey.errors import UsageError
+from covey.evaluation.players import Lineup, Player, load_player, stored_name
 from covey.launchers.experiment import Experiment, RunSettings
 from covey.launchers.experiment_files import Names, stored_names
+from covey.launchers.ranking import chosen_measure
+from covey.parcel import Parcel
 from covey.replay.tables import QueueSpec, TableSpec
 from covey.runs import config_file
 from covey.runs.directory import RunDirectory
-from covey.settings import as_values, build, fields_of, fill
+from covey.runs.snapshot_files import SnapshotDescription, frozen_player
+from covey.settings import AUTO, as_values, build, fields_of, fill
 from covey.specs import TeamSpec
 
 T = TypeVar("T")
 
 _USUAL_EPISODE = 200  # Assumed where no time limit is known.
+_SLOW_STEP_SECONDS = 4e-4  # Below this, the messages to workers cost what the workers save.
+_WORTH_WORKERS_SECONDS = 10.0  # Each takes about a second to start.
 _ROUND_COPIES = (100, 50, 20, 10, 5, 2, 1)  # They divide the budgets that people type.
 
 
@@ -49,11 +57,15 @@ class Plan:
             the directory holds a run.
         profile: what its environment is like.
         names: its factories' import paths. A script's own have one only in the script's process.
+        players: of the frozen groups, which are not in the profile.
+        automatic: the settings that Covey chose, and the user did not.
     """
 
     experiment: Experiment
     profile: Profile
     names: Names
+    players: Mapping[str, Player]
+    automatic: tuple[str, ...]
 
     @property
     def builder(self) -> Builder[Any]:
@@ -77,13 +89,27 @@ class Plan:
         sequence = np.random.SeedSequence(self.experiment.seed, spawn_key=(role, *further))
         return int(sequence.generate_state(1)[0] >> 1)
 
-    def with_environment_factory(self, factory: Factory) -> "Plan":
-        """Returns a plan that builds with `factory`, and still stores the first one's name."""
+    def parcel(self) -> Parcel:
+        """Returns the plan for another process, which may be on another host."""
+        factory = import_paths.portable(self.experiment.environment_factory)
         experiment = dataclasses.replace(self.experiment, environment_factory=factory)
-        return dataclasses.replace(self, experiment=experiment)
+        return Parcel(dataclasses.replace(self, experiment=experiment))
 
-    def make_environment(self, num_copies: int, seed: int) -> Environment:
-        return self.experiment.source.make(num_copies, seed, self.builder.needs_state)
+    def make_environment(self, num_copies: int, seed: int, steps_alone: int = 0) -> Environment:
+        """`steps_alone` is about how many steps it will make with the machine to itself."""
+        lineup = Lineup(self.experiment.source, self.players)
+        make = functools.partial(lineup.make, num_copies, seed, self.builder.needs_state)
+        if self.settings.env_workers is not None:
+            return make(self.settings.env_workers)
+        workers, step = min(len(os.sched_getaffinity(0)), num_copies), self.profile.seconds_per_step
+        if (
+            workers > 1
+            and step > _SLOW_STEP_SECONDS
+            and step * steps_alone > _WORTH_WORKERS_SECONDS
+        ):
+            with contextlib.suppress(UsageError):  # Its factory may be bound to this process.
+                return make(workers)
+        return make()
 
 
 def prepare(experiment: Experiment) -> Plan:
@@ -98,7 +124,8 @@ def prepare(experiment: Experiment) -> Plan:
         experiment = _with_stored_choices(experiment, run)
     elif run:
         run.require_new()
-    facts = profile(experiment.source, experiment.agent.needs_state)
+    players = _players(experiment, run if resume else None)
+    facts = profile(Lineup(experiment.source, players), experiment.agent.needs_state)
     if (
         run
         and resume
@@ -116,7 +143,20 @@ def prepare(experiment: Experiment) -> Plan:
         directory=run.path if run else _new_directory(experiment),
         resume=resume,
     )
-    return Plan(resolved, facts, stored_names(resolved))
+    given = as_values(experiment.settings) | as_values(experiment.agent.config)
+    automatic = tuple(name for name, value in given.items() if value == AUTO)
+    return Plan(resolved, facts, stored_names(resolved), players, automatic)
+
+
+def _players(experiment: Experiment, resumed: RunDirectory | None) -> dict[str, Player]:
+    """A resumed run meets the snapshots that it began with, whatever has become of their runs."""
+    names = dict(experiment.frozen)
+    if names and resumed and (latest := resumed.snapshot_path("latest")).exists():
+        description = SnapshotDescription.read(latest)
+        for group, name in description.frozen.items():
+            if name and group in names and stored_name(names[group]) == name:
+                names[group] = frozen_player(latest, description, group)
+    return {group: load_player(name) for group, name in names.items()}
 
 
 def _chosen_settings(
@@ -133,6 +173,8 @@ def _chosen_settings(
         counts = (count for count in range(most, 0, -1) if table.rows_per_call % count == 0)
     # Evaluations should cost a small part of what training does.
     episodes = 100 if facts.vectorised else min(max(steps // (200 * episode), 3), 100)
+    if settings.best_by:
+        settings = dataclasses.replace(settings, best_by=chosen_measure(settings.best_by, facts))
     return fill(
         settings,
         num_copies=next(count for count in counts if count <= most),

@@ -4,7 +4,6 @@ import contextlib
 
 from covey.launchers import coordinator, interrupts, requirements, tensorflow_setup
 from covey.launchers.experiment import Experiment
-from covey.launchers.parcel import Parcel
 from covey.launchers.plan import prepare
 from covey.launchers.stalls import warn
 from covey.launchers.trainer_node import Result
@@ -36,7 +35,7 @@ def run(experiment: Experiment, num_executors: int, address: str | None = None) 
         experiment.settings.threads, getattr(experiment.agent, "replicas", 1)
     )
     plan = prepare(experiment)
-    parcel = Parcel(plan)
+    parcel = plan.parcel()
     parcel.seal()
     with (
         ray_connection.connected(address, num_executors) as host,

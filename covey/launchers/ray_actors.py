@@ -7,10 +7,11 @@ from typing import Any
 import ray
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
+from covey.errors import NodeError
 from covey.launchers import names
-from covey.launchers.failures import NodeError, portable
-from covey.launchers.parcel import Parcel
+from covey.launchers.failures import portable
 from covey.launchers.stalls import warn
+from covey.parcel import Parcel
 
 MOST_RESTARTS = 3  # For each node.
 

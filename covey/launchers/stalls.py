@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 import tqdm
 from typing_extensions import Self
 
-from covey.launchers.failures import NodeError
+from covey.errors import NodeError
 
 _TICK_SECONDS = 0.25
 _WARNING_SHARE = 0.2

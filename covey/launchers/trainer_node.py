@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import functools
 import time
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -12,17 +13,21 @@ import tensorflow as tf
 
 from covey.environments.spec_files import spec_to_json
 from covey.errors import UsageError
-from covey.executors.episodes import Episodes, means
-from covey.launchers import experiment_files, replays
+from covey.evaluation.players import SnapshotPlayer
+from covey.executors.episodes import Episodes
+from covey.launchers import experiment_files, replays, transfer
 from covey.launchers.ledger import Evaluation, Ledger, Tally
 from covey.launchers.plan import Plan, Role
 from covey.launchers.progress import Progress
+from covey.launchers.ranking import rank
+from covey.launchers.stalls import warn
 from covey.replay import reports
 from covey.runs import config_file
 from covey.runs.checkpoints import Checkpoint, CheckpointStore
 from covey.runs.directory import RunDirectory
 from covey.runs.metrics import Metrics
 from covey.runs.snapshots import SnapshotWriter
+from covey.runs.user_loggers import UserLoggers
 from covey.settings import chosen
 from covey.trainers import replicas
 from covey.trainers.variables import by_name
@@ -69,13 +74,15 @@ class TrainerNode:
         with replicas.scope(builder.replicas):
             self.trainer = builder.make_trainer(spec, self._dataset, seed)
         self._exported_policy = builder.make_policy(spec)
-        self._snapshots = SnapshotWriter(self._exported_policy)
+        opponents = {x: p.files for x, p in plan.players.items() if isinstance(p, SnapshotPlayer)}
+        self._snapshots = SnapshotWriter(self._exported_policy, opponents)
         self._best_names = list(by_name(_BEST, self._exported_policy.variables))
         self._best_weights: Sequence[np.ndarray] = ()
         self._best_exported = False
         self.restored_rows = 0
+        loggers = UserLoggers(plan.experiment.logger_factory)
         tally = self._resume() if plan.experiment.resume else self._begin()
-        self.ledger = Ledger(tally, Metrics(run.metrics_path, tally.metric_sizes))
+        self.ledger = Ledger(tally, Metrics(run.metrics_path, tally.metric_sizes), loggers)
         self._progress = Progress(plan.experiment.steps, tally.steps, plan.settings.show_progress)
         self._saved_at = time.monotonic()
 
@@ -112,7 +119,8 @@ class TrainerNode:
 
     def add_evaluation(self, steps: int, weights: Sequence[np.ndarray], episodes: Episodes) -> None:
         """Records how the policy's `weights` from `steps` did, and keeps them if they are best."""
-        if self.ledger.add_evaluation(steps, episodes, self._plan.builder.score(means(episodes))):
+        ranking = functools.partial(rank, self._plan.settings.best_by, self._plan.builder.score)
+        if self.ledger.add_evaluation(steps, episodes, ranking):
             self._best_weights, self._best_exported = weights, False
 
     @property
@@ -152,6 +160,8 @@ class TrainerNode:
             **experiment_files.origin(experiment, names),
             "team": spec_to_json(self._plan.spec),
             "python_only": [key for key, name in names.items() if name is None],
+            "automatic": self._plan.automatic,
+            "initialised": self._initialise(),
         }
         self._run.create(self._config_text(), description)
         return Tally()
@@ -172,8 +182,17 @@ class TrainerNode:
             self.trainer.restore(arrays)
             copies = chosen(self._plan.settings.num_copies)
             self.restored_rows = replays.restore(self._store, self._client, self._tables, copies)
+        else:
+            self._initialise()
         self._run.write_config(self._config_text())
         return tally
+
+    def _initialise(self) -> list[str]:
+        origins = self._plan.experiment.init_from
+        lines = transfer.initialise(self.trainer, origins) if origins else []
+        for line in lines:
+            warn(line)
+        return lines
 
     def _config_text(self) -> str:
         values = experiment_files.config_values(self._plan.experiment, self._plan.names)

@@ -14,6 +14,7 @@ import tree
 from covey.losses.masks import zero_where_not
 from covey.networks import actions
 from covey.networks.custom import NetworkFactory, custom_network
+from covey.networks.images import observation_network
 from covey.networks.layers import (
     Activation,
     AgentLinear,
@@ -161,7 +162,7 @@ class Actor(snt.Module):
         self._identity = design.identity and copies < group.size
         self.label_spec = DiscreteAction((len(design.classes),), design.classes, ())
         self.normaliser = Normaliser(group.observation, design.standardise)
-        self._encoder = custom_network(factory, "observation", name, copies)
+        self._encoder = observation_network(factory, name, group, copies)
 
         def mlp(layers: Sequence[int], role: str) -> AgentMLP:
             return AgentMLP(layers, copies, role, design.activation)

@@ -15,7 +15,10 @@ _LARGEST_OUTPUT = 10.0
 
 
 class RunningMoments(snt.Module):
-    """The mean and the variance of each element over recent batches."""
+    """The mean and the variance of each element over recent batches.
+
+    Along an axis of length 1 in `shape`, all of the values' elements count as one.
+    """
 
     def __init__(self, shape: tuple[int, ...], name: str) -> None:
         super().__init__(name=name)
@@ -28,8 +31,10 @@ class RunningMoments(snt.Module):
         axes = list(range(len(mask.shape)))
         weights = mean_weights(mask)[(..., *[None] * len(self.mean.shape))]
         values = zero_where_not(mask, values)
-        mean = tf.reduce_sum(weights * values, axes)
-        variance = tf.reduce_sum(weights * tf.square(values - mean), axes)
+        pooled = [axis for axis, length in enumerate(self.mean.shape) if length == 1]
+        mean = tf.reduce_mean(tf.reduce_sum(weights * values, axes), pooled, keepdims=True)
+        squares = tf.reduce_sum(weights * tf.square(values - mean), axes)
+        variance = tf.reduce_mean(squares, pooled, keepdims=True)
         seen = tf.cast(tf.reduce_any(mask), tf.float32)
         rate = seen * tf.maximum(1 / (self.batches + 1), _SLOWEST_RATE)
         gap = mean - self.mean
@@ -48,23 +53,23 @@ class RunningMoments(snt.Module):
 
 
 class Normaliser(snt.Module):
-    """Standardises quantities, scales images to [0, 1] and makes categories one-hot."""
+    """Standardises quantities by element and images by channel, and makes categories one-hot."""
 
     def __init__(self, specs: Nest, standardise: bool, name: str = "normaliser") -> None:
-        """`specs` is a nest of `ArraySpec`. Without `standardise`, quantities pass unchanged."""
+        """`specs` is a nest of `ArraySpec`. Without `standardise`, only uint8 is scaled, to 1."""
         super().__init__(name=name)
         self._specs = tuple(tree.flatten(specs))
         self._moments = {
-            str(index): RunningMoments(spec.shape, f"moments_{index}")
+            str(index): RunningMoments(_shape_of_statistics(spec), f"moments_{index}")
             for index, spec in enumerate(self._specs)
-            if standardise and spec.dtype == "float32"
+            if standardise and spec.dtype != "int32"
         }
 
     def update(self, nest: Nest, mask: tf.Tensor) -> None:
         """Takes in a nest of `[*mask.shape, *shape]` where the bool `mask` is true."""
         arrays = tree.flatten(nest)
         for index, moments in self._moments.items():
-            moments.update(arrays[int(index)], mask)
+            moments.update(_as_float(arrays[int(index)]), mask)
 
     def __call__(self, nest: Nest, mask: tf.Tensor) -> Nest:
         """Returns float32 for a nest of `[*mask.shape, *shape]`, zero where `mask` is false."""
@@ -73,11 +78,21 @@ class Normaliser(snt.Module):
 
     def _scale(self, index: int, values: tf.Tensor) -> tf.Tensor:
         spec = self._specs[index]
-        if spec.dtype == "uint8":
-            return tf.cast(values, tf.float32) / 255
         if spec.dtype == "int32":
             return _one_hot(spec, values)
+        values = _as_float(values)
         return self._moments[str(index)](values) if self._moments else values
+
+
+def _shape_of_statistics(spec: ArraySpec) -> tuple[int, ...]:
+    if spec.channel_axis is None:
+        return spec.shape
+    return tuple(n if axis == spec.channel_axis else 1 for axis, n in enumerate(spec.shape))
+
+
+def _as_float(values: tf.Tensor) -> tf.Tensor:
+    """Takes float32 or uint8 of any shape."""
+    return tf.cast(values, tf.float32) / 255 if values.dtype == tf.uint8 else values
 
 
 def _one_hot(spec: ArraySpec, values: tf.Tensor) -> tf.Tensor:

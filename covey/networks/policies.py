@@ -11,6 +11,7 @@ import tree
 from covey.losses.masks import zero_where_not
 from covey.networks import actions
 from covey.networks.custom import NetworkFactory, custom_network
+from covey.networks.images import observation_network
 from covey.networks.layers import (
     Activation,
     AgentLinear,
@@ -67,7 +68,7 @@ class GroupPolicy(snt.Module):
 
     Attributes:
         normaliser: scales observations.
-        encoder: the user's observation network, or None.
+        encoder: the observation network, or None.
     """
 
     def __init__(
@@ -87,7 +88,7 @@ class GroupPolicy(snt.Module):
         copies = 1 if shared_weights else group.size
         self._identity = identity and copies < group.size
         self.normaliser = Normaliser(group.observation, standardise)
-        self.encoder = custom_network(network_factory, "observation", name, copies)
+        self.encoder = observation_network(network_factory, name, group, copies)
         torso = custom_network(network_factory, "policy", name, copies)
         self._torso = torso or AgentMLP(layers, copies, "torso", activation)
         self._core = AgentGRU(memory_size, copies, "core") if memory_size else None

@@ -43,6 +43,7 @@ class ValueScale(snt.Module):
         """
         if self._fixed:
             return
+        restart &= (self.low == -1) & (self.high == 1)  # A loaded critic keeps its units.
         lost = tf.reduce_sum(tf.where(mask, 1 - discount, 0.0))
         steady = tf.reduce_sum(tf.where(mask, reward, 0.0)) / tf.maximum(lost, 1.0)
         shift = tf.where(restart, steady, self.shift())

@@ -17,10 +17,14 @@ _EXCHANGE_REFUSED = {errno.EINVAL, errno.ENOSYS, errno.EOPNOTSUPP, errno.EPERM}
 
 
 def write_text(path: Path, text: str) -> None:
-    """Replaces the file at `path`. A reader sees all of the old text or all of the new."""
+    write_bytes(path, text.encode())
+
+
+def write_bytes(path: Path, contents: bytes) -> None:
+    """Replaces the file at `path`. A reader sees all of the old contents or all of the new."""
     scratch = _scratch_beside(path)
     try:
-        scratch.write_text(text, encoding="utf-8")
+        scratch.write_bytes(contents)
         fsync(scratch)
         scratch.replace(path)
     finally:

@@ -1,11 +1,14 @@
 """A CSV file of numbers that grows by rows and columns, and can be cut back to an earlier state."""
 
+import csv
 import dataclasses
 import numbers
 import re
+import urllib.parse
 from collections.abc import Mapping
 from pathlib import Path
 
+from covey.errors import UsageError
 from covey.runs import atomic
 
 STEPS = "steps"
@@ -49,7 +52,7 @@ class CsvTable:
         cells = {_heading(key): _cell(value) for key, value in row.items()} | {STEPS: str(steps)}
         added = [heading for heading in cells if heading not in self._columns]
         if added or not self.path.exists():
-            widened = [line + "," * len(added) for line in self._lines()[1:]]
+            widened = [line + "," * len(added) for line in _whole_lines(self.path)[1:]]
             self._rewrite([",".join(self._columns + added), *widened])
             self._columns += added
         line = ",".join(cells.get(heading, "") for heading in self._columns)
@@ -60,18 +63,10 @@ class CsvTable:
         """Returns what the constructor needs to bring the file back to its present state."""
         return Extent(self.path.stat().st_size, len(self._columns), self._steps)
 
-    def _lines(self) -> list[str]:
-        """Returns the whole lines. A torn one has no newline."""
-        try:
-            # A spreadsheet that saves the file may put a byte order mark first.
-            return self.path.read_text(encoding="utf-8-sig", errors="replace").split("\n")[:-1]
-        except FileNotFoundError:
-            return []
-
     def _lines_within(self, extent: Extent) -> list[str]:
         kept: list[str] = []
         size = 0
-        for line in self._lines():
+        for line in _whole_lines(self.path):
             cells = line.split(",")[: extent.columns]
             narrowed = ",".join(cells)
             size += len(narrowed.encode()) + 1
@@ -82,6 +77,24 @@ class CsvTable:
 
     def _rewrite(self, lines: list[str]) -> None:
         atomic.write_text(self.path, "".join(f"{line}\n" for line in lines))
+
+
+def read_rows(path: Path) -> list[dict[str, float]]:
+    """Returns a table's rows without their empty cells, also while it grows. It may be absent."""
+    reader = csv.DictReader(_whole_lines(path))
+    try:
+        return [{urllib.parse.unquote(k): float(x) for k, x in row.items() if x} for row in reader]
+    except (ValueError, TypeError, csv.Error) as error:
+        raise UsageError(f"{path}, line {reader.line_num}: it is damaged: {error}.") from error
+
+
+def _whole_lines(path: Path) -> list[str]:
+    """A torn line has no newline."""
+    try:
+        # A spreadsheet that saves the file may put a byte order mark first.
+        return path.read_text(encoding="utf-8-sig", errors="replace").split("\n")[:-1]
+    except FileNotFoundError:
+        return []
 
 
 def _heading(key: str) -> str:

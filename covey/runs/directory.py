@@ -13,7 +13,7 @@ from typing import Any
 import filelock
 
 from covey.errors import UsageError
-from covey.runs import atomic
+from covey.runs import atomic, csv_table
 
 FORMAT_VERSION = 1
 
@@ -55,6 +55,10 @@ class RunDirectory:
     def snapshot_path(self, name: str) -> Path:
         """Returns where the snapshot called `name` lives, whether or not it exists yet."""
         return self._snapshots_path / name
+
+    def metric_rows(self, table: str) -> list[dict[str, float]]:
+        """Returns what has been logged so far in one CSV file, such as "evaluation"."""
+        return csv_table.read_rows(self.metrics_path / f"{table}.csv")
 
     def exists(self) -> bool:
         """Returns whether the directory holds a run."""

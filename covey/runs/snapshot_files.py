@@ -14,6 +14,11 @@ from covey.specs import TeamSpec
 FORMAT_VERSION = 1
 DESCRIPTION_NAME = "covey.json"
 
+FROZEN_FOLDER = "frozen"  # Holds a copy of each snapshot that played a frozen group.
+
+Files = dict[str, bytes]  # By their paths inside a folder.
+
+_LARGEST_CARRIED_BYTES = 2**30
 _FACTS: dict[str, Any] = {"steps": int, "environment": str | None, "env_args": dict, "groups": dict}
 
 
@@ -39,6 +44,7 @@ class SnapshotDescription:
         environment: the name of what it was trained on, or None if that has none.
         env_args: that environment's arguments.
         groups: the groups that the user named.
+        frozen: who played each of the other groups, or None for a player that has no name.
     """
 
     team: TeamSpec
@@ -46,6 +52,7 @@ class SnapshotDescription:
     environment: str | None
     env_args: dict[str, Any]
     groups: dict[str, list[str]]
+    frozen: dict[str, str | None]
 
     @classmethod
     def read(cls, folder: Path) -> "SnapshotDescription":
@@ -56,7 +63,38 @@ class SnapshotDescription:
                 for name, kind in _FACTS.items():
                     if not isinstance(record[name], kind):
                         raise TypeError(f"{name} is {record[name]!r}")
-                return cls(spec_from_json(record["team"]), **{x: record[x] for x in _FACTS})
+                team, frozen = spec_from_json(record["team"]), dict(record.get("frozen", {}))
+                return cls(team, **{x: record[x] for x in _FACTS}, frozen=frozen)
         except (OSError, ValueError, LookupError, TypeError, AttributeError) as error:
             raise UsageError(f"{path} is damaged: {type(error).__name__}: {error}") from error
         raise UsageError(f"{folder} was written by a newer Covey. Upgrade Covey to read it.")
+
+
+def frozen_player(folder: Path, description: SnapshotDescription, group: str) -> str | Path:
+    """Returns who played a frozen group: the snapshot's own copy, or else a name."""
+    if (copy := folder / FROZEN_FOLDER / group).is_dir():
+        return copy
+    if (name := description.frozen[group]) is None:
+        raise UsageError(
+            f"group {group!r} was played by a function that has no name. "
+            f"Give it a player, as in --player {group}=random."
+        )
+    return name
+
+
+def read_files(folder: Path) -> Files:
+    """Returns a snapshot without its opponents. A live run may replace it meanwhile."""
+    while True:
+        before = folder.stat().st_ino
+        parts = [folder / DESCRIPTION_NAME, *folder.glob("*.pb"), *folder.glob("variables/*")]
+        if sum(part.stat().st_size for part in parts) > _LARGEST_CARRIED_BYTES:
+            raise UsageError(f"{folder} is larger than the 1 GiB that a player may have.")
+        files = {str(part.relative_to(folder)): part.read_bytes() for part in parts}
+        if folder.stat().st_ino == before:
+            return files
+
+
+def write_files(folder: Path, files: Files) -> None:
+    for name, contents in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_bytes(contents)

@@ -5,7 +5,7 @@ import errno
 import json
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +18,15 @@ from covey.environments.spec_files import spec_to_json
 from covey.errors import NonFiniteError, UsageError
 from covey.networks.policies import Policy
 from covey.runs import atomic
-from covey.runs.snapshot_files import DESCRIPTION_NAME, FORMAT_VERSION, SnapshotDescription, locate
+from covey.runs.snapshot_files import (
+    DESCRIPTION_NAME,
+    FORMAT_VERSION,
+    FROZEN_FOLDER,
+    Files,
+    SnapshotDescription,
+    locate,
+    write_files,
+)
 from covey.specs import ActionSpec, DiscreteAction
 from covey.types import ByGroup, View
 
@@ -26,7 +34,9 @@ from covey.types import ByGroup, View
 class SnapshotWriter:
     """Exports a policy with whatever weights it holds at the time. It is traced only once."""
 
-    def __init__(self, policy: Policy) -> None:
+    def __init__(self, policy: Policy, opponents: Mapping[str, Files] | None = None) -> None:
+        """`opponents` are the snapshots that play frozen groups. Each export holds a copy."""
+        self._opponents = opponents or {}
         self._spec = policy.spec
         self._module = _standalone(policy)
 
@@ -39,6 +49,8 @@ class SnapshotWriter:
                     tf.saved_model.save(self._module, name, signatures={})
             except tf.errors.OpError as error:
                 raise _as_os_error(error, path) from error
+            for group, files in self._opponents.items():
+                write_files(scratch / FROZEN_FOLDER / group, files)
             (scratch / DESCRIPTION_NAME).write_text(json.dumps(record, indent=1), encoding="utf-8")
 
 
@@ -60,8 +72,30 @@ class Snapshot:
             self.description = SnapshotDescription.read(folder)
             self._model = _load(folder)
 
+    @property
+    def variables(self) -> list[tf.Variable]:
+        return list(self._model.weights)
+
     def initial_memory(self, batch: int) -> ByGroup:
         return self._model.initial_memory(batch)
+
+    def actor(self, batch: int, groups: Mapping[str, str]) -> Callable[[View], ByGroup]:
+        """Returns what maps `[batch, ...]` views to actions, and carries the memory between them.
+
+        `groups` maps the snapshot's groups to the views'. Its others are absent, and do not act.
+        """
+        blank, memory = self.description.team.blank_view(batch)[:4], self.initial_memory(batch)
+
+        def act(view: View) -> ByGroup:
+            nonlocal memory
+            fields = [
+                {name: given[groups[name]] if name in groups else x for name, x in absent.items()}
+                for absent, given in zip(blank, view, strict=False)
+            ]
+            actions, memory = self(View(*fields), memory)
+            return {name: actions[name] for name in groups}
+
+        return act
 
     def __call__(self, view: View, memory: ByGroup) -> tuple[ByGroup, ByGroup]:
         """Returns `[batch, agent, ...]` actions in Covey's units, and the next memory."""

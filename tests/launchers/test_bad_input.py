@@ -7,7 +7,6 @@ import pytest
 
 import covey
 from covey.cli.main import main
-from covey.launchers.parcel import Parcel
 from covey.launchers.plan import prepare
 from tests.launchers.machines import needs
 from tests.launchers.probe import Probe
@@ -64,4 +63,4 @@ def test_a_factory_that_cannot_travel_is_explained(tmp_path):
         directory=tmp_path / "run",
     )
     with pytest.raises(covey.UsageError, match=r"cannot be sent to other processes.*lock"):
-        Parcel(prepare(experiment)).seal()
+        prepare(experiment).parcel().seal()

@@ -5,9 +5,9 @@ import signal
 
 import pytest
 
+from covey.errors import NodeError
 from covey.launchers import coordinator, local, names, tensorflow_setup, workers
 from covey.launchers.experiment_files import load_experiment
-from covey.launchers.failures import NodeError
 from covey.launchers.interrupts import Interrupted
 from covey.launchers.plan import prepare
 from tests.launchers.runs import ENDLESS, NO_TRAINING, wait_for

@@ -5,7 +5,6 @@ import sys
 
 import pytest
 
-from covey.launchers.parcel import Parcel
 from covey.launchers.plan import prepare
 from tests.launchers import probe
 from tests.launchers.runs import Run
@@ -31,7 +30,7 @@ def test_a_users_file_and_package_load_where_they_do_not_exist(tmp_path):
     (code / "parcelled" / "inner" / "__init__.py").touch()
     shutil.copy(probe.__file__, code / "parcelled" / "inner" / "beside.py")
     (code / "mine.py").write_text(MINE)
-    sent = pickle.dumps(Parcel(prepare(Run(tmp_path, code / "mine.py").experiment(100))))
+    sent = pickle.dumps(prepare(Run(tmp_path, code / "mine.py").experiment(100)).parcel())
     shutil.rmtree(code)
     opened = subprocess.run(
         [sys.executable, "-c", OPEN], input=sent, capture_output=True, timeout=300, check=False

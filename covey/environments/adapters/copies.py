@@ -1,7 +1,7 @@
 """Steps several copies of an outside environment in turn, as one batch."""
 
 import contextlib
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -20,19 +20,22 @@ from covey.types import ByGroup, Step, View
 MAX_COPIES = 1_024
 
 
+def seeds_for(num_copies: int, seed: int) -> list[int]:
+    if not 1 <= num_copies <= MAX_COPIES:
+        raise UsageError(
+            f"an outside environment takes 1 to {MAX_COPIES:,} copies, not {num_copies:,}"
+        )
+    # Halved, for the environments that hand their seed on as an int32.
+    return (np.random.SeedSequence(seed).generate_state(num_copies) // 2).tolist()
+
+
 class Copies(Environment):
     """The spec has a state only if one is wanted and the environment has its own."""
 
     def __init__(
-        self, make_game: Callable[[], Game], num_copies: int, seed: int, with_state: bool
+        self, make_game: Callable[[], Game], seeds: Sequence[int], with_state: bool
     ) -> None:
-        if not 1 <= num_copies <= MAX_COPIES:
-            raise UsageError(
-                f"an outside environment takes 1 to {MAX_COPIES:,} copies, not {num_copies:,}"
-            )
-        self.num_copies = num_copies
-        # Halved, for the environments that hand their seed on as an int32.
-        seeds = (np.random.SeedSequence(seed).generate_state(num_copies) // 2).tolist()
+        self.num_copies = num_copies = len(seeds)
         with contextlib.ExitStack() as opened:
             games = [opened.enter_context(contextlib.closing(make_game())) for _ in seeds]
             _require_distinct(games)
@@ -41,6 +44,10 @@ class Copies(Environment):
             self._opened = opened.pop_all()
         self.cooperative = games[0].cooperative
         self.time_limit = games[0].time_limit
+        self.observation_spaces = {str(k): x for k, x in games[0].observation_spaces.items()}
+        metadata = getattr(games[0].environment, "metadata", {})
+        self.frames_per_second = metadata.get("render_fps") or self.frames_per_second
+        self._first_game = games[0]
 
     def reset(self) -> View:
         view = self.spec.blank_view(self.num_copies)
@@ -72,6 +79,9 @@ class Copies(Environment):
         for player in self._players:
             player.show_labels(infos)
         return step._replace(view=view, extras=infos.extras())
+
+    def render(self) -> Any:
+        return self._first_game.render()
 
     def close(self) -> None:
         self._opened.close()

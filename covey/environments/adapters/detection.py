@@ -16,8 +16,9 @@ def as_game(environment: Any) -> Game:
         return PettingZooGame(environment)
     if ("gymnasium", "Env") in bases:
         from covey.environments.adapters.gymnasium_game import GymnasiumGame
+        from covey.environments.adapters.tuple_game import holds_a_team, tuple_game
 
-        return GymnasiumGame(environment)
+        return tuple_game(environment) if holds_a_team(environment) else GymnasiumGame(environment)
     if ("dm_env", "Environment") in bases:
         from covey.environments.adapters.dm_env_game import DmEnvGame
 

@@ -1,10 +1,13 @@
 """One copy of an outside environment, in the one form that the batching knows."""
 
 import abc
+import inspect
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import gymnasium
+
+from covey.environments.base import RGB_ARRAY
 
 SOLE_AGENT = "agent"
 
@@ -52,6 +55,17 @@ class Game(abc.ABC):
     def state(self) -> Any:
         """Returns the global state, or None if the environment has none."""
         return None
+
+    def render(self) -> Any:
+        """Returns what the environment draws when it is asked for an RGB array, if anything."""
+        core = getattr(self.environment, "unwrapped", self.environment)
+        if not hasattr(core, "render"):
+            return None
+        if "mode" in inspect.signature(core.render).parameters:  # The way of Gym, and of rware.
+            return core.render(mode=RGB_ARRAY)
+        if getattr(core, "render_mode", None) is None:  # Its factory takes no such argument.
+            core.render_mode = RGB_ARRAY
+        return self.environment.render()
 
     def close(self) -> None:
         self.environment.close()

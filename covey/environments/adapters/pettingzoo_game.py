@@ -4,6 +4,8 @@ import numbers
 from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
+from gymnasium.spaces import Box
 from pettingzoo import AECEnv, ParallelEnv
 from pettingzoo.utils.conversions import aec_to_parallel
 
@@ -11,14 +13,16 @@ from covey.environments.adapters.api_checks import checked_reset, checked_step
 from covey.environments.adapters.game import Game, Outcome
 from covey.errors import UsageError
 
-# Local penalties make their rewards differ, so play alone would not show that they cooperate.
+# Local penalties make most of their rewards differ, so play would not show that they cooperate.
 _COOPERATIVE_PACKAGES = (
+    "gymnasium_robotics.envs.multiagent_mujoco.",
     "mpe2.collect_treasure.",
     "mpe2.simple_reference.",
     "mpe2.simple_speaker_listener.",
     "mpe2.simple_spread.",
 )
 _BROKEN_STATE_PACKAGE = "pettingzoo.sisl.multiwalker."  # Its state() raises once a walker falls.
+_COUNTING_PACKAGE = "pettingzoo.sisl.pursuit."  # Its float32 images hold small whole numbers.
 _STEP_FIELDS = ("observations", "rewards", "terminations", "truncations", "infos")
 
 
@@ -35,6 +39,10 @@ class PettingZooGame(Game):
                 "play, so that each has a place in the team's arrays."
             )
         self.observation_spaces = {a: self._space("observation_space", a) for a in agents}
+        if type(environment.unwrapped).__module__.startswith(_COUNTING_PACKAGE):
+            for agent, space in self.observation_spaces.items():
+                if isinstance(space, Box) and space.high.max() <= 255:
+                    self.observation_spaces[agent] = Box(0, 255, space.shape, np.uint8)
         self.action_spaces = {a: self._space("action_space", a) for a in agents}
         self.cooperative = _declared_cooperative(environment)
         self.time_limit = _declared_time_limit(environment.unwrapped)
@@ -111,7 +119,8 @@ def _declared_time_limit(unwrapped: Any) -> int | None:
         limit = getattr(holder, "max_cycles", None)
         if isinstance(limit, numbers.Real) and 1 <= float(limit) < float("inf"):
             return int(float(limit))
-    return None
+    whole_robot = getattr(unwrapped, "single_agent_env", None)  # In multi-agent MuJoCo.
+    return getattr(getattr(whole_robot, "spec", None), "max_episode_steps", None)
 
 
 def _require_dict(method: str, field: str, value: Any) -> None:

@@ -65,8 +65,9 @@ def _nest_spec(space: Any, field: str) -> Nest:
     if isinstance(space, spaces.MultiBinary):
         return ArraySpec(space.shape)
     if isinstance(space, spaces.Box) and space.low.size:
-        # Small counts on a grid are quantities, which a division by 255 would all but erase.
-        image = space.dtype == np.uint8 and len(space.shape) >= 2 and space.high.max() == 255
+        # A table of small counts is no picture.
+        rank = len(space.shape)
+        image = space.dtype == np.uint8 and (rank > 2 or (rank == 2 and space.high.max() == 255))
         return ArraySpec(space.shape, "uint8" if image else "float32")
     raise _unserved(space, field, "Box, Discrete, MultiDiscrete, MultiBinary, Dict or Tuple")
 

@@ -15,6 +15,7 @@ class GridMap:
         starts: int `[agent]`, cells in the order of their digits.
         treasures: int `[treasure]`, cells in the order of their letters.
         pits: int `[pit]`, cells in ascending order.
+        is_wall: bool `[cell]`.
         place: int `[cell, 2]`, the row and the column.
         destination: int `[cell, move]`, where each move leads.
         walls: bool `[cell, 4]`, whether a wall is above, below, to the left and to the right.
@@ -34,7 +35,8 @@ class GridMap:
         self.place = np.stack(np.divmod(cells, width), axis=-1)
         # Only the outer wall has neighbours off the map, and nobody stands there.
         aimed_at = (cells[:, None] + np.array(MOVES) @ (width, 1)) % len(cells)
-        blocked = np.array([mark == "#" for mark in marks])[aimed_at]
+        self.is_wall = np.array([mark == "#" for mark in marks])
+        blocked = self.is_wall[aimed_at]
         self.destination = np.where(blocked, cells[:, None], aimed_at)
         self.walls = blocked[:, :4]
         self.pit_at = np.full(len(cells), len(self.pits))

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from covey.environments import arguments
+from covey.environments import arguments, drawing
 from covey.environments.tasks import particles
 from covey.environments.vectorised import VectorisedTask
 from covey.specs import ArraySpec, GroupSpec
@@ -81,6 +81,10 @@ class _TeamNavigation(VectorisedTask):
 
     def state(self, observation: ByGroup) -> np.ndarray:
         return particles.coordinates(self.world.velocity, self.world.position, self.world.landmarks)
+
+    def render(self) -> np.ndarray:
+        teams = enumerate(self._columns.values())
+        return self.world.picture([drawing.colour(k) for k, team in teams for _ in team])
 
     def _spaced(self, points: np.ndarray) -> np.ndarray:
         """Redraws each of `points`, complex `[count, landmark]`, until it clears those before.

@@ -5,10 +5,11 @@ length two, and this way there is none.
 """
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from covey.environments import drawing
 from covey.environments.conversion import to_environment
 from covey.errors import UsageError
 from covey.specs import ActionSpec, BoxAction, DiscreteAction
@@ -17,6 +18,7 @@ MAX_AGENTS = 200
 MAX_PAIRS = 2**23  # Over all copies. An array of the offsets between them takes 128 MiB.
 MOVES = 5  # Stay, -x, +x, -y, +y.
 
+_LANDMARK_RADIUS = 0.04  # Only in pictures.
 _TIME_STEP = 0.1
 _DAMPING = 0.25
 _CONTACT_FORCE = 100.0
@@ -52,7 +54,7 @@ class Particles:
                 f"Use at most {MAX_PAIRS // pairs:,} copies, or fewer agents."
             )
         radius, self._acceleration, self._top_speed = np.array(bodies).T
-        self._solid = solid
+        self._radius, self._solid, self._extent = radius, solid, 1.0
         self._has_top_speed = bool(np.isfinite(self._top_speed).any())
         self._touch_distance = radius[:, None] + radius
         np.fill_diagonal(self._touch_distance, -np.inf)  # No disc touches itself.
@@ -64,7 +66,7 @@ class Particles:
         """Puts everything at rest in [-extent, extent]², in `copies`, int `[count]`."""
         for points in (self.position, self.landmarks):
             points[copies] = random_points(rng, extent, len(copies), points.shape[1])
-        self.velocity[copies] = 0
+        self.velocity[copies], self._extent = 0, extent
 
     def move(self, direction: np.ndarray) -> None:
         """Takes one step, with each agent pushing in `direction`, complex `[batch, agent]`."""
@@ -91,6 +93,22 @@ class Particles:
     def uncovered_distance(self) -> np.ndarray:
         """Returns `[batch]`, the sum over landmarks of the distance to the nearest agent."""
         return np.abs(self.to_landmarks()).min(axis=1).sum(axis=1)
+
+    def picture(
+        self,
+        agents: Sequence[Any] | None = None,
+        landmarks: Sequence[str | None] | None = None,
+        cores: Sequence[str | None] | None = None,
+    ) -> np.ndarray:
+        """Draws the first copy, in the given colours. What has None for one is left out."""
+        count = len(self._radius)
+        fills = landmarks or [drawing.DARK] * self.landmarks.shape[1]
+        marks = zip(self.landmarks[0], fills, strict=True)
+        looks = agents or [drawing.colour(0)] * count, cores or [None] * count
+        bodies = zip(self.position[0], self._radius, *looks, strict=True)
+        shown = [drawing.Disc(*body) for body in bodies if body[2]]
+        shown += [drawing.Disc(place, _LANDMARK_RADIUS, fill) for place, fill in marks if fill]
+        return drawing.discs(shown, self._extent + 0.4)
 
     def _add_contact_forces(self, force: np.ndarray) -> None:
         """Adds the repulsion between discs to `force`, complex `[batch, agent]`."""

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from covey.environments import arguments
+from covey.environments import arguments, drawing
 from covey.environments.tasks import particles
 from covey.environments.vectorised import VectorisedTask
 from covey.specs import ArraySpec, GroupSpec
@@ -97,6 +97,12 @@ class RoverTower(VectorisedTask):
             "rover": np.concatenate([self._one_hot[self.tower_of], self._heard, motion], -1),
             "tower": np.concatenate([self._one_hot[self.rover_of], self._for_towers(route)], -1),
         }
+
+    def render(self) -> np.ndarray:
+        """Each rover has the colour of its goal."""
+        rovers = zip(self.goal[0], self.playing[0], strict=True)
+        colours = [drawing.colour(goal) if playing else None for goal, playing in rovers]
+        return self.world.picture(colours, [*map(drawing.colour, range(_LANDMARKS))])
 
     def _goal_position(self) -> np.ndarray:
         """Returns complex `[batch, rover]`."""

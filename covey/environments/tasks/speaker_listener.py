@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from covey.environments import drawing
 from covey.environments.tasks import particles
 from covey.environments.vectorised import VectorisedTask
 from covey.specs import ArraySpec, GroupSpec
@@ -63,3 +64,8 @@ class SpeakerListener(VectorisedTask):
 
     def state(self, observation: ByGroup) -> np.ndarray:
         return np.concatenate([observation["speaker"], observation["listener"]], axis=-1)[:, 0]
+
+    def render(self) -> np.ndarray:
+        """The listener has the colour of its goal."""
+        landmarks = [*map(drawing.colour, range(_LANDMARKS))]
+        return self.world.picture([landmarks[self.goal[0]]], landmarks)

@@ -56,5 +56,8 @@ class Spread(VectorisedTask):
         )
         return {"agent": observation}
 
+    def render(self) -> np.ndarray:
+        return self.world.picture()
+
     def state(self, observation: ByGroup) -> np.ndarray:
         return observation["agent"].reshape(self.num_copies, -1).copy()

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from covey.environments import arguments
+from covey.environments import arguments, drawing
 from covey.environments.signals import COSTS
 from covey.environments.tasks import particles
 from covey.environments.vectorised import VectorisedTask
@@ -181,3 +181,10 @@ class TreasureCollection(VectorisedTask):
         where = particles.coordinates(np.take_along_axis(offsets, order, axis=-1)[..., None])
         listed = np.concatenate([where, traits[self._rows, order]], axis=-1)
         return listed.reshape(*order.shape[:2], -1)
+
+    def render(self) -> np.ndarray:
+        """Hunters are grey, with the colour of their load in the middle."""
+        palette = [*map(drawing.colour, range(self._banks)), None]  # `NOTHING` is the last.
+        agents = [drawing.GREY] * self._hunters + palette[:-1]
+        cores = [palette[load] for load in self.load[0]] + [None] * self._banks
+        return self.world.picture(agents, [palette[x] for x in self.colour[0]], cores)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from covey.environments import arguments
+from covey.environments import arguments, drawing
 from covey.environments.signals import CELLS, TALLIES
 from covey.environments.tasks import particles
 from covey.environments.tasks.grid_map import MOVES, GridMap
@@ -149,3 +149,18 @@ class TreasureGrid(VectorisedTask):
         # The first pick-up fixes the treasure. Of two in one step, the first agent's does.
         first = np.where(found[:, :1].any(axis=2, keepdims=True), found[:, :1], found[:, 1:])
         return np.where(taken.any(axis=2, keepdims=True), taken, first)
+
+    def render(self) -> np.ndarray:
+        """A pit reddens as its chance to open grows."""
+        cells = np.where(self.grid.is_wall, drawing.DARK, "#ffffff")
+        pale = (210 * (1 - self.pit_probability[0, :-1])).astype(int)
+        cells[self.grid.pits] = [f"#ff{x:02x}{x:02x}" for x in pale]
+        place = self.grid.place @ (1j, 1)
+        left = self.grid.treasures[~self.collected[0].all(axis=0)]
+        if self._variant == _ALL_BY_ANYONE:
+            left = self.grid.treasures[~self.collected[0].any(axis=0)]
+        shown = [drawing.Disc(place[cell], 0.25, "gold") for cell in left]
+        shown += [
+            drawing.Disc(place[x], 0.4, drawing.colour(k)) for k, x in enumerate(self.cell[0])
+        ]
+        return drawing.grid(cells.reshape(self.grid.shape), shown)

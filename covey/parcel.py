@@ -1,4 +1,4 @@
-"""Carries a plan to another process, with the source of the user's modules that it may need."""
+"""Carries an object to another process, with the source of the user's modules that it may need."""
 
 import importlib.abc
 import importlib.machinery
@@ -11,15 +11,11 @@ import sysconfig
 from collections.abc import Sequence
 from pathlib import Path
 from types import ModuleType
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import cloudpickle
 
-from covey import import_paths
 from covey.errors import UsageError
-
-if TYPE_CHECKING:
-    from covey.launchers.plan import Plan
 
 
 class _Source(NamedTuple):
@@ -28,73 +24,72 @@ class _Source(NamedTuple):
 
 
 class Parcel:
-    """Pickles as plain data, so that whatever goes wrong in loading the plan does so in `open`."""
+    """Pickles as plain data, so that whatever goes wrong in loading it does so in `open`."""
 
-    def __init__(self, plan: "Plan") -> None:
-        self._plan: Plan | None = plan
+    def __init__(self, thing: Any) -> None:
+        self._thing = thing
         self._contents: dict[str, Any] = {}
 
     def seal(self) -> None:
-        """Packs the plan, or raises `UsageError`. Nodes that are threads need no packing."""
+        """Packs it, or raises `UsageError`. Nodes that are threads need no packing."""
         if self._contents:
             return
-        assert self._plan
-        factory = self._plan.experiment.environment_factory
-        file, _, _ = factory.rpartition(":") if isinstance(factory, str) else ("", "", "")
         try:
-            loaded = import_paths.load(str(factory)) if file.endswith(".py") else factory
-            pickled = cloudpickle.dumps(self._plan.with_environment_factory(loaded))
+            pickled = cloudpickle.dumps(self._thing)
         except (pickle.PicklingError, TypeError, AttributeError, ValueError) as error:
             raise UsageError(
                 f"the experiment cannot be sent to other processes: {error}. Let its factories "
                 "make such objects, rather than refer to them."
             ) from error
         folders = [os.path.abspath(folder) for folder in sys.path if not _is_installed(folder)]
-        self._contents = {"plan": pickled, "sources": _user_sources(), "folders": folders}
+        self._contents = {"thing": pickled, "sources": _user_sources(), "folders": folders}
 
-    def open(self) -> "Plan":
-        if self._plan is None:
+    def open(self) -> Any:
+        if self._thing is None:
             sys.path += [folder for folder in self._contents["folders"] if folder not in sys.path]
             sys.meta_path.append(_Importer(self._contents["sources"]))
-            self._plan = pickle.loads(self._contents["plan"])
-        return self._plan
+            self._thing = pickle.loads(self._contents["thing"])
+        return self._thing
 
     def __getstate__(self) -> dict[str, Any]:
         self.seal()
-        return {"_plan": None, "_contents": self._contents}
+        return {"_thing": None, "_contents": self._contents}
 
 
 class _Importer(importlib.abc.MetaPathFinder, importlib.abc.Loader):
     """Imports from the parcel what this host cannot find itself."""
 
     def __init__(self, sources: dict[str, _Source]) -> None:
-        self._sources = sources
+        self.sources = sources
 
     def find_spec(
         self, fullname: str, path: Sequence[str] | None, target: object = None
     ) -> importlib.machinery.ModuleSpec | None:
-        if fullname in self._sources:
-            file = self._sources[fullname].file
+        if fullname in self.sources:
+            file = self.sources[fullname].file
             folders = [os.path.dirname(file)] if file.endswith("/__init__.py") else None
             return importlib.util.spec_from_file_location(
                 fullname, file, loader=self, submodule_search_locations=folders
             )
-        if any(name.startswith(f"{fullname}.") for name in self._sources):
+        if any(name.startswith(f"{fullname}.") for name in self.sources):
             return importlib.machinery.ModuleSpec(fullname, None, is_package=True)
         return None
 
     def exec_module(self, module: ModuleType) -> None:
-        file, text = self._sources[module.__name__]
+        file, text = self.sources[module.__name__]
         exec(compile(text, file, "exec", dont_inherit=True), vars(module))
 
     def get_source(self, fullname: str) -> str:
         """Lets tracebacks quote a file that this host lacks."""
-        return importlib.util.decode_source(self._sources[fullname].text)
+        return importlib.util.decode_source(self.sources[fullname].text)
 
 
 def _user_sources() -> dict[str, _Source]:
     """Returns the loaded Python files that belong to no installed package."""
     sources = {}
+    for finder in sys.meta_path:
+        if isinstance(finder, _Importer):  # They came in a parcel, and may not be on this host.
+            sources.update(finder.sources)
     for name, module in sys.modules.copy().items():
         # Not `getattr`, which would wake the modules that load lazily.
         file = getattr(module, "__dict__", {}).get("__file__")

@@ -1,0 +1,33 @@
+"""Which of a run's evaluations is the best."""
+
+from collections.abc import Callable, Mapping
+
+from covey.environments.profile import Profile
+from covey.errors import UsageError, unknown_name
+from covey.executors.episodes import COST, INFO, INFO_SUM, RETURN, TALLY
+
+Means = Mapping[str, float]
+
+
+def chosen_measure(best_by: str, facts: Profile) -> str:
+    """Returns the setting with the measure's full name. A key of `info` may go by its own."""
+    sign, name = ("-", best_by[1:]) if best_by.startswith("-") else ("", best_by)
+    families = {RETURN: facts.spec.groups, COST: facts.costs, TALLY: facts.tallies}
+    known = ["mean_return", "team_return", "length"]
+    known += [prefix + x for prefix, names in families.items() for x in names]
+    if name in known or name.startswith((INFO, INFO_SUM)):
+        return best_by
+    if name in facts.info:
+        return sign + INFO + name
+    raise UsageError(
+        f"{unknown_name('measure in best_by:', name, [*known, *facts.info])} For a key of `info` "
+        f"that random play does not show, write {INFO}{name}."
+    )
+
+
+def rank(best_by: str | None, score: Callable[[Means], float], means: Means) -> tuple[float, ...]:
+    """The greatest is best. The agent's `score` settles ties, such as those of a rate of 1."""
+    if not best_by:
+        return (score(means),)
+    value = means.get(best_by.removeprefix("-"), 0.0)
+    return -value if best_by.startswith("-") else value, score(means)

@@ -1,0 +1,142 @@
+"""Starts a run from the weights of others."""
+
+import collections
+import dataclasses
+import os
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+
+import numpy as np
+
+from covey.environments.spec_files import counterpart, spaces_mismatch, spec_from_json
+from covey.errors import UsageError, unknown_name
+from covey.runs.checkpoints import Arrays, CheckpointStore
+from covey.runs.directory import RunDirectory
+from covey.runs.snapshot_files import SnapshotDescription, locate
+from covey.runs.snapshots import Snapshot
+from covey.specs import TeamSpec
+from covey.trainers.base import Trainer
+from covey.trainers.variables import by_name
+
+Origins = str | os.PathLike[str] | Mapping[str, str | os.PathLike[str]]
+
+_ONLINE, _TARGET, _POLICY = "online/", "target/", "online/policy/"
+_WEIGHTS = _ONLINE, "rewards/"  # A critic's values are in the units of its reward normaliser.
+
+
+@dataclasses.dataclass(frozen=True)
+class _Donor:
+    """A run or a snapshot. `weights` are named as in a checkpoint."""
+
+    path: Path
+    team: TeamSpec
+    weights: Arrays
+
+
+def initialise(trainer: Trainer, origins: Origins) -> list[str]:
+    """Loads the policies, and the critics that fit. Returns a line about each part.
+
+    Raises:
+        UsageError: if a policy does not fit. The trainer is then unchanged.
+    """
+    team, state = trainer.policy.spec, trainer.save()
+    paths = origins if isinstance(origins, Mapping) else dict.fromkeys(team.groups, origins)
+    if unknown := paths.keys() - team.groups.keys():
+        raise unknown_name("group to initialise:", min(unknown), team.groups)
+    donors = {path: _read(path) for path in paths.values()}
+    lines = []
+    for (is_policy, group), names in _parts(state, team).items():
+        # What serves all groups has to come from where they all do.
+        origin = {paths.get(name) for name in ([group] if group else team.groups)}
+        what = f"the {'policy' if is_policy else 'critic'} of {group or 'the team'}"
+        if len(origin) > 1 or (path := origin.pop()) is None:
+            lines.append(f"{what} starts afresh")
+            continue
+        try:
+            taken = _fitted(donors[path], team, is_policy, group, {x: state[x] for x in names})
+        except UsageError as error:
+            if is_policy and group:
+                raise UsageError(f"cannot take {what} from {path}: {error}") from None
+            lines.append(f"{what} starts afresh: {error}")
+            continue
+        targets = {_TARGET + name.removeprefix(_ONLINE): x for name, x in taken.items()}
+        state |= taken | {name: values for name, values in targets.items() if name in state}
+        lines.append(f"loaded {what} from {path}")
+    trainer.restore(state)
+    return lines
+
+
+def _read(path: str | os.PathLike[str]) -> _Donor:
+    run = RunDirectory(os.path.expanduser(path))
+    if run.exists() and (checkpoint := CheckpointStore(run.checkpoints_path).latest()):
+        return _Donor(run.path, spec_from_json(run.description()["team"]), checkpoint.arrays)
+    folder = locate(path)
+    variables = by_name(_ONLINE.rstrip("/"), Snapshot(folder).variables)
+    weights = {name: variable.numpy() for name, variable in variables.items()}
+    return _Donor(folder, SnapshotDescription.read(folder).team, weights)
+
+
+def _parts(names: Iterable[str], team: TeamSpec) -> dict[tuple[bool, str | None], list[str]]:
+    """Sorts weights by whether they are a policy's, and by their group, or None if shared."""
+    owners = {name: _owner(name, team) for name in names if name.startswith(_WEIGHTS)}
+    # Critics that share a layer are of no use apart.
+    joint = any(owner is None for name, owner in owners.items() if not name.startswith(_POLICY))
+    parts = collections.defaultdict(list)
+    for name, owner in owners.items():
+        is_policy = name.startswith(_POLICY)
+        parts[is_policy, None if joint and not is_policy else owner].append(name)
+    return parts
+
+
+def _owner(name: str, team: TeamSpec) -> str | None:
+    """Modules that serve one group end in its name, as in online/policy/group_red/head/w."""
+    for module in name.split("/")[1:-1]:
+        if found := [group for group in team.groups if module.endswith(f"_{group}")]:
+            return max(found, key=len)
+    return None
+
+
+def _fitted(
+    donor: _Donor, team: TeamSpec, is_policy: bool, group: str | None, wanted: Arrays
+) -> Arrays:
+    """Returns the donor's values for one part's weights, or raises with the reason."""
+    theirs = {
+        name: counterpart(donor.team, name, team.groups[name], "it")
+        for name in ([group] if group else team.groups)
+    }
+    for name, other in theirs.items():
+        if difference := spaces_mismatch(donor.team.groups[other], team.groups[name], loosely=True):
+            raise UsageError(f"group {name!r} {difference}.")
+    offered = _parts(donor.weights, donor.team).get((is_policy, group and theirs[group]), [])
+    if not offered:
+        raise UsageError("it has no such network.")
+    taken = {}
+    for name, current in wanted.items():
+        owner = _owner(name, team)
+        stored = name.replace(f"_{owner}/", f"_{theirs[owner]}/", 1) if owner else name
+        if stored not in offered or len(offered) != len(wanted):
+            raise UsageError("its layers differ. The agent and its network settings shape them.")
+        taken[name] = values = donor.weights[stored]
+        if owner and values.shape != current.shape:
+            sizes = donor.team.groups[theirs[owner]].size, team.groups[owner].size
+            taken[name] = _for_team_size(values, *sizes)
+        if taken[name].shape != current.shape:
+            raise UsageError(
+                f"{name.removeprefix(_ONLINE)} is {values.shape} there and {current.shape} here. "
+                "The network settings shape it, and so may the size of the team."
+            )
+    return taken
+
+
+def _for_team_size(weights: np.ndarray, before: int, after: int) -> np.ndarray:
+    """Resizes `[..., input, output]` weights whose last inputs are an agent's one-hot index.
+
+    Further agents take the roles of the first ones in turn. A lone agent has no such input.
+    """
+    before, after = (0 if size == 1 else size for size in (before, after))
+    if weights.ndim < 2 or weights.shape[-2] <= before:
+        return weights
+    common, roles = np.split(weights, [weights.shape[-2] - before], axis=-2)
+    if not before:
+        roles = np.zeros_like(common[..., :1, :])
+    return np.concatenate([common, roles.take(range(after), axis=-2, mode="wrap")], axis=-2)
