@@ -12,12 +12,13 @@ PACKAGE = Path(covey.__file__).parent
 
 # A part may import those of its own line and of the lines below.
 LAYERS = (
-    ("__init__", "__main__", "attention", "cli"),
+    ("__init__", "__main__", "attention", "cli", "parts"),
+    ("sweeps", "reports"),
     ("launchers",),
     ("agents", "evaluation"),
     ("trainers", "executors", "runs"),
     ("networks", "losses", "replay", "environments", "exploration"),
-    ("errors", "import_paths", "settings", "specs", "types"),
+    ("errors", "extras", "import_paths", "parcel", "settings", "specs", "types"),
 )
 DEPTH = {part: depth for depth, parts in enumerate(LAYERS) for part in parts}
 

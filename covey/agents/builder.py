@@ -78,9 +78,9 @@ class Builder(abc.ABC, Generic[C]):
     def make_policy(self, spec: TeamSpec) -> Policy:
         """Returns the team's policy with its variables, for executors and snapshots."""
 
-    @abc.abstractmethod
     def make_networks(self, spec: TeamSpec) -> Any:
         """Returns the networks that `make_trainer` takes."""
+        return self.make_policy(spec)
 
     @abc.abstractmethod
     def make_tables(self, spec: TeamSpec) -> list[TableSpec]:

@@ -1,18 +1,19 @@
 """The factories and automatic choices that all agents with a uniform replay share."""
 
-import abc
 from collections.abc import Iterator
-from typing import TypeVar
+from typing import ClassVar, TypeVar
 
 import numpy as np
 import reverb
 
 from covey.agents.builder import Builder, usual_discount
 from covey.agents.off_policy_config import OffPolicyConfig
+from covey.agents.refusals import require_actions
+from covey.agents.registry import CONTINUOUS, DISCRETE
 from covey.environments.profile import Profile
 from covey.errors import UsageError
 from covey.replay import datasets
-from covey.replay.adders import Adder, NStepAdder
+from covey.replay.adders import Adder, NStepAdder, blank_rows
 from covey.replay.packing import RowLayout
 from covey.replay.tables import REPLAY, TableSpec, memory_budget
 from covey.replay.writer import BlockWriter
@@ -26,8 +27,13 @@ _SLOW_STEP_SECONDS = 5e-3
 
 
 class OffPolicyBuilder(Builder[C]):
-    """One uniform table, of n-step transitions unless a subclass says otherwise."""
+    """One uniform table, of n-step transitions unless a subclass says otherwise.
 
+    Attributes:
+        actions: the kinds that it serves, of "continuous" and "discrete".
+    """
+
+    actions: ClassVar[tuple[str, ...]] = (CONTINUOUS, DISCRETE)
     _updates_wanted = 20_000  # About what small networks need, however short the run.
     _least_samples = 8  # Of a row, where steps are cheap.
     _usual_batch = 256  # In steps.
@@ -37,9 +43,13 @@ class OffPolicyBuilder(Builder[C]):
     def replicas(self) -> int:
         return self.config.replicas
 
-    @abc.abstractmethod
+    def resolve(self, profile: Profile, steps: int) -> C:
+        require_actions(profile, *self.actions)
+        return self._with_replay_chosen(self.config, profile, steps)
+
     def blank_row(self, spec: TeamSpec) -> Experience:
         """Returns one row of padding, `[1, time, ...]`, which gives replay its layout."""
+        return blank_rows(spec, time=1)
 
     def make_tables(self, spec: TeamSpec) -> list[TableSpec]:
         config, row = self.config, self.blank_row(spec)

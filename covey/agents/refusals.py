@@ -26,10 +26,14 @@ def require_actions(profile: Profile, *served: str) -> None:
 
 
 def refusal(profile: Profile, reason: str) -> UsageError:
+    return UsageError(f"{reason} As it is, these can serve it: {', '.join(serving(profile))}.")
+
+
+def serving(profile: Profile) -> list[str]:
+    """Returns the agents that take an environment's actions, and find in it what they need."""
     kinds = {_kind(group) for group in profile.spec.groups.values()}
     offered = {None: True, "costs": bool(profile.costs), "cells": profile.has_cells}
-    serving = [name for name, x in AGENTS.items() if kinds <= set(x.actions) and offered[x.needs]]
-    return UsageError(f"{reason} As it is, these can serve it: {', '.join(serving)}.")
+    return [name for name, x in AGENTS.items() if kinds <= set(x.actions) and offered[x.needs]]
 
 
 def _kind(group: GroupSpec) -> str:

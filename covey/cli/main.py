@@ -8,15 +8,19 @@ import sys
 from collections.abc import Sequence
 from typing import NoReturn
 
-from covey.cli import evaluate, listing, train
-from covey.errors import NonFiniteError, UsageError, unknown_name
-from covey.launchers.failures import DISK_FULL, NodeError
+from covey.cli import check, evaluate, listing, report, sweep, train
+from covey.errors import NodeError, NonFiniteError, UsageError, unknown_name
+from covey.launchers.failures import DISK_FULL
 from covey.launchers.interrupts import Interrupted
+from covey.sweeps.scheduler import SweepStopped
 
 _COMMANDS = {
+    "check": (check.add_arguments, check.check),
     "train": (train.add_train_arguments, train.train),
     "resume": (train.add_resume_arguments, train.resume),
     "evaluate": (evaluate.add_arguments, evaluate.evaluate),
+    "sweep": (sweep.add_arguments, sweep.sweep),
+    "report": (report.add_arguments, report.report),
     "list": (listing.add_arguments, listing.show),
 }
 
@@ -39,6 +43,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except Interrupted as stop:
         command = f"covey resume {shlex.quote(str(stop.directory))}"
         return _fail(f"{stop}. Go on with:\n  {command}", 128 + stop.signal_number)
+    except SweepStopped as stop:
+        return _fail("stopped. The same command goes on from here.", 128 + stop.signal_number)
     except KeyboardInterrupt:
         return _fail("stopped.", 128 + signal.SIGINT)
     except OSError as error:

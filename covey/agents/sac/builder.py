@@ -6,10 +6,8 @@ import numpy as np
 from acme import core
 
 from covey.agents.off_policy import OffPolicyBuilder
-from covey.agents.refusals import require_actions
 from covey.agents.registry import CONTINUOUS
 from covey.agents.sac.config import ReFERConfig
-from covey.environments.profile import Profile
 from covey.executors.base import Executor
 from covey.executors.gaussian import GaussianExecutor, blank_behaviour
 from covey.networks.critics import Critic, CriticDesign
@@ -25,11 +23,8 @@ from covey.types import Experience, Nest
 class SACBuilder(OffPolicyBuilder[ReFERConfig]):
     """Its `network_factory` is asked for the roles "observation", "policy" and "critic"."""
 
+    actions = (CONTINUOUS,)
     _updates_wanted = 8_000  # With no target networks to wait for, values spread quickly.
-
-    def resolve(self, profile: Profile, steps: int) -> ReFERConfig:
-        require_actions(profile, CONTINUOUS)
-        return self._with_replay_chosen(self.config, profile, steps)
 
     def make_policy(self, spec: TeamSpec) -> BoundedMeanPolicy:
         return BoundedMeanPolicy(

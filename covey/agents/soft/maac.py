@@ -7,7 +7,6 @@ import numpy as np
 from acme import core
 
 from covey.agents.off_policy import OffPolicyBuilder
-from covey.agents.refusals import require_actions
 from covey.agents.registry import DISCRETE
 from covey.agents.soft.config import MAACConfig
 from covey.environments.profile import Profile
@@ -18,13 +17,13 @@ from covey.networks.attention_actor_critic import REWARD_CRITIC, AttentionActorC
 from covey.networks.attention_critic import AttentionCritic, AttentionDesign
 from covey.networks.layers import leaky_relu
 from covey.networks.policies import DecentralisedPolicy
-from covey.replay.adders import Adder, blank_rows
+from covey.replay.adders import Adder
 from covey.settings import chosen, fill, picked
 from covey.specs import TeamSpec
 from covey.trainers.base import Trainer
 from covey.trainers.maac import MAACTrainer
 from covey.trainers.soft_options import MAACOptions
-from covey.types import Experience, Nest
+from covey.types import Nest
 
 C = TypeVar("C", bound=MAACConfig)
 
@@ -35,12 +34,12 @@ _MOST_INPUT_OPTIONS = 32  # As an input, each costs a pass of the critic's torso
 class MAACBuilder(OffPolicyBuilder[C]):
     """Its `network_factory` is asked for the roles "observation", "policy" and "critic"."""
 
+    actions = (DISCRETE,)
     # A row is dear, as each agent's every option takes a pass of the critic.
     _updates_wanted, _least_samples, _usual_batch = 7_000, 3, 64
 
     def resolve(self, profile: Profile, steps: int) -> C:
-        require_actions(profile, DISCRETE)
-        config = self._with_replay_chosen(self.config, profile, steps)
+        config = super().resolve(profile, steps)
         agents, batch_size = profile.spec.num_agents, chosen(config.batch_size)
         if batch_size > (most := _MOST_PAIR_NUMBERS // (agents**2 * config.attention_width)):
             raise UsageError(
@@ -61,9 +60,6 @@ class MAACBuilder(OffPolicyBuilder[C]):
             for name in self._critic_names()
         }
         return AttentionActorCritic(self.make_policy(spec), critics)
-
-    def blank_row(self, spec: TeamSpec) -> Experience:
-        return blank_rows(spec, time=1)
 
     def make_executor(
         self,

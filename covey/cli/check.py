@@ -1,0 +1,78 @@
+"""`covey check`."""
+
+import argparse
+from collections.abc import Iterator
+
+import numpy as np
+
+from covey.agents import refusals
+from covey.agents.registry import AGENTS, CONTINUOUS, DISCRETE
+from covey.cli.values import ENVIRONMENT_HELP, add_pairs, parse_pairs, whole_number
+from covey.environments.profile import Profile, profile
+from covey.environments.registry import EnvironmentSource
+from covey.environments.spec_files import action_text, nest_text
+from covey.errors import NonFiniteError, UsageError
+from covey.evaluation.inspection import Inspection, inspect
+from covey.evaluation.play import require_playable
+from covey.executors.episodes import means
+
+_MOST_AGENTS_NAMED = 6
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("env", metavar="ENV", help=ENVIRONMENT_HELP)
+    add_pairs(parser, "--env-arg", "KEY=VALUE", "an argument of the environment")
+    parser.add_argument(
+        "--episodes", type=whole_number, default=5, metavar="N", help="(default: 5)"
+    )
+    parser.add_argument("--seed", type=whole_number, default=0, metavar="N", help="(default: 0)")
+
+
+def check(options: argparse.Namespace) -> None:
+    """Play an environment at random, and say what it is, what is wrong and which agents fit."""
+    require_playable(options.episodes, options.seed)
+    source = EnvironmentSource(options.env, parse_pairs("--env-arg", options.env_arg))
+    try:
+        facts = profile(source, with_state=True)
+        found = inspect(source, options.episodes, options.seed)
+    except NonFiniteError as error:
+        raise UsageError(f"{error}. Every number must be finite.") from error
+    print(*_groups(facts, found), "", *_play(facts, found), "", sep="\n")
+    print("Problems:" if found.problems else "No problems found.")
+    for problem in found.problems:
+        print(f"  {problem}")
+    refusals.require_actions(facts, CONTINUOUS, DISCRETE)
+    fitting = refusals.serving(facts)
+    print(f"\nAgents that fit: {', '.join(fitting)}")
+    for name, entry in AGENTS.items():
+        if name not in fitting:
+            needs = f", and {entry.needs} in `info`" if entry.needs else ""
+            print(f"  {name} needs {' or '.join(entry.actions)} actions{needs}")
+
+
+def _groups(facts: Profile, found: Inspection) -> Iterator[str]:
+    for name, group in facts.spec.groups.items():
+        agents = ", ".join(group.agents[:_MOST_AGENTS_NAMED])
+        more = f" and {group.size - _MOST_AGENTS_NAMED} more" * (group.size > _MOST_AGENTS_NAMED)
+        low, high = np.min(found.rewards[name].low), np.max(found.rewards[name].high)
+        yield f"Group {name}: {agents}{more}"
+        yield f"  observes  {nest_text(group.observation)}"
+        yield f"  takes     {action_text(group.action)}"
+        yield f"  earns     {low:.4g} to {high:.4g} a step" if low <= high else "  never played"
+
+
+def _play(facts: Profile, found: Inspection) -> Iterator[str]:
+    summary = means(found.episodes)
+    origin = "its own" if found.has_state else "the observations, joined"
+    yield f"State: {nest_text(facts.spec.state)} ({origin})"
+    yield f"Time limit: {facts.time_limit or 'none seen'}"
+    if facts.spec.num_agents > 1:
+        yield f"Cooperative: {'yes' if facts.cooperative else 'no'}"
+    reported = {"Costs": facts.costs, "Labels": facts.labels, "Numbers in info": facts.info}
+    yield from (f"{kind}: {', '.join(names)}" for kind, names in reported.items() if names)
+    played = f"Random play: {found.steps:,} steps, {summary['episodes']:,} episodes"
+    if summary["episodes"]:
+        played += f" of {summary['length']:.4g} steps, mean return {summary['mean_return']:.4g}"
+    yield played
+    batched = ", and far more for many" if facts.vectorised else ""
+    yield f"Speed: {1 / facts.seconds_per_step:,.0f} steps a second for one copy{batched}"

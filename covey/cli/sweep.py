@@ -1,0 +1,126 @@
+"""`covey sweep`."""
+
+import argparse
+import os
+import shlex
+from pathlib import Path
+from typing import Any
+
+from covey.cli.values import (
+    ENVIRONMENT_HELP,
+    add_pairs,
+    parse_pairs,
+    parse_settings,
+    parse_value,
+    whole_number,
+)
+from covey.errors import NodeError, UsageError
+from covey.launchers import requirements
+from covey.runs import config_file
+from covey.sweeps import grid, scheduler
+from covey.sweeps.member import Member
+from covey.sweeps.processes import LocalProcess, RayProcess
+
+_MOST_JOBS = 10_000
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "file", nargs="?", metavar="FILE.toml", help="the sweep, which flags override"
+    )
+    many: dict[str, Any] = {"nargs": "+", "action": "extend"}
+    parser.add_argument("--agents", "--agent", **many, metavar="AGENT", help="who is compared")
+    parser.add_argument("--envs", "--env", **many, metavar="ENV", help=ENVIRONMENT_HELP)
+    parser.add_argument(
+        "--seeds", **many, metavar="N", help="a count, several seeds, or FIRST-LAST (default: 3)"
+    )
+    parser.add_argument("--steps", type=whole_number, metavar="N", help="of each run")
+    add_pairs(parser, "--set", "KEY=VALUE", "a setting, for the agents that have it")
+    add_pairs(parser, "--env-arg", "KEY=VALUE", "an argument of every environment")
+    add_pairs(parser, "--vary", "KEY=A,B", "a setting, or env_args.KEY, and its values")
+    parser.add_argument("--out", metavar="DIR", help="(default: runs/FILE, or runs/sweep)")
+    parser.add_argument(
+        "--jobs", type=whole_number, metavar="N", help="runs at a time (default: one a core)"
+    )
+    parser.add_argument(
+        "--launcher", choices=("local", "ray"), default="local", help="where the runs go"
+    )
+    parser.add_argument(
+        "--address", metavar="HOST:PORT", help="a Ray cluster whose hosts share DIR, or auto"
+    )
+
+
+def sweep(options: argparse.Namespace) -> None:
+    """Train agents × environments × settings × seeds. Run again, it does only what is left."""
+    _check_launcher(options)
+    out, members = _planned(options)
+    for member in members:
+        member.require_unchanged()
+    pending = [member for member in members if member.final_return() is None]
+    print(
+        f"{len(members):,} runs in {out}: {len(members) - len(pending):,} are finished.", flush=True
+    )
+    failed = _run(pending, options) if pending else []
+    if len(failed) < len(members):
+        print(f"Next:\n  covey report {shlex.quote(str(out))}")
+    if failed:
+        raise NodeError(f"{len(failed):,} of the runs failed. The same command tries them again.")
+
+
+def _check_launcher(options: argparse.Namespace) -> None:
+    if options.jobs is not None and not 1 <= options.jobs <= _MOST_JOBS:
+        raise UsageError(f"jobs = {options.jobs}: it should be from 1 to {_MOST_JOBS:,}.")
+    requirements.require_ray_for(options.address, options.launcher)
+
+
+def _planned(options: argparse.Namespace) -> tuple[Path, list[Member]]:
+    flags = parse_settings(options.set) | _given(options)
+    varied = parse_pairs("--vary", options.vary, _parse_values)
+    tables = {
+        "env_args": parse_pairs("--env-arg", options.env_arg),
+        "vary": {key.replace("-", "_"): values for key, values in varied.items()},
+    }
+    with config_file.naming_lines(options.file, {*flags, *tables["env_args"], *tables["vary"]}):
+        description = config_file.read(options.file) if options.file else {}
+        for key, given in tables.items():
+            if isinstance(description.setdefault(key, {}), dict):
+                description[key] |= given
+        description |= flags
+        out = description.pop("out", f"runs/{Path(options.file or 'sweep').stem}")
+        if not (out and isinstance(out, str)):
+            raise UsageError(f"out = {out!r}: it should be a path in quotes").about("out")
+        return Path(out).expanduser(), grid.members(description, Path(out).expanduser())
+
+
+def _given(options: argparse.Namespace) -> dict[str, Any]:
+    given = {"steps": options.steps, "out": options.out}
+    for key in ("agents", "envs"):
+        words = getattr(options, key) or ()
+        given[key] = [x.strip() for word in words for x in word.split(",") if x.strip()] or None
+    if options.seeds:
+        given["seeds"] = parse_value(",".join(word.strip(",") for word in options.seeds))
+    return {key: value for key, value in given.items() if value is not None}
+
+
+def _parse_values(text: str) -> Any:
+    """Reads `1,3`, `team,state`, `[64,64],[128]`, or a whole list in brackets."""
+    for candidate in (text, f"[{text}]"):
+        if isinstance(values := parse_value(candidate), list):
+            return values
+    return [parse_value(part.strip()) for part in text.strip("[]").split(",")]
+
+
+def _run(pending: list[Member], options: argparse.Namespace) -> list[Member]:
+    jobs = options.jobs or len(os.sched_getaffinity(0))
+    if options.launcher == "local":
+        return scheduler.run_all(pending, jobs, LocalProcess)
+    import ray
+
+    from covey.launchers import ray_connection
+
+    if options.address is not None:
+        ray_connection.require_reachable(options.address)
+    with ray_connection.connected(options.address, min(jobs, len(pending))):
+        if options.address is not None:
+            jobs = options.jobs or max(int(ray.cluster_resources().get("CPU", 0)), 1)
+        return scheduler.run_all(pending, jobs, RayProcess)

@@ -1,0 +1,1 @@
+"""Compares finished or unfinished runs: statistics, figures, and the files that hold them."""

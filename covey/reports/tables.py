@@ -1,0 +1,144 @@
+"""A comparison's numbers as rows: for a terminal, for CSV, and for a page."""
+
+import base64
+import csv
+import html
+import io
+import math
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from covey.reports.comparison import Comparison
+from covey.reports.estimates import RESAMPLES
+
+Row = dict[str, Any]
+
+_FORMULA = re.compile(r"(^|;)(?=\s*[=+\-@])")  # In some countries a semicolon starts a cell.
+_PAGE = """<!doctype html>
+<html lang="en">
+<meta charset="utf-8">
+<meta name="viewport" content="width=device-width">
+<title>{title}</title>
+<style>
+body {{ font: 15px/1.5 system-ui, sans-serif; max-width: 72em; margin: 2em auto; padding: 0 1em }}
+img {{ max-width: 100% }}
+table {{ border-collapse: collapse; font-variant-numeric: tabular-nums }}
+th, td {{ padding: .2em .7em; border-bottom: 1px solid #ddd; text-align: right }}
+th:nth-child(-n+2), td:nth-child(-n+2) {{ text-align: left }}
+li {{ color: #8a4b00 }}
+</style>
+<h1>{title}</h1>
+<ul>{notes}</ul>
+<img alt="Learning curves and scores" src="data:image/png;base64,{picture}">
+<p>Lines are interquartile means (IQM) over runs. Bands and bars are 95% intervals from
+{resamples:,} bootstrap samples of the runs, drawn for each task apart. A dotted line goes on where
+only some runs did.</p>
+<h2>Scores</h2>
+{scores}
+<h2>Runs</h2>
+{runs}
+</html>
+"""
+
+
+def score_rows(comparison: Comparison) -> Iterator[Row]:
+    for task in comparison.panels:
+        for entry in task.entries:
+            lengths = [int(run.steps[-1]) for run in entry.runs]
+            yield {
+                "task": task.name,
+                "method": entry.method,
+                "runs": len(entry.runs),
+                "steps": task.steps,
+                **{name: float(value) for name, value in entry.estimate._asdict().items()},
+                "mean": float(entry.scores.mean()),
+                "final_iqm": entry.final,
+                "shortest": min(lengths),
+                "longest": max(lengths),
+                "seconds": float(np.median([run.seconds[-1] for run in entry.runs])),
+            }
+
+
+def curve_rows(comparison: Comparison) -> Iterator[Row]:
+    for task in comparison.tasks:
+        for entry in task.entries:
+            for axis, (at, estimate, runs) in entry.curves.items():
+                columns = {"at": at, **estimate._asdict(), "runs": runs}
+                for point in range(len(at)):
+                    numbers = {name: values[point].item() for name, values in columns.items()}
+                    yield {"task": task.name, "method": entry.method, "axis": axis, **numbers}
+
+
+def run_rows(comparison: Comparison) -> Iterator[Row]:
+    for task in comparison.tasks:
+        for entry in task.entries:
+            for run, score in zip(entry.runs, entry.scores.tolist(), strict=True):
+                yield {
+                    "task": task.name,
+                    "method": entry.method,
+                    "seed": run.seed,
+                    "score": score,
+                    "final": run.values[-1].item(),
+                    "length": int(run.steps[-1]),
+                    "seconds": run.seconds[-1].item(),
+                    "directory": str(run.path),
+                }
+
+
+def as_csv(rows: Iterable[Row]) -> str:
+    """The byte-order mark makes spreadsheets read UTF-8, and a quote keeps a name from running."""
+
+    def cell(value: Any) -> Any:
+        if isinstance(value, str):
+            return _FORMULA.sub(r"\1'", value)
+        return "" if _is_missing(value) else value
+
+    listed, text = list(rows), io.StringIO()
+    csv.writer(text).writerows([listed[0], *(map(cell, row.values()) for row in listed)])
+    return "\ufeff" + text.getvalue()
+
+
+def as_text(comparison: Comparison) -> str:
+    shown = "task", "method", "runs", "steps", "iqm", "low", "high", "seconds"
+    lines = [shown, *([_readable(row[key]) for key in shown] for row in score_rows(comparison))]
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+
+    def aligned(cells: Sequence[str]) -> str:
+        pairs = enumerate(zip(cells, widths, strict=True))
+        return "  ".join(x.ljust(width) if i < 2 else x.rjust(width) for i, (x, width) in pairs)
+
+    return "\n".join(map(aligned, lines))
+
+
+def as_page(comparison: Comparison, png: bytes) -> str:
+    return _PAGE.format(
+        title=html.escape(f"Comparison by {comparison.measure}"),
+        notes="".join(f"<li>{html.escape(note)}</li>" for note in comparison.notes),
+        picture=base64.b64encode(png).decode(),
+        resamples=RESAMPLES,
+        scores=_html_table(list(score_rows(comparison))),
+        runs=_html_table(list(run_rows(comparison))),
+    )
+
+
+def _html_table(rows: list[Row]) -> str:
+    def line(tag: str, values: Iterable[Any]) -> str:
+        return "<tr>" + "".join(f"<{tag}>{html.escape(_readable(x))}</{tag}>" for x in values)
+
+    lines = [line("th", rows[0]), *(line("td", row.values()) for row in rows)]
+    return "\n".join(["<table>", *lines, "</table>"])
+
+
+def _readable(value: Any) -> str:
+    if _is_missing(value):
+        return "-"
+    if isinstance(value, float) and abs(value) < 1000:
+        return f"{value:.4g}"
+    return value if isinstance(value, str) else f"{value:,.0f}"
+
+
+def _is_missing(value: Any) -> bool:
+    return value is None or (isinstance(value, float) and math.isnan(value))

@@ -1,0 +1,1 @@
+"""Many runs from one description: agents × environments × settings × seeds."""
