@@ -201,6 +201,18 @@ SUITES = {
         logged=(("label_accuracy_before/agent", "first"), ("label_accuracy_before/agent", "last")),
         goal=-2.3,
     ),
+    "foraging": Suite(
+        "lbforaging 8x8-2p-2f-coop",
+        {"mappo": Case("mappo --env lbforaging:8x8-2p-2f-coop --steps 2000000", "--episodes 300")},
+        curves=(("evaluation", "team_return"),),
+        measures=("team_return",),
+    ),
+    "multiwalker": Suite(
+        "multiwalker", {"mad4pg": Case("mad4pg --env pettingzoo:sisl/multiwalker --steps 300000")}
+    ),
+    "half_cheetah": Suite(
+        "HalfCheetah 2x3", {"mad4pg": Case("mad4pg --env mamujoco:HalfCheetah/2x3 --steps 300000")}
+    ),
     "lica_spread": Suite(
         "LICA on discrete spread",
         {"lica": Case(f"lica {_DISCRETE_SPREAD} --steps 3000000", _ON_MPE2)},

@@ -44,3 +44,26 @@ def test_a_runs_config_starts_its_like_and_flags_override_it(stored_run, tmp_pat
     old = config_values(experiment_from(config_file.read(stored_run / "config.toml"), None))
     changes = {"steps": 10, "n_step": 2, "env_args": {"max_cycles": 5}}
     assert (new / "config.toml").read_text() == config_file.as_text(old | changes)
+
+
+@pytest.mark.parametrize("count", ["1e6", "1_000_000", "1000000.0"])
+def test_counts_and_floats_may_be_written_as_each_other(count, tmp_path):
+    (tmp_path / "a.toml").write_text(f"steps = {count}\ndiscount = 1\n{TEXT}max_cycles = 1e2\n")
+    experiment = experiment_from(config_file.read(tmp_path / "a.toml"), None)
+    assert repr((experiment.steps, experiment.agent.config.discount)) == "(1000000, 1.0)"
+    assert repr(experiment.source.make(1, seed=0).time_limit) == "100"
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ("[8, 8]", "[8, 0]", "line 3: policy_layers"),
+        ("policy_layers", "polcy_layers", "line 3: unknown setting"),
+        ('"spread"', '"spred"', "line 2: unknown environment"),
+        ('"spread"', "spread", "line 2"),
+        ("N = 2", "M = 2", "line 6: "),
+    ],
+)
+def test_a_mistake_is_refused_with_its_line(old, new, message, tmp_path):
+    (tmp_path / "a.toml").write_text(TEXT.replace(old, new), newline="\r\n")
+    assert message in refusal("train", "--config", tmp_path / "a.toml", "--out", tmp_path / "run")

@@ -6,7 +6,7 @@ import pytest
 
 import covey
 from covey.launchers import local
-from tests.conformance.variants import VARIANTS, refusal, small_builder
+from tests.conformance.variants import VARIANTS, Variant, refusal, small_builder
 from tests.environments import awkward
 from tests.evaluation.test_dict_policy import actions_in_an_episode
 
@@ -20,14 +20,16 @@ def cases():
     for variant in (x for x in VARIANTS if x.replicas == 1):
         for factory in ENVIRONMENTS[variant.continuous]:
             name = f"{variant}-{factory.__name__}"
-            yield pytest.param(variant, factory, id=name, marks=pytest.mark.full)
+            by_default = factory is awkward.AllAtOnce and variant == Variant("mad4pg", False)
+            yield pytest.param(
+                variant, factory, id=name, marks=[] if by_default else pytest.mark.full
+            )
 
 
 @pytest.mark.parametrize(("player", "factory"), cases())
 def test_it_trains_and_its_snapshot_plays(player, factory, tmp_path):
     env_args = {"continuous_actions": player.continuous}
-    if message := refusal(player.agent, factory, **env_args):
-        pytest.skip(message)
+    assert refusal(player.agent, factory, **env_args) is None
     settings = player.settings
     if "min_replay_size" in settings:
         settings |= {"min_replay_size": 32, "samples_per_insert": 16}

@@ -274,6 +274,50 @@ class MaskPerChoice(Plain):
         return action[1] == self.time % 3
 
 
+class AllAtOnce(ComingAndGoing):
+    """The hard cases in one game of two groups, for the price of one compilation."""
+
+    possible_agents = (("red", 0), "red_1", 7, 8)
+
+    def __init__(self, continuous_actions=True):
+        super().__init__(continuous_actions)
+        self._buffer = np.zeros((5, 5, 2), np.uint8)
+
+    def observation_space(self, agent):
+        if agent in (7, 8):
+            return spaces.Box(0, 255, self._buffer.shape, np.uint8)
+        return NestedObservations.observation_space(self, agent)
+
+    def observe(self, agent):
+        if agent in (7, 8):
+            self._buffer[:] = 55 + 200 * self.cue
+            return self._buffer
+        huge = {"precise": 5e6 + 1e6 * np.array([self.time, self.cue], np.float64)}
+        return NestedObservations.observe(self, agent) | huge
+
+    def action_space(self, agent):
+        if self.continuous_actions:
+            return spaces.Box(LopsidedBounds.LOW, LopsidedBounds.HIGH, dtype=np.float64)
+        return spaces.Discrete(3, start=-1) if agent in (7, 8) else spaces.MultiDiscrete([2, 3])
+
+    def info(self, agent):
+        if self.continuous_actions:
+            return super().info(agent)
+        legal = np.arange(3) != self.time % 3
+        return super().info(agent) | {"action_mask": legal if agent in (7, 8) else ([1, 1], legal)}
+
+    def is_legal(self, agent, action):
+        option = action + 1 if agent in (7, 8) else action[-1]
+        return self.continuous_actions or option != self.time % 3
+
+    def reward(self, agent, action):
+        reward = super().reward(agent, action)
+        return round(reward) if agent in (7, 8) else np.array([reward])
+
+    def terminates(self, agent):
+        return super().terminates(agent) or (agent, self.time) == (7, LENGTH)
+
+
 class UnboundedActions(Plain):
     """The adapter serves this one. It is for each agent to refuse it."""
 
@@ -374,6 +418,7 @@ EITHER_ACTIONS = (
     HugeObservations,
     OddRewards,
     ReusedBuffers,
+    AllAtOnce,
     as_aec,
 )
 CONTINUOUS_ONLY = (LopsidedBounds,)

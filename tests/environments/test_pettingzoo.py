@@ -182,7 +182,8 @@ def test_without_a_state_the_observations_are_joined():
     assert view.state.tolist() == [[2, view.state[0, 1]] * 4]
     view = make(awkward.DiscreteObservations, with_state=True).reset()
     assert view.state.tolist() == [np.eye(2)[view.observation["agent"][0]].ravel().tolist()]
-    assert make(awkward.Images, copies=8, with_state=True).reset().state.max() == 1
+    state = make(awkward.Images, copies=8, with_state=True).reset().state
+    assert (state.dtype, state.shape, state.max()) == (np.uint8, (8, 384), 255)
 
 
 def test_an_attribute_named_state_is_not_a_global_state():
@@ -263,6 +264,6 @@ def test_an_aec_environment_plays_like_its_parallel_form():
 
 def test_pursuit_by_name():
     environment = make("pettingzoo:sisl/pursuit", n_pursuers=2, max_cycles=3)
-    assert environment.spec.groups["pursuer"].observation == ArraySpec((7, 7, 3))
+    assert environment.spec.groups["pursuer"].observation == ArraySpec((7, 7, 3), "uint8")
     assert environment.time_limit == 3
     assert over_time(play(environment, 3)[1], lambda s: s.over) == [False, False, True]

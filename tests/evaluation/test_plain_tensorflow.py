@@ -1,4 +1,4 @@
-"""The code in docs/snapshots.md, in a process that cannot import Covey."""
+"""The code in docs/guides/without-covey.md, in a process that cannot import Covey."""
 
 import json
 import re
@@ -17,7 +17,7 @@ _REPORT = "\nprint(result['action']['agent'].numpy().tolist())"
 
 
 def test_the_documented_code_acts_as_load_policy_does(stored_run, tmp_path):
-    page = (CHECKOUT / "docs" / "snapshots.md").read_text()
+    page = (CHECKOUT / "docs/guides/without-covey.md").read_text()
     (code,) = (x for x in re.findall(r"```python\n(.*?)```", page, re.DOTALL) if "tf." in x)
     code = code.replace("runs/spread", str(stored_run))
     status, out, err = spawn(program=("-c", _WITHOUT_COVEY + code + _REPORT), cwd=tmp_path)

@@ -1,0 +1,76 @@
+import numpy as np
+import pytest
+import tensorflow as tf
+import tree
+
+import covey
+from covey.environments.profile import profile
+from covey.environments.registry import EnvironmentSource
+from covey.launchers import transfer
+from covey.runs.checkpoints import CheckpointStore
+from covey.runs.snapshots import SnapshotWriter
+from tests.cli.commands import call, saved_steps
+from tests.conformance.variants import small_builder
+from tests.environments import awkward
+
+
+class Team(awkward.Plain):
+    def __init__(self, ids):
+        super().__init__()
+        self.possible_agents = ids
+
+
+def new_trainer(*ids, agent="maddpg", **settings):
+    builder = small_builder(agent, **settings)
+    facts = profile(EnvironmentSource(Team, {"ids": ids}), builder.needs_state)
+    builder = builder.with_config(builder.resolve(facts, 1000))
+    return builder.make_trainer(facts.spec, iter(()), seed=0)
+
+
+def snapshot_of(trainer, path):
+    facts = {"steps": 0, "environment": None, "env_args": {}, "groups": {}}
+    SnapshotWriter(trainer.policy).write(path, facts)
+    return path
+
+
+def outputs(trainer, group):
+    """Returns `[agent]`, when all of them see ones."""
+    view = tree.map_structure(tf.ones_like, trainer.policy.spec.blank_view(1))
+    return trainer.policy(view, {})[0][group].numpy()[0, :, 0]
+
+
+@pytest.mark.parametrize("agent", ["maddpg", "mappo"])
+def test_a_larger_team_takes_the_roles_of_a_smaller_one_in_turn(agent, tmp_path):
+    small, large = new_trainer(0, 1, agent=agent), new_trainer(0, 1, 2, 3, 4, agent=agent)
+    lines = transfer.initialise(large, snapshot_of(small, tmp_path / "a"))
+    roles = outputs(small, "agent")
+    assert roles[0] != roles[1]
+    np.testing.assert_allclose(outputs(large, "agent"), roles[[0, 1, 0, 1, 0]], atol=1e-6)
+    assert f"loaded the policy of agent from {tmp_path / 'a'}" in lines
+
+
+def test_only_the_named_groups_are_loaded(tmp_path):
+    old, new = new_trainer("red_0", "blue_0"), new_trainer("red_0", "blue_0")
+    blue = outputs(new, "blue")
+    lines = transfer.initialise(new, {"red": snapshot_of(old, tmp_path / "a")})
+    assert (outputs(new, "red"), outputs(new, "blue")) == (outputs(old, "red"), blue)
+    assert "the policy of blue starts afresh" in lines
+
+
+def test_a_policy_of_another_shape_is_refused(tmp_path):
+    path = snapshot_of(new_trainer(0, 1, policy_layers=(7,)), tmp_path / "a")
+    with pytest.raises(covey.UsageError, match=r"policy of agent.*7.* there and .*32.* here"):
+        transfer.initialise(new_trainer(0, 1), path)
+
+
+def test_a_run_gives_its_weights_and_nothing_else(stored_run, tmp_path):
+    new = tmp_path / "new"
+    flags = "--config", stored_run / "config.toml", "--env-arg=local_ratio=0.1", "--steps=10"
+    status, _, err = call("train", *flags, "--init-from", stored_run, "--out", new)
+    assert status == 0 and "loaded the policy of agent" in err and "loaded the critic of" in err
+    old, taken = (CheckpointStore(x / "checkpoints").latest().arrays for x in (stored_run, new))
+    for name in (name for name in old if name.startswith("online/")):
+        np.testing.assert_array_equal(taken[name], old[name])
+        np.testing.assert_array_equal(taken[name.replace("online", "target", 1)], old[name])
+    assert old["updates"] > 0 == taken["updates"] == taken["critic_optimiser/step"]
+    assert saved_steps(new) == 10

@@ -1,0 +1,99 @@
+"""The guides' own commands and scripts, with fewer steps. test_plain_tensorflow.py has one more."""
+
+import csv
+import re
+import shlex
+import shutil
+
+import pytest
+
+import covey
+from covey.runs.checkpoints import CheckpointStore
+from tests.cli.commands import CHECKOUT, TINY, call, spawn
+from tests.sweeps.test_grid import planned
+
+
+@pytest.fixture(autouse=True)
+def _in_a_checkout(tmp_path, monkeypatch):
+    shutil.copytree(CHECKOUT / "examples", tmp_path / "examples")
+    monkeypatch.chdir(tmp_path)
+
+
+def blocks(page, language):
+    text = (CHECKOUT / "docs" / page).read_text()
+    return re.findall(rf"```{language}\n(.*?)```", text, re.DOTALL)
+
+
+def follow(guide, changes):
+    """Runs each command, after replacing some of its text. Returns what each printed."""
+    script = "".join(blocks(f"guides/{guide}.md", "sh")).replace("\\\n", "")
+    for old, new in changes.items():
+        assert old in script
+        script = script.replace(old, new)
+    outcomes = [call(*shlex.split(line)[1:]) for line in script.splitlines()]
+    assert [outcome for outcome in outcomes if outcome.status] == []
+    return [outcome.out for outcome in outcomes]
+
+
+@pytest.mark.parametrize(
+    ("agents", "seeds"), [("maac", 1), pytest.param("mad4pg maac mappo", 2, marks=pytest.mark.full)]
+)
+def test_own_environment(agents, seeds, tmp_path):
+    changes = {
+        "mad4pg maac mappo": agents,
+        "--seeds 5": f"--seeds {seeds}",
+        "10000": "100",
+        "=30": "=2",
+    }
+    checked, _, reported, watched = follow("own-environment", changes)
+    assert "No problems found" in checked and "--video winner.gif" in reported
+    assert "caught: " in watched and (tmp_path / "winner.gif").read_bytes().startswith(b"GIF")
+    with (tmp_path / "runs/herding/report/scores.csv").open(encoding="utf-8-sig") as file:
+        rows = {row["method"]: (row["runs"], row["steps"]) for row in csv.DictReader(file)}
+    assert rows == dict.fromkeys(agents.split(), (str(seeds), "100"))
+
+
+def test_own_network(tmp_path):
+    follow("own-network", {"200000": f"10 {shlex.join(TINY)}"})
+    arrays = CheckpointStore(tmp_path / "runs/mine/checkpoints").latest().arrays
+    assert any(re.match("online.*layer_norm/scale", name) for name in arrays)
+
+
+def test_new_agent_learns():
+    listed, *_ = follow(
+        "new-agent", {"10000": "4000 --set samples_per_insert=64 --set num_copies=10"}
+    )
+    assert "epsilon = 0.2" in listed
+    scores = covey.evaluate("runs/vdn", episodes=30, random=True)
+    assert scores["mean_return"] > -1.5 > -2 > scores["random"]["mean_return"]
+
+
+def test_from_acme_or_mava(tmp_path):
+    (code,) = blocks("guides/from-acme-or-mava.md", "python")
+    (tmp_path / "script.py").write_text(code.replace("100_000", "10"))
+    status, out, err = spawn(program=["script.py"])
+    assert status == 0, err
+    assert re.match(r"\[Evaluation\].*Mean Return = ", out)
+
+
+def test_the_sweep_file_in_the_docs(tmp_path):
+    (tmp_path / "a.toml").write_text(blocks("experiments.md", "toml")[0])
+    runs = planned("a.toml")
+    assert len(runs) == 2 * (2 + 1) * 2 * 5
+    assert runs["spread-6/mappo,max_cycles=50/seed-4"]["steps"] == 2_000_000
+
+
+def test_every_link_in_the_docs_leads_somewhere():
+    broken = []
+    for page in [CHECKOUT / "README.md", *(CHECKOUT / "docs").rglob("*.md")]:
+        for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+            target = page.parent / (path or page.name)
+            headings = (
+                re.findall("^#+ (.*)", target.read_text(), re.M)
+                if anchor and target.exists()
+                else []
+            )
+            anchors = [re.sub(r"[^\w-]", "", x.lower().replace(" ", "-")) for x in headings]
+            if not target.exists() or (anchor and anchor not in anchors):
+                broken.append(f"{page.name}: {path}#{anchor}")
+    assert broken == []
