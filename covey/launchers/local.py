@@ -1,8 +1,11 @@
 """Runs an experiment in one process, with a Reverb server that no other host can reach."""
 
 import contextlib
+import functools
 import math
 import time
+from collections.abc import Callable
+from concurrent import futures
 
 from covey.launchers import interrupts, names, tensorflow_setup
 from covey.launchers.evaluator_node import EvaluatorNode
@@ -41,15 +44,19 @@ def run(experiment: Experiment) -> Result:
         collector = ExecutorNode(
             plan, address, node.trainer, index=0, steps_done=node.steps, state=state, alone=True
         )
-        with contextlib.closing(collector), StallWatch(plan.settings.stall_seconds) as stalls:
-            _Loop(plan, specs[0], node, collector, should_stop, stalls).run()
+        with (
+            contextlib.closing(collector),
+            StallWatch(plan.settings.stall_seconds) as stalls,
+            futures.ThreadPoolExecutor(1, "trainer") as thread,
+        ):
+            _Loop(plan, specs[0], node, collector, should_stop, stalls, thread).run()
         if should_stop():
             raise interrupts.Interrupted(should_stop.signal_number, plan.directory, node.steps)
         return node.result()
 
 
 class _Loop:
-    """Collects and trains in turn. It counts what is owed, so it never waits on a rate limiter."""
+    """Collects and trains. It counts what is owed, so it never waits on a rate limiter."""
 
     def __init__(
         self,
@@ -59,7 +66,9 @@ class _Loop:
         collector: ExecutorNode,
         should_stop: interrupts.StopRequest,
         stalls: StallWatch,
+        thread: futures.ThreadPoolExecutor,
     ) -> None:
+        self._thread = thread
         self._plan, self._pace, self._stalls = plan, Pace(table, node.restored_rows), stalls
         # A run on a queue repeats bit for bit, so the clock must shape none of its rows or metrics.
         self._queued = isinstance(table, tables.QueueSpec)
@@ -78,9 +87,12 @@ class _Loop:
         while self._steps < budget and not self._should_stop():
             next_evaluation = min(_next_multiple(self._steps, evaluation_period), budget)
             next_log = min(_next_multiple(self._steps, log_period), next_evaluation)
-            if not self._pace.call_is_due(self._rows):  # A restored queue may hold a whole batch.
+            if not self._queued:
+                self._train(meanwhile=functools.partial(self._collect, until=next_log))
+            elif not self._pace.call_is_due(self._rows):  # A restored queue may hold a whole batch.
                 self._collect(until=next_log)
-            self._train()
+            if self._queued or self._steps >= next_evaluation:
+                self._train()
             overdue = time.monotonic() - self._reported_at >= _SECONDS_BETWEEN_REPORTS
             if self._queued or overdue or self._steps >= next_log or self._collector.executor.news:
                 self._report()
@@ -101,13 +113,25 @@ class _Loop:
         with self._stalls.waiting_for(names.executor(0), self._should_stop) as should_stop:
             self._steps += self._collector.collect(rounds, should_stop)
 
-    def _train(self) -> None:
-        calls = self._pace.calls
-        while self._pace.call_is_due(self._rows) and not self._should_stop():
-            with self._stalls.waiting_for(names.TRAINER):
-                self._node.train(self._steps)
-            self._pace.calls += 1
-        if self._pace.calls > calls:
+    def _train(self, meanwhile: Callable[[], None] = lambda: None) -> None:
+        """Makes the calls that are owed in another thread, as XLA needs no interpreter lock."""
+        calls = []
+        try:
+            while self._pace.call_is_due(self._rows):
+                calls.append(self._thread.submit(self._node.train, self._steps))
+                self._pace.calls += 1
+            meanwhile()
+            for call in calls:
+                if self._should_stop():
+                    break
+                with self._stalls.waiting_for(names.TRAINER):
+                    call.result()
+        finally:
+            begun = [call for call in reversed(calls) if not call.cancel()]
+            futures.wait(begun)
+        for call in reversed(begun):
+            call.result()
+        if calls:
             self._collector.executor.update()
 
     @property

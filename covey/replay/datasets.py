@@ -35,8 +35,9 @@ def make_dataset(address: str, table: TableSpec) -> tf.data.Dataset:
         return table.layout.unpack(tuple(deal(matrix) for matrix in sample.data))
 
     options = tf.data.Options()
-    options.autotune.enabled = False  # It would prefetch, and so train on older samples.
-    return blocks.batch(num_blocks, drop_remainder=True).map(to_batches).with_options(options)
+    options.autotune.enabled = False  # It would prefetch more, and so train on older samples.
+    batches = blocks.batch(num_blocks, drop_remainder=True).map(to_batches)
+    return batches.prefetch(1).with_options(options)
 
 
 def sample_batches(address: str, table: TableSpec) -> Iterator[Nest]:

@@ -55,7 +55,7 @@ class TableSpec:
         """Raises a `UsageError` if the full table and a call's batches cannot fit in memory."""
         # Reverb keeps about a kilobyte of its own for an item in the table and its journal.
         per_row = self.layout.row_bytes + 1024 / self.block_size
-        sampled = 3 * self.rows_per_call * per_row
+        sampled = 4 * self.rows_per_call * per_row
         amounts = sampled, sampled + self.capacity * per_row
         for setting, needed in zip(self._memory_settings(), amounts, strict=True):
             if needed > memory_budget():

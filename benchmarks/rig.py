@@ -1,0 +1,77 @@
+"""A run's own parts around a Reverb server, so that each can be timed alone."""
+
+import contextlib
+import time
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from covey.launchers import tensorflow_setup
+from covey.launchers.executor_node import ExecutorNode
+from covey.launchers.experiment_files import experiment_from
+from covey.launchers.plan import prepare
+from covey.replay import reports, server, tables
+
+
+class Rig:
+    """`values` are those of a config file."""
+
+    def __init__(self, values: dict[str, Any], opened: contextlib.ExitStack) -> None:
+        tensorflow_setup.configure(values.get("threads", 1))
+        plan = prepare(experiment_from(values, None))
+        specs = plan.builder.make_tables(plan.spec)
+        served = [reports.make_table(), *(x for spec in specs for x in tables.make_tables(spec))]
+        address = opened.enter_context(server.serve(served))
+        self.table, self.config = specs[0], plan.builder.config
+        dataset = opened.enter_context(
+            contextlib.closing(plan.builder.make_dataset(specs, address))
+        )
+        self.trainer = plan.builder.make_trainer(plan.spec, dataset, seed=0)
+        self.node = ExecutorNode(
+            plan, address, self.trainer, index=0, steps_done=0, state={}, alone=True
+        )
+        self.node.executor.began_trained = True  # Or it would skip its policy's noise.
+        opened.callback(self.node.close)
+
+    def collect(self, rounds: int) -> int:
+        """Returns the steps made, once Reverb has their rows."""
+        return self.node.collect(rounds, lambda: False)
+
+    def fill(self, rows: int) -> None:
+        """Adds at least so many rows."""
+        wanted = self.node.executor.adder.rows_written + rows
+        while self.node.executor.adder.rows_written < wanted:
+            self.collect(10)
+        self.trainer.hear(self.node.executor.news)
+        self.node.executor.news.clear()
+
+    def learn(self) -> int:
+        """Returns the updates made, once their losses have come back."""
+        before = self.trainer.updates
+        self.trainer.step()
+        return self.trainer.updates - before
+
+    def updates_per_second(self, seconds: float) -> float:
+        """The time that it takes to refill a queue is not counted."""
+        if isinstance(self.table, tables.QueueSpec):
+            return rate(self.learn, seconds, lambda: self.fill(self.table.rows_per_call))
+        self.fill(20_000 // self.table.steps_per_row)
+        return rate(self.learn, seconds)
+
+
+@contextlib.contextmanager
+def rig(**values: Any) -> Iterator[Rig]:
+    with contextlib.ExitStack() as opened:
+        yield Rig(values, opened)
+
+
+def rate(
+    work: Callable[[], float], seconds: float, before: Callable[[], None] = lambda: None
+) -> float:
+    """Returns how much `work` reports in a second, after two calls to warm up."""
+    amounts, times = [], []
+    while len(times) < 3 or sum(times[2:]) < seconds:
+        before()
+        started = time.perf_counter()
+        amounts.append(work())
+        times.append(time.perf_counter() - started)
+    return sum(amounts[2:]) / sum(times[2:])
