@@ -20,7 +20,7 @@ class Rig:
         plan = prepare(experiment_from(values, None))
         specs = plan.builder.make_tables(plan.spec)
         served = [reports.make_table(), *(x for spec in specs for x in tables.make_tables(spec))]
-        address = opened.enter_context(server.serve(served))
+        self.address = address = opened.enter_context(server.serve(served))
         self.table, self.config = specs[0], plan.builder.config
         dataset = opened.enter_context(
             contextlib.closing(plan.builder.make_dataset(specs, address))

@@ -1,0 +1,75 @@
+"""What replay costs in memory, and what ten times the size costs in time.
+
+python -m benchmarks.growth
+"""
+
+import json
+import re
+import tempfile
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import reverb
+
+from benchmarks.rig import rate, rig
+from covey.launchers import replays
+from covey.runs.checkpoints import Checkpoint, CheckpointStore
+
+_ROWS = 1_000_000
+_SECONDS = 1.5
+
+
+def main() -> None:
+    print(json.dumps(dict(_replay()) | dict(_episodes()) | dict(_teams())))
+
+
+def _replay() -> Iterator[tuple[str, float]]:
+    with rig(agent="mad4pg", env="spread", replay_size=_ROWS) as parts:
+        parts.fill(_ROWS // 10)
+        small = rate(parts.learn, _SECONDS)
+        before, rows = _memory("VmRSS"), parts.node.executor.adder.rows_written
+        parts.fill(_ROWS - rows)
+        raw = (_ROWS - rows) * parts.table.layout.row_bytes
+        yield "replay_to_raw_size", (_memory("VmRSS") - before) / raw
+        yield "update_cost_with_10x_replay", small / rate(parts.learn, _SECONDS)
+
+        Path("/proc/self/clear_refs").write_text("5")  # It resets the high-water mark.
+        before, started = _memory("VmRSS"), time.perf_counter()
+        with tempfile.TemporaryDirectory() as folder:
+            store, client = CheckpointStore(Path(folder)), reverb.Client(parts.address)
+            replays.save(store, Checkpoint(parts.trainer.save(), {}), client, [parts.table])
+        yield "full_save_seconds", time.perf_counter() - started
+        yield "peak_memory_in_save", _memory("VmHWM") / before
+
+
+def _episodes() -> Iterator[tuple[str, float]]:
+    rates = []
+    for length in (25, 250):
+        with rig(
+            agent="mad4pg", env="spread", env_args={"max_cycles": length}, num_copies=100
+        ) as x:
+            rates.append(rate(lambda: x.collect(250), _SECONDS))
+    yield "step_cost_with_10x_episodes", rates[0] / rates[1]
+
+
+def _teams() -> Iterator[tuple[str, Any]]:
+    """Each agent's part of an update, in microseconds. It is flat while the cost is linear."""
+    for agent, sizes in (("pic", (10, 100)), ("maac", (10, 30, 100, 200))):
+        costs = {}
+        for size in sizes:
+            task = {"env": "navigation", "env_args": {"N": size, "continuous_actions": False}}
+            with rig(agent=agent, **task, batch_size=32, updates_per_call=2, num_copies=4) as parts:
+                parts.fill(200)
+                costs[size] = round(1e6 / rate(parts.learn, _SECONDS) / size)
+        yield f"{agent}_microseconds_per_agent", costs
+
+
+def _memory(field: str) -> int:
+    (kilobytes,) = re.findall(rf"{field}:\s*(\d+)", Path("/proc/self/status").read_text())
+    return 1024 * int(kilobytes)
+
+
+if __name__ == "__main__":
+    main()
