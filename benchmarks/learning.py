@@ -11,7 +11,6 @@ import json
 import operator
 import re
 import shlex
-import signal
 import subprocess
 import sys
 import time
@@ -75,29 +74,12 @@ def measure(case: Case, seed: int, run: Path) -> dict[str, Any]:
     stored = run.with_name(f"{run.name}.json")
     if not stored.exists():
         started = time.monotonic()
-        _train(case, seed, run)
+        _covey("train", *shlex.split(case.train), f"--seed={seed}", f"--out={run}")
         seconds = time.monotonic() - started
         flags = *shlex.split(case.evaluate), f"--seed={_EVALUATION_SEED + seed}"
         scores = json.loads(_covey("evaluate", str(run), *flags, "--random", "--json"))
         stored.write_text(json.dumps(scores | {"seconds": seconds}))
     return json.loads(stored.read_text()) | {"steps": curve(run)[0][-1]}
-
-
-def _train(case: Case, seed: int, run: Path) -> None:
-    command = [*_COVEY, "train", *shlex.split(case.train), f"--seed={seed}", f"--out={run}"]
-    run.parent.mkdir(parents=True, exist_ok=True)
-    log = run.with_name(f"{run.name}.log")
-    with (
-        log.open("w") as output,
-        subprocess.Popen(command, cwd=_CHECKOUT, stdout=output, stderr=output) as process,
-    ):
-        while case.enough is not None and process.poll() is None:
-            if max(curve(run)[1], default=-np.inf) >= case.enough:
-                process.terminate()  # It saves first.
-                break
-            time.sleep(1)
-    if process.returncode not in (0, 128 + signal.SIGTERM):
-        sys.exit(f"{shlex.join(command)} failed:\n{log.read_text()}")
 
 
 def _covey(*arguments: str) -> str:

@@ -18,19 +18,19 @@ _KINDS = "independent", "minimum", "covering", "burrowing", "leader-follower"
 _DISCRETE_SPREAD = "--env spread --env-arg continuous_actions=false"
 _CARTPOLE = "--env gymnasium:CartPole-v1 --steps 200000 --set log_period=100"
 _ACCUMULATORS = "ppo --env accumulators --steps 100000 --set recurrent=true"
+_WALKING = (
+    "mad4pg --set action_noise=0.3 --set n_step=5 --set policy_layers=128,128 "
+    "--set policy_learning_rate=1e-3 --set critic_learning_rate=2e-3"
+)
 _RETURN, _TRAINING_RETURN = ("evaluation", "mean_return"), ("executors", "mean_return")
 
 
 @dataclasses.dataclass(frozen=True)
 class Case:
-    """The arguments of `covey train`, and those of `covey evaluate` for its last snapshot.
-
-    With `enough`, the run is stopped once one of its own evaluations reaches that return.
-    """
+    """The arguments of `covey train`, and those of `covey evaluate` for its last snapshot."""
 
     train: str
     evaluate: str = "--episodes 100"
-    enough: float | None = None
 
 
 @dataclasses.dataclass(frozen=True)
@@ -64,13 +64,18 @@ SUITES = {
             "Ray": Case(f"{_SPREAD} --launcher ray --executors 2", _ON_MPE2),
         },
     ),
+    "time_to_policy": Suite(
+        "MAD4PG on spread, for a short and a long run",
+        {
+            "200,000 steps": Case("mad4pg --env spread --steps 200000", _ON_MPE2),
+            "1,000,000 steps": Case("mad4pg --env spread --steps 1000000", _ON_MPE2),
+        },
+    ),
     "mpe2": Suite(
         "MAD4PG on mpe2's simple_spread",
         {
             "mad4pg": Case(
-                f"mad4pg {_MPE2} --env-arg continuous_actions=true --steps 600000",
-                "--episodes 300",
-                enough=-9.5,  # The target is -9.8, on other episodes.
+                f"mad4pg {_MPE2} --env-arg continuous_actions=true --steps 200000", "--episodes 300"
             )
         },
     ),
@@ -203,15 +208,17 @@ SUITES = {
     ),
     "foraging": Suite(
         "lbforaging 8x8-2p-2f-coop",
-        {"mappo": Case("mappo --env lbforaging:8x8-2p-2f-coop --steps 2000000", "--episodes 300")},
+        {"mappo": Case("mappo --env lbforaging:8x8-2p-2f-coop --steps 2500000", "--episodes 300")},
         curves=(("evaluation", "team_return"),),
         measures=("team_return",),
     ),
     "multiwalker": Suite(
-        "multiwalker", {"mad4pg": Case("mad4pg --env pettingzoo:sisl/multiwalker --steps 300000")}
+        "multiwalker",
+        {"mad4pg": Case(f"{_WALKING} --env pettingzoo:sisl/multiwalker --steps 400000")},
     ),
     "half_cheetah": Suite(
-        "HalfCheetah 2x3", {"mad4pg": Case("mad4pg --env mamujoco:HalfCheetah/2x3 --steps 300000")}
+        "HalfCheetah 2x3",
+        {"mad4pg": Case("mad4pg --env mamujoco:HalfCheetah/2x3 --steps 400000")},
     ),
     "lica_spread": Suite(
         "LICA on discrete spread",

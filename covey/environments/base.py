@@ -20,6 +20,7 @@ class Environment(abc.ABC):
         num_copies: the length of the batch axis.
         vectorised: whether many copies cost about as much as one.
         cooperative: whether the agents share one goal, or None if the task does not say.
+        interchangeable: whether a group's agents could swap places, and nothing else would change.
         time_limit: the most steps that an episode can take, or None if the task does not say.
         cost_limits: the most of each cost that an episode should incur, if the task says.
         label_classes: how many classes each of its labels has, if the task says.
@@ -31,6 +32,7 @@ class Environment(abc.ABC):
     num_copies: int
     vectorised: bool = False
     cooperative: bool | None = None
+    interchangeable: bool = False
     time_limit: int | None = None
     cost_limits: Mapping[str, float] = {}
     label_classes: Mapping[str, int] = {}

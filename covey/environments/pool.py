@@ -19,7 +19,6 @@ from covey.errors import NodeError, UsageError
 from covey.parcel import Parcel
 from covey.types import ByGroup, Nest, Step, View
 
-MAX_WORKERS = 256
 _SECONDS_BETWEEN_LOOKS = 1.0
 _SECONDS_TO_CLOSE = 5.0
 

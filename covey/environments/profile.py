@@ -36,6 +36,7 @@ class Profile:
         cooperative: as declared, or else whether the agents' rewards were equal and not all zero.
         time_limit: as declared, or else as seen, or None if no limit showed itself.
         seconds_per_step: the median time of a step, with a single copy.
+        interchangeable: whether it declares that a group's agents could swap places.
         costs: the names of the costs that its steps reported.
         cost_limits: the limits that it declares for them.
         tallies: the names of the tallies that its steps reported.
@@ -51,6 +52,7 @@ class Profile:
     cooperative: bool
     time_limit: int | None
     seconds_per_step: float
+    interchangeable: bool = False
     costs: tuple[str, ...] = ()
     cost_limits: Mapping[str, float] = dataclasses.field(default_factory=dict)
     tallies: tuple[str, ...] = ()
@@ -73,6 +75,7 @@ def profile(source: Source, with_state: bool) -> Profile:
             cooperative=seen.shared_reward if cooperative is None else cooperative,
             time_limit=environment.time_limit or seen.time_limit,
             seconds_per_step=statistics.median(seen.seconds),
+            interchangeable=environment.interchangeable,
             costs=tuple(sorted(seen.names[COSTS])),
             tallies=tuple(sorted(seen.names[TALLIES])),
             info=tuple(sorted(seen.names[INFO])),

@@ -166,7 +166,9 @@ def _chosen_settings(
     # Copies make steps cheap, but each must still play many episodes in turn.
     # Without a replay to fill, a few will do.
     turns = 5 if isinstance(table, QueueSpec) else 40
-    most = min(steps // (turns * max(episode, 10)), 100 if facts.vectorised else 10)
+    # Adapted ones share only the policy's call, and a long run repays the making of more.
+    affordable = 100 if facts.vectorised else min(max(steps // 20_000, 10), 50)
+    most = min(steps // (turns * max(episode, 10)), affordable)
     most = max(min(most, 2000 // facts.spec.num_agents), 1)
     counts: Iterable[int] = _ROUND_COPIES
     if isinstance(table, QueueSpec):  # Each copy plays as many of a call's rollouts.

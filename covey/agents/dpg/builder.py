@@ -43,6 +43,12 @@ class DPGBuilder(OffPolicyBuilder[DPGConfig]):
     def resolve(self, profile: Profile, steps: int) -> DPGConfig:
         require_actions(profile, CONTINUOUS, DISCRETE)
         config = fill(self.config, critic=TEAM if profile.cooperative else "centralised")
+        # One agent's reward would tell it from the others, which a graph critic cannot.
+        alike = profile.interchangeable and (config.critic, config.team_reward) == (TEAM, "mean")
+        config = fill(config, critic_body="graph" if alike else "mlp")
+        config = fill(
+            config, critic_layers=(64, 64) if config.critic_body == "graph" else (128, 128)
+        )
         _require_known_agents(config, profile.spec)
         if config.recurrent:
             limit = profile.time_limit or _LONGEST_WHOLE_EPISODE + 1
@@ -64,7 +70,7 @@ class DPGBuilder(OffPolicyBuilder[DPGConfig]):
         config, policy = self.config, self.make_policy(spec)
         design = CriticDesign(
             sees=chosen(config.critic),
-            layers=config.critic_layers,
+            layers=chosen(config.critic_layers),
             outputs=config.atoms,
             neighbours={k: [*map(str, ids)] for k, ids in config.neighbours.items()} or None,
             graph_pooling=config.pooling if config.critic_body == "graph" else None,

@@ -6,6 +6,7 @@ from covey.agents.off_policy_config import OffPolicyConfig
 from covey.settings import Layers, inherited, setting, settings
 
 CriticKind = Literal["team", "centralised", "decentralised", "state", "networked"]
+CriticBody = Literal["mlp", "graph"]
 
 
 @settings
@@ -23,15 +24,20 @@ class DPGConfig(OffPolicyConfig):
     team_reward: str | int = setting(
         "mean", "a team critic's reward: the agents' mean, or that of the agent with this id"
     )
-    critic_body: Literal["mlp", "graph"] = setting("mlp", "how a critic combines what it sees")
-    pooling: Literal["max", "mean"] = setting("max", "how a graph critic pools its agents")
+    critic_body: CriticBody | None = setting(
+        "mlp",
+        "how a critic combines what it sees. auto: graph for a team of interchangeable agents",
+    )
+    pooling: Literal["max", "mean"] = setting("mean", "how a graph critic pools its agents")
     graph_shrink: bool = setting(False, "divide each graph layer by the number of agents")
     shuffle_agents: bool = setting(False, "show critics each group in a new order on every update")
     atoms: int = setting(51, "atoms of the value distribution; 1 is a scalar critic", ge=1, le=1001)
     v_min: float | None = setting(None, "the lowest atom. auto: it follows the returns")
     v_max: float | None = setting(None, "the highest atom. auto: it follows the returns")
     policy_layers: Layers = setting((64, 64), "the policy's hidden layers")
-    critic_layers: Layers = setting((128, 128), "the critic's hidden layers")
+    critic_layers: Layers | None = setting(
+        None, "the critic's hidden layers. auto: [128, 128], or [64, 64] for a graph"
+    )
     shared_weights: bool = setting(True, "the agents of a group share their networks")
     agent_identity: bool = setting(True, "shared networks are told which agent they serve")
     recurrent: bool = setting(False, "give the policies and the critics a memory")

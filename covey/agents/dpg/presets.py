@@ -1,14 +1,14 @@
 """Each named agent is the same set of settings with its own defaults."""
 
-from typing import Literal
-
-from covey.agents.dpg.config import CriticKind, DPGConfig
+from covey.agents.dpg.config import CriticBody, CriticKind, DPGConfig
 from covey.settings import Layers, inherited, settings
 
 
 @settings
 class MAD4PGConfig(DPGConfig):
     """A distributional critic that sees the whole team."""
+
+    critic_body: CriticBody | None = inherited(DPGConfig, "critic_body", None)
 
 
 @settings
@@ -37,9 +37,8 @@ class DDPGConfig(DPGConfig):
 class PICConfig(DPGConfig):
     """A scalar graph critic, with nothing that grows with the number of agents."""
 
-    critic_body: Literal["mlp", "graph"] = inherited(DPGConfig, "critic_body", "graph")
-    pooling: Literal["max", "mean"] = inherited(DPGConfig, "pooling", "mean")
-    critic_layers: Layers = inherited(DPGConfig, "critic_layers", (64, 64))
+    critic_body: CriticBody | None = inherited(DPGConfig, "critic_body", "graph")
+    critic_layers: Layers | None = inherited(DPGConfig, "critic_layers", (64, 64))
     atoms: int = inherited(DPGConfig, "atoms", 1)
     agent_identity: bool = inherited(DPGConfig, "agent_identity", False)
     max_gradient_norm: float = inherited(DPGConfig, "max_gradient_norm", 0.5)

@@ -42,7 +42,7 @@ class Copies(Environment):
             self.spec = _team_spec(games[0], games[0].reset(seeds[0]), with_state)
             self._players = [Player(self.spec, games[i], i, seeds[i]) for i in range(num_copies)]
             self._opened = opened.pop_all()
-        self.cooperative = games[0].cooperative
+        self.cooperative, self.interchangeable = games[0].cooperative, games[0].interchangeable
         self.time_limit = games[0].time_limit
         self.observation_spaces = {str(k): x for k, x in games[0].observation_spaces.items()}
         metadata = getattr(games[0].environment, "metadata", {})

@@ -35,6 +35,7 @@ class Game(abc.ABC):
         observation_spaces: for every agent that can ever play, by its id.
         action_spaces: likewise.
         cooperative: whether the agents share one goal, or None if the environment does not say.
+        interchangeable: whether it says that the agents of a group could swap places.
         time_limit: the most steps of an episode, or None if the environment does not say.
     """
 
@@ -42,6 +43,7 @@ class Game(abc.ABC):
     observation_spaces: dict[Any, gymnasium.Space]
     action_spaces: dict[Any, gymnasium.Space]
     cooperative: bool | None = None
+    interchangeable: bool = False
     time_limit: int | None = None
 
     @abc.abstractmethod

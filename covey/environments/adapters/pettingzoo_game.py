@@ -21,6 +21,7 @@ _COOPERATIVE_PACKAGES = (
     "mpe2.simple_speaker_listener.",
     "mpe2.simple_spread.",
 )
+_INTERCHANGEABLE_PACKAGE = "mpe2.simple_spread."
 _BROKEN_STATE_PACKAGE = "pettingzoo.sisl.multiwalker."  # Its state() raises once a walker falls.
 _COUNTING_PACKAGE = "pettingzoo.sisl.pursuit."  # Its float32 images hold small whole numbers.
 _STEP_FIELDS = ("observations", "rewards", "terminations", "truncations", "infos")
@@ -45,6 +46,8 @@ class PettingZooGame(Game):
                     self.observation_spaces[agent] = Box(0, 255, space.shape, np.uint8)
         self.action_spaces = {a: self._space("action_space", a) for a in agents}
         self.cooperative = _declared_cooperative(environment)
+        known = type(environment.unwrapped).__module__.startswith(_INTERCHANGEABLE_PACKAGE)
+        self.interchangeable = getattr(environment, "metadata", {}).get("interchangeable", known)
         self.time_limit = _declared_time_limit(environment.unwrapped)
 
     def reset(self, seed: int | None) -> Outcome:

@@ -26,7 +26,7 @@ class _TeamNavigation(VectorisedTask):
         extent: everything starts in [-extent, extent]².
     """
 
-    cooperative = True
+    cooperative = interchangeable = True
 
     def __init__(
         self,

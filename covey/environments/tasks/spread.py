@@ -12,7 +12,7 @@ from covey.types import ByGroup
 class Spread(VectorisedTask):
     """N agents cover N landmarks, and each pays for its own collisions."""
 
-    cooperative = True
+    cooperative = interchangeable = True
 
     def __init__(
         self,
