@@ -46,9 +46,9 @@ class DPGBuilder(OffPolicyBuilder[DPGConfig]):
         # One agent's reward would tell it from the others, which a graph critic cannot.
         alike = profile.interchangeable and (config.critic, config.team_reward) == (TEAM, "mean")
         config = fill(config, critic_body="graph" if alike else "mlp")
-        config = fill(
-            config, critic_layers=(64, 64) if config.critic_body == "graph" else (128, 128)
-        )
+        if config.critic_body == "graph":
+            config = fill(config, critic_layers=(64, 64), learning_rate_decay=0.5)
+        config = fill(config, critic_layers=(128, 128), learning_rate_decay=1.0)
         _require_known_agents(config, profile.spec)
         if config.recurrent:
             limit = profile.time_limit or _LONGEST_WHOLE_EPISODE + 1

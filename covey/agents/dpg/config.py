@@ -48,8 +48,11 @@ class DPGConfig(OffPolicyConfig):
 
     policy_learning_rate: float = setting(4e-3, "Adam's rate for the policies", ge=0, le=1)
     critic_learning_rate: float = setting(4e-3, "Adam's rate for the critics", ge=0, le=1)
-    learning_rate_decay: float = setting(
-        1.0, "the part of both rates that is lost, linearly, by the last step", ge=0, le=1
+    learning_rate_decay: float | None = setting(
+        1.0,
+        "the part of both rates that is lost by the end. auto: 1, or 0.5 for a graph",
+        ge=0,
+        le=1,
     )
     max_gradient_norm: float = setting(0.0, "clips each optimiser's gradients; 0 is off", ge=0)
     dqda_clipping: float = setting(

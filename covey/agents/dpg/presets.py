@@ -9,6 +9,7 @@ class MAD4PGConfig(DPGConfig):
     """A distributional critic that sees the whole team."""
 
     critic_body: CriticBody | None = inherited(DPGConfig, "critic_body", None)
+    learning_rate_decay: float | None = inherited(DPGConfig, "learning_rate_decay", None)
 
 
 @settings
