@@ -24,7 +24,7 @@ help:
 	@echo "Add PYTHON_VERSION=3.10 to use that Python."
 
 demo: install
-	$(BIN)/covey train mad4pg --env spread --steps 600000 --out "$(OUT)" $(TRAIN_ARGS)
+	$(BIN)/covey train mad4pg --env spread --steps 300000 --out "$(OUT)" $(TRAIN_ARGS)
 	$(BIN)/covey evaluate "$(OUT)" --env pettingzoo:mpe2/simple_spread --episodes 300 --random
 
 demo-launchpad:

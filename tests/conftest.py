@@ -15,12 +15,18 @@ def pytest_addoption(parser):
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "full: runs only with --full, as in `make conformance`")
+    # There Launchpad's tests take the time of those that do not depend on TensorFlow's version.
+    config.addinivalue_line("markers", "full_on_310: counts as full on Python 3.10")
 
 
 def pytest_collection_modifyitems(config, items):
+    def is_full(item):
+        names = ("full", "full_on_310") if sys.version_info < (3, 11) else ("full",)
+        return any(map(item.get_closest_marker, names))
+
     if not config.getoption("--full"):
-        config.hook.pytest_deselected(items=[x for x in items if x.get_closest_marker("full")])
-        items[:] = [item for item in items if not item.get_closest_marker("full")]
+        config.hook.pytest_deselected(items=[item for item in items if is_full(item)])
+        items[:] = [item for item in items if not is_full(item)]
 
 
 @pytest.fixture(scope="session", autouse=True)

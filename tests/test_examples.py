@@ -1,11 +1,13 @@
 import re
 
 import numpy as np
+import pytest
 
 from covey.runs.checkpoints import CheckpointStore
 from tests.cli.commands import CHECKOUT, call, saved_steps, spawn
 
 
+@pytest.mark.full_on_310
 def test_custom_network_trains_its_module_and_the_command_resumes_it(tmp_path):
     status, out, err = spawn(1500, program=[CHECKOUT / "examples/custom_network.py"], cwd=tmp_path)
     assert status == 0, err

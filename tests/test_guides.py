@@ -43,7 +43,7 @@ def test_own_environment(agents, seeds, tmp_path):
         "mad4pg maac mappo": agents,
         "--seeds 5": f"--seeds {seeds}",
         "10000": "100",
-        "=30": "=2",
+        "=30": "=2 --set min_replay_size=500",
     }
     checked, _, reported, watched = follow("own-environment", changes)
     assert "No problems found" in checked and "--video winner.gif" in reported
@@ -59,6 +59,7 @@ def test_own_network(tmp_path):
     assert any(re.match("online.*layer_norm/scale", name) for name in arrays)
 
 
+@pytest.mark.full_on_310
 def test_new_agent_learns():
     listed, *_ = follow(
         "new-agent", {"10000": "4000 --set samples_per_insert=64 --set num_copies=10"}
@@ -68,6 +69,7 @@ def test_new_agent_learns():
     assert scores["mean_return"] > -1.5 > -2 > scores["random"]["mean_return"]
 
 
+@pytest.mark.full_on_310
 def test_from_acme_or_mava(tmp_path):
     (code,) = blocks("guides/from-acme-or-mava.md", "python")
     (tmp_path / "script.py").write_text(code.replace("100_000", "10"))

@@ -5,6 +5,7 @@ import pytest
 from covey import RunSettings
 from covey.agents import registry
 from covey.cli.values import parse_value
+from covey.environments import libraries
 from covey.environments.registry import TASKS
 from covey.settings import build, fields_of
 from tests.cli.commands import call, spawn
@@ -38,7 +39,7 @@ def test_help_lists_and_argument_errors_do_not_import_tensorflow():
 
 def test_list_names_every_agent_and_task():
     names = re.findall(r"^  (\S+)", call("list").out, re.MULTILINE)
-    assert names == [*registry.AGENTS, *TASKS]
+    assert names == [*registry.AGENTS, *TASKS, *libraries.EXAMPLES]
 
 
 @pytest.mark.parametrize("agent", registry.AGENTS)

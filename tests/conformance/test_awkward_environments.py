@@ -20,10 +20,9 @@ def cases():
     for variant in (x for x in VARIANTS if x.replicas == 1):
         for factory in ENVIRONMENTS[variant.continuous]:
             name = f"{variant}-{factory.__name__}"
-            by_default = factory is awkward.AllAtOnce and variant == Variant("mad4pg", False)
-            yield pytest.param(
-                variant, factory, id=name, marks=[] if by_default else pytest.mark.full
-            )
+            by_default = factory is awkward.AllAtOnce and variant == Variant("vpg", False)
+            marks = pytest.mark.full_on_310 if by_default else pytest.mark.full
+            yield pytest.param(variant, factory, id=name, marks=marks)
 
 
 @pytest.mark.parametrize(("player", "factory"), cases())

@@ -1,7 +1,6 @@
 """A Ray cluster of two hosts."""
 
 import shutil
-import sys
 
 import pytest
 
@@ -11,8 +10,7 @@ from tests.launchers.runs import Run
 
 RAY_START = "-m", "ray.scripts.scripts", "start", "--block", "--disable-usage-stats"
 SMALL = f"--object-store-memory={80 * 2**20}"
-# Launchpad's tests take this one's share of the time on Python 3.10.
-pytestmark = [needs("ray"), *([pytest.mark.full] if sys.version_info < (3, 11) else [])]
+pytestmark = [needs("ray"), pytest.mark.full_on_310]
 
 
 def start_ray(machine, *flags, prefix=()):

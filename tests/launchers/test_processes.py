@@ -52,6 +52,7 @@ def test_a_launchpad_run_is_private_and_ends_cleanly_at_its_budget(both_machines
 
 
 @needs("ray")
+@pytest.mark.full_on_310
 def test_a_ray_run_is_private_outlives_a_killed_executor_and_ends_cleanly(both_machines, run):
     first, second = both_machines
     command = start(first, run, "ray", steps=2000, **NO_TRAINING)

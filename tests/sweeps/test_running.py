@@ -18,6 +18,7 @@ class Broken(awkward.Plain):
         raise RuntimeError("no licence for the simulator")
 
 
+@pytest.mark.full_on_310
 def test_a_sweep_outlasts_a_failure_and_a_kill_and_then_does_only_what_is_left(tmp_path):
     sweep = "sweep", *FLAGS, "--seeds=1", "--jobs=1", "--out", tmp_path, "--envs"
     run, broken = tmp_path / "recall/ddpg/seed-0", "tests.sweeps.test_running:Broken"
@@ -54,6 +55,7 @@ def test_ctrl_c_saves_every_run(tmp_path):
 
 
 @needs("ray")
+@pytest.mark.full_on_310
 def test_on_ray_each_run_ends_or_fails_by_itself(machine, tmp_path):  # noqa: F811
     environments = "--envs", "recall", "tests.sweeps.test_running:Broken"
     flags = "--seeds=1", "--steps=50", "--launcher=ray", "--out", tmp_path

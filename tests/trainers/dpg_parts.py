@@ -28,6 +28,8 @@ SMALL = {
     "atoms": 1,
     "policy_layers": (8,),
     "critic_layers": (8,),
+    "critic_body": "mlp",
+    "learning_rate_decay": 1.0,
     "memory_size": 4,
     "sequence_length": 4,
 }
