@@ -11,8 +11,6 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-import reverb
-
 from benchmarks.rig import rate, rig
 from covey.launchers import replays
 from covey.runs.checkpoints import Checkpoint, CheckpointStore
@@ -38,8 +36,8 @@ def _replay() -> Iterator[tuple[str, float]]:
         Path("/proc/self/clear_refs").write_text("5")  # It resets the high-water mark.
         before, started = _memory("VmRSS"), time.perf_counter()
         with tempfile.TemporaryDirectory() as folder:
-            store, client = CheckpointStore(Path(folder)), reverb.Client(parts.address)
-            replays.save(store, Checkpoint(parts.trainer.save(), {}), client, [parts.table])
+            store, state = CheckpointStore(Path(folder)), Checkpoint(parts.trainer.save(), {})
+            replays.save(store, state, parts.client(), [parts.table])
         yield "full_save_seconds", time.perf_counter() - started
         yield "peak_memory_in_save", _memory("VmHWM") / before
 

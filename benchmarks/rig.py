@@ -20,7 +20,7 @@ class Rig:
         plan = prepare(experiment_from(values, None))
         specs = plan.builder.make_tables(plan.spec)
         served = [reports.make_table(), *(x for spec in specs for x in tables.make_tables(spec))]
-        self.address = address = opened.enter_context(server.serve(served))
+        self._address = address = opened.enter_context(server.serve(served))
         self.table, self.config = specs[0], plan.builder.config
         dataset = opened.enter_context(
             contextlib.closing(plan.builder.make_dataset(specs, address))
@@ -31,6 +31,11 @@ class Rig:
         )
         self.node.executor.began_trained = True  # Or it would skip its policy's noise.
         opened.callback(self.node.close)
+
+    def client(self) -> Any:
+        import reverb  # Covey has to be imported before TensorFlow.
+
+        return reverb.Client(self._address)
 
     def collect(self, rounds: int) -> int:
         """Returns the steps made, once Reverb has their rows."""

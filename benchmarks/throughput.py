@@ -26,6 +26,7 @@ from covey.runs.config_file import value_text
 _MATCHED = {
     "env": "spread",
     "batch_size": 256,
+    "critic_body": "mlp",
     "policy_layers": [64, 64],
     "critic_layers": [128, 128],
 }

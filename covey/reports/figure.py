@@ -77,6 +77,7 @@ def _draw_curves(axes: Axes, task: Task, axis: str, looks: Looks) -> None:
 
 
 def _draw_scores(axes: Axes, task: Task, measure: str, looks: Looks) -> None:
+    axes.use_sticky_edges = False
     for row, entry in enumerate(task.entries):
         (iqm, low, high), colour = entry.estimate, looks[entry.method]["color"]
         axes.barh(row, high - low, 0.5, left=low, color=colour, alpha=0.35)
@@ -84,7 +85,6 @@ def _draw_scores(axes: Axes, task: Task, measure: str, looks: Looks) -> None:
         axes.plot([iqm, iqm], [row - 0.25, row + 0.25], color="black")
     axes.set_yticks(range(len(task.entries)), [_wrapped(entry.method) for entry in task.entries])
     axes.set_ylim(len(task.entries) - 0.5, -0.5)
-    axes.use_sticky_edges = False
     axes.xaxis.set_major_locator(MaxNLocator(4))
     where = f" at {task.steps:,} steps" if task.steps else ""
     axes.set_xlabel(f"{measure}{where}\neach run, IQM and 95% interval")
