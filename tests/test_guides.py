@@ -42,6 +42,7 @@ def test_own_environment(agents, seeds, tmp_path):
     changes = {
         "mad4pg maac mappo": agents,
         "--seeds 5": f"--seeds {seeds}",
+        "mad4pg/seed-1": "maac/seed-0",
         "10000": "100",
         "=30": "=2 --set min_replay_size=500",
     }

@@ -42,7 +42,9 @@ class PolicyRunner:
         before = self.memory
         arrays = tree.flatten((view._replace(state=()), before))
         with tf.device("CPU:0"):
-            results = self._decide(*map(tf.constant, arrays))
+            # The public call checks the signature again, which costs more than the policy does.
+            tensors = [*map(tf.constant, arrays)]
+            results = self._decide._call_flat(tensors, self._decide.captured_inputs)
         outputs, greedy, self.memory = tree.map_structure(np.array, results)
         for name, values in outputs.items():
             if not np.isfinite(values).all():  # Past here it would look like the environment's.

@@ -10,13 +10,19 @@ def mean(outputs: tf.Tensor) -> tf.Tensor:
     """Returns the `[...]` expected value of `[..., outputs]`."""
     if outputs.shape[-1] == 1:
         return outputs[..., 0]
-    return tf.reduce_sum(tf.nn.softmax(outputs) * distributional.atoms(outputs.shape[-1]), axis=-1)
+    values = tf.reduce_sum(_chances(outputs) * distributional.atoms(outputs.shape[-1]), axis=-1)
+    return tf.reshape(values, tf.shape(outputs)[:-1])
 
 
 def end_mass(logits: tf.Tensor) -> tf.Tensor:
     """Returns the `[...]` probability of the two outermost of `[..., atoms]`."""
-    probabilities = tf.nn.softmax(logits)
-    return probabilities[..., 0] + probabilities[..., -1]
+    chances = _chances(logits)
+    return tf.reshape(chances[:, 0] + chances[:, -1], tf.shape(logits)[:-1])
+
+
+def _chances(logits: tf.Tensor) -> tf.Tensor:
+    """Maps `[..., atoms]` to `[rows, atoms]`. In the loss's shape, XLA shares the exponentials."""
+    return tf.nn.softmax(tf.reshape(logits, [-1, logits.shape[-1]]))
 
 
 def td_loss(
