@@ -3,7 +3,7 @@
 import dataclasses
 
 _MPE2 = "--env pettingzoo:mpe2/simple_spread"
-_SPREAD = "mad4pg --env spread --steps 600000"
+_SPREAD = "mad4pg --env spread --steps 600000 --set critic_body=mlp"
 _PENDULUM = "--env gymnasium:Pendulum-v1 --steps 50000"
 _REACH = "--env benchmarks.reach:Reach --steps 20000"
 _MANY_UPDATES = "refer --env gymnasium:Pendulum-v1 --steps 8000 --set samples_per_insert=256"

@@ -87,7 +87,9 @@ class OffPolicyBuilder(Builder[C]):
         time = row.valid.shape[1]
         rows = max(steps // time, 1)
         share = max(self._steps_in_batch(profile.spec, time) // (time * config.replicas), 1)
-        config = fill(config, batch_size=share * config.replicas, block_size=max(16 // time, 1))
+        # While a call has as many updates as a block has rows, no batch holds two of one block.
+        block = 32 if time == 1 and config.updates_per_call >= 32 else max(16 // time, 1)
+        config = fill(config, batch_size=share * config.replicas, block_size=block)
         batch_size = chosen(config.batch_size)
         if batch_size % config.replicas:
             raise UsageError(
