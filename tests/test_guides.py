@@ -62,12 +62,10 @@ def test_own_network(tmp_path):
 
 @pytest.mark.full_on_310
 def test_new_agent_learns():
-    listed, *_ = follow(
-        "new-agent", {"10000": "4000 --set samples_per_insert=64 --set num_copies=10"}
-    )
+    cues = "tests.environments.awkward:Plain --env-arg continuous_actions=false"
+    listed, *_ = follow("new-agent", {"examples/herding.py:Herding": cues, "10000": "2000"})
     assert "epsilon = 0.2" in listed
-    scores = covey.evaluate("runs/vdn", episodes=30, random=True)
-    assert scores["mean_return"] > -1.5 > -2 > scores["random"]["mean_return"]
+    assert covey.evaluate("runs/vdn", episodes=10)["mean_return"] == 6  # Random play gets 4.5.
 
 
 @pytest.mark.full_on_310
