@@ -14,7 +14,7 @@ from covey.agents.registry import AGENTS
 from covey.environments.registry import short_name
 from covey.errors import UsageError, about
 from covey.launchers import experiment_files
-from covey.runs.config_file import value_text
+from covey.runs.config_file import as_text, parse, value_text
 from covey.sweeps.member import Member
 
 MOST_RUNS = 10_000
@@ -169,7 +169,7 @@ def _require_sound(cases: list[tuple[Path, Values]], seeds: list[int] | range) -
     by_source = {repr([*map(x.get, ("env", "env_args", "groups"))]): x for _, x in cases}
     for values in by_source.values():
         with _leaving_faults_to_the_run():
-            experiment_files.source_from(values)
+            experiment_files.source_from(parse(as_text(values)))  # As the run will read them.
 
 
 @contextlib.contextmanager

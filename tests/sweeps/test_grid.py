@@ -97,3 +97,11 @@ def test_a_run_that_no_sweep_made_is_left_alone(stored_run, tmp_path):
     before = files_in(tmp_path)
     assert "a run of no sweep" in refusal("sweep", "--agent=ppo", "--env=spread", "--out", tmp_path)
     assert files_in(tmp_path) == before
+
+
+def test_none_may_be_an_argument_in_an_environments_table(tmp_path):
+    table = '{ env = "pettingzoo:mpe2/simple_spread", env_args = { num_agent_neighbors = "None" } }'
+    (tmp_path / "a.toml").write_text(f'agents = "ppo"\nseeds = 1\nenvs = [{table}]')
+    assert list(planned(tmp_path / "a.toml")) == [
+        "pettingzoo-mpe2-simple_spread,num_agent_neighbors=None/ppo/seed-0"
+    ]
