@@ -4,8 +4,8 @@ import dataclasses
 from collections.abc import Callable, Mapping
 
 from covey.environments.base import Environment
-from covey.environments.signals import CELLS, FROZEN, LABELS
-from covey.environments.wrapper import Wrapper
+from covey.environments.signals import FROZEN
+from covey.environments.wrapper import Wrapper, converted_extras, converted_view
 from covey.types import Array, ByGroup, Step, View
 
 # Maps a `[batch, ...]` view of the whole team to one group's `[batch, agent, ...]` actions.
@@ -29,23 +29,14 @@ class Frozen(Wrapper):
         before = self._whole
         step = self.inner.step(actions | {name: act(before) for name, act in self._actors.items()})
         self._whole = step.view
-        extras = dict(step.extras)
+        extras = converted_extras(step.extras, self._shown)
         extras[FROZEN] = {name: (step.reward[name], before.present[name]) for name in self._actors}
-        if CELLS in extras:
-            extras[CELLS] = self._shown(extras[CELLS])
-        if LABELS in extras:
-            extras[LABELS] = {name: self._shown(each) for name, each in extras[LABELS].items()}
         reward, discount, last = map(self._shown, (step.reward, step.discount, step.last))
         reached, view = self._view(step.reached), self._view(step.view)
         return Step(reward, discount, last, step.over, reached, view, extras)
 
     def _view(self, view: View) -> View:
-        return view._replace(
-            observation=self._shown(view.observation),
-            legal=self._shown(view.legal),
-            present=self._shown(view.present),
-            first=self._shown(view.first),
-        )
+        return converted_view(view, self._shown)
 
     def _shown(self, by_group: ByGroup) -> ByGroup:
         return {name: values for name, values in by_group.items() if name not in self._actors}

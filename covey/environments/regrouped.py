@@ -10,11 +10,10 @@ import tree
 
 from covey.environments.base import Environment
 from covey.environments.conversion import Seat, seats_of
-from covey.environments.signals import CELLS, LABELS
-from covey.environments.wrapper import Wrapper
+from covey.environments.wrapper import Wrapper, converted_extras, converted_view
 from covey.errors import UsageError, unknown_name
 from covey.specs import TeamSpec
-from covey.types import ByGroup, Nest, Step, View
+from covey.types import ByGroup, Step, View
 
 
 class Regrouped(Wrapper):
@@ -37,21 +36,11 @@ class Regrouped(Wrapper):
             last=self._outwards(step.last),
             reached=reached,
             view=reached if step.view is step.reached else self._view(step.view),
-            extras={key: self._signal(key, value) for key, value in step.extras.items()},
+            extras=converted_extras(step.extras, self._outwards),
         )
-
-    def _signal(self, key: str, value: Nest) -> Nest:
-        if key == LABELS:
-            return {name: self._outwards(labels) for name, labels in value.items()}
-        return self._outwards(value) if key == CELLS else value
 
     def _view(self, view: View) -> View:
-        return view._replace(
-            observation=self._outwards(view.observation),
-            legal=self._outwards(view.legal),
-            present=self._outwards(view.present),
-            first=self._outwards(view.first),
-        )
+        return converted_view(view, self._outwards)
 
 
 class _Reseating:

@@ -1,9 +1,12 @@
 """The base of environments that present another one differently."""
 
+from collections.abc import Callable
 from typing import Any
 
 from covey.environments.base import Environment
+from covey.environments.signals import CELLS, LABELS
 from covey.specs import TeamSpec
+from covey.types import ByGroup, Nest, View
 
 
 class Wrapper(Environment):
@@ -20,3 +23,25 @@ class Wrapper(Environment):
 
     def close(self) -> None:
         self.inner.close()
+
+
+def converted_view(view: View, convert: Callable[[ByGroup], ByGroup]) -> View:
+    """Converts each field of a `[batch, ...]` view that is by group."""
+    return view._replace(
+        observation=convert(view.observation),
+        legal=convert(view.legal),
+        present=convert(view.present),
+        first=convert(view.first),
+    )
+
+
+def converted_extras(
+    extras: dict[str, Nest], convert: Callable[[ByGroup], ByGroup]
+) -> dict[str, Nest]:
+    """Converts those of a step's `[batch, ...]` extras that are by group."""
+    extras = dict(extras)
+    if CELLS in extras:
+        extras[CELLS] = convert(extras[CELLS])
+    if LABELS in extras:
+        extras[LABELS] = {name: convert(each) for name, each in extras[LABELS].items()}
+    return extras
