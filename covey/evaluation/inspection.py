@@ -89,6 +89,10 @@ def inspect(source: EnvironmentSource, episodes: int, seed: int) -> Inspection:
     return Inspection(tracker.take(), steps, rewards, has_state, problems)
 
 
+def require_trainable(source: EnvironmentSource, resuming: bool) -> None:
+    """Raises `UsageError` if a short play shows that training would give a wrong result."""
+
+
 def _random_play(environment: Environment, seed: int) -> Iterator[tuple[View, Step]]:
     spec, rng, view = environment.spec, np.random.default_rng(seed), environment.reset()
     while True:

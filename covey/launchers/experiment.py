@@ -42,6 +42,12 @@ class RunSettings:
     evaluation_episodes: int | None = setting(
         None, "episodes in an evaluation. auto: up to 100, as cost allows", ge=1, le=MOST_EPISODES
     )
+    final_episodes: int | None = setting(
+        None,
+        "fresh episodes that score the snapshots at a run's end. auto: 100, or fewer if long",
+        ge=1,
+        le=MOST_EPISODES,
+    )
     best_by: str | None = setting(
         None, "the measure that picks the best snapshot, such as info/win; -NAME takes the lowest"
     )

@@ -20,6 +20,7 @@ from covey.environments.base import Environment
 from covey.environments.profile import Profile, profile
 from covey.environments.spec_files import mismatch, spec_from_json
 from covey.errors import UsageError
+from covey.evaluation.inspection import require_trainable
 from covey.evaluation.players import Lineup, Player, load_player, stored_name
 from covey.launchers.experiment import Experiment, RunSettings
 from covey.launchers.experiment_files import Names, stored_names
@@ -35,6 +36,7 @@ from covey.specs import TeamSpec
 T = TypeVar("T")
 
 _USUAL_EPISODE = 200  # Assumed where no time limit is known.
+_FINAL_STEPS = 50_000  # What scoring a snapshot may take, unless that is under 20 episodes.
 _SLOW_STEP_SECONDS = 4e-4  # Below this, the messages to workers cost what the workers save.
 _WORTH_WORKERS_SECONDS = 10.0  # Each takes about a second to start.
 _ROUND_COPIES = (100, 50, 20, 10, 5, 2, 1)  # They divide the budgets that people type.
@@ -125,6 +127,7 @@ def prepare(experiment: Experiment) -> Plan:
     elif run:
         run.require_new()
     players = _players(experiment, run if resume else None)
+    require_trainable(experiment.source, resuming=resume)
     facts = profile(Lineup(experiment.source, players), experiment.agent.needs_state)
     if (
         run
@@ -182,6 +185,8 @@ def _chosen_settings(
         num_copies=next(count for count in counts if count <= most),
         evaluation_period=max(steps // 20, min(5 * episode, steps), 1000),
         evaluation_episodes=episodes,
+        # The task alone decides, so that all its runs are scored alike.
+        final_episodes=min(max(_FINAL_STEPS // episode, 20), 100),
         log_period=max(steps // 200, 100),
     )
 

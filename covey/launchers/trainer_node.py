@@ -11,21 +11,19 @@ import numpy as np
 import reverb
 import tensorflow as tf
 
-from covey.environments.spec_files import spec_to_json
-from covey.errors import UsageError
 from covey.evaluation.players import SnapshotPlayer
 from covey.executors.episodes import Episodes
-from covey.launchers import experiment_files, replays, transfer
+from covey.launchers import records, replays, transfer
 from covey.launchers.ledger import Evaluation, Ledger, Tally
 from covey.launchers.plan import Plan, Role
 from covey.launchers.progress import Progress
 from covey.launchers.ranking import rank
 from covey.launchers.stalls import warn
 from covey.replay import reports
-from covey.runs import config_file
 from covey.runs.checkpoints import Checkpoint, CheckpointStore
 from covey.runs.directory import RunDirectory
 from covey.runs.metrics import Metrics
+from covey.runs.migrations.weights import migrated
 from covey.runs.snapshots import SnapshotWriter
 from covey.runs.user_loggers import UserLoggers
 from covey.settings import chosen
@@ -155,36 +153,23 @@ class TrainerNode:
             self._dataset.close()  # Its sampler must stop before the server does.
 
     def _begin(self) -> Tally:
-        experiment, names = self._plan.experiment, self._plan.names
-        description = {
-            **experiment_files.origin(experiment, names),
-            "team": spec_to_json(self._plan.spec),
-            "python_only": [key for key, name in names.items() if name is None],
-            "automatic": self._plan.automatic,
-            "initialised": self._initialise(),
-        }
-        self._run.create(self._config_text(), description)
+        records.begin(self._plan, self._run, self._initialise())
         return Tally()
 
     def _resume(self) -> Tally:
         self._run.claim()
         tally = Tally()  # A run that was killed before its first checkpoint starts again.
         if checkpoint := self._store.latest():
-            tally, arrays = Tally.model_validate(checkpoint.progress), dict(checkpoint.arrays)
-            # The last round of all the copies may have gone a little past the stored budget.
-            stored_budget = config_file.read(self._run.config_path).get("steps")
-            if stored_budget != self._plan.experiment.steps < tally.steps:
-                raise UsageError(
-                    f"steps = {self._plan.experiment.steps:,} is the new total, "
-                    f"and the run has already made {tally.steps:,}."
-                )
+            tally = Tally.model_validate(checkpoint.progress)
+            records.require_resumable(self._plan, self._run, tally.steps)
+            arrays = dict(migrated(checkpoint.arrays, checkpoint.format_version, self._plan.spec))
             self._best_weights = [arrays.pop(name) for name in self._best_names if name in arrays]
             self.trainer.restore(arrays)
             copies = chosen(self._plan.settings.num_copies)
             self.restored_rows = replays.restore(self._store, self._client, self._tables, copies)
         else:
             self._initialise()
-        self._run.write_config(self._config_text())
+        records.resume(self._plan, self._run, tally.steps)
         return tally
 
     def _initialise(self) -> list[str]:
@@ -194,16 +179,12 @@ class TrainerNode:
             warn(line)
         return lines
 
-    def _config_text(self) -> str:
-        values = experiment_files.config_values(self._plan.experiment, self._plan.names)
-        return config_file.as_text(values)
-
     def _log_trainer(self) -> None:
         self.ledger.log_trainer(self.trainer.updates, self.trainer.take_metrics())
 
     def _export(self, name: str, weights: Sequence[np.ndarray], steps: int) -> None:
         self._exported_policy.load(weights)
-        facts = {"steps": steps, **experiment_files.origin(self._plan.experiment, self._plan.names)}
+        facts = {"steps": steps, **records.snapshot_facts(self._plan, self._run)}
         self._snapshots.write(self._run.snapshot_path(name), facts)
 
 

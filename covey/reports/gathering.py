@@ -23,6 +23,7 @@ _OF_THE_TASK = "env", "env_args", "frozen"
 _NOT_OF_THE_METHOD = INCIDENTAL_SETTINGS | {
     *_OF_THE_TASK,
     *("agent", "seed", "steps", "evaluation_period", "evaluation_episodes", "logger_factory"),
+    "final_episodes",
 }
 _NOT_MEASURES = {"steps", "seconds", "episodes"}
 

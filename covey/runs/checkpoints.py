@@ -17,6 +17,7 @@ import pydantic
 from covey.errors import UsageError
 from covey.runs import atomic
 from covey.runs.array_files import Arrays, read_arrays, write_arrays
+from covey.runs.migrations import FORMAT_VERSION
 
 __all__ = ["Arrays", "Checkpoint", "CheckpointStore"]
 
@@ -29,6 +30,7 @@ class Checkpoint:
 
     arrays: Arrays
     progress: dict[str, Any]
+    format_version: int = FORMAT_VERSION
 
 
 class _File(pydantic.BaseModel):
@@ -41,6 +43,7 @@ class _Segment(_File):
 
 
 class _Manifest(pydantic.BaseModel):
+    format_version: int = 1
     number: pydantic.PositiveInt
     progress: dict[str, Any]
     state: _File
@@ -64,7 +67,7 @@ class CheckpointStore:
             return None
         for file in manifest.files():
             self._require_whole(file)
-        return Checkpoint(self._read(manifest.state), manifest.progress)
+        return Checkpoint(self._read(manifest.state), manifest.progress, manifest.format_version)
 
     def replay(self, table: str) -> Iterator[Arrays]:
         """Yields the latest checkpoint's rows of `table`, oldest first, a segment at a time."""
@@ -115,7 +118,13 @@ class CheckpointStore:
                     file = self._write(next(names), piece)
                     segments.append(_Segment(name=file.name, size=file.size, rows=rows))
             replay[table] = _newest_rows(segments, capacity)
-        return _Manifest(number=number, progress=checkpoint.progress, state=state, replay=replay)
+        return _Manifest(
+            format_version=FORMAT_VERSION,
+            number=number,
+            progress=checkpoint.progress,
+            state=state,
+            replay=replay,
+        )
 
     def _write(self, name: str, arrays: Arrays) -> _File:
         write_arrays(self._path / name, arrays)

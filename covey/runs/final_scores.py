@@ -1,0 +1,48 @@
+"""How a run's snapshots did on fresh episodes, each time that it had spent its budget."""
+
+import json
+
+import pydantic
+
+from covey.errors import UsageError
+from covey.runs import atomic
+from covey.runs.directory import RunDirectory
+
+_FILE_NAME = "final_scores.json"
+
+
+class Scores(pydantic.BaseModel):
+    """The episodes of one snapshot.
+
+    Attributes:
+        steps: how long it had been trained.
+        episodes: for each measure, such as "mean_return", one number for each episode.
+    """
+
+    steps: int
+    episodes: dict[str, list[float]]
+
+
+class FinalScores(pydantic.BaseModel):
+    """`latest.steps` is where the run ended. Both snapshots play the same episodes."""
+
+    latest: Scores
+    best: Scores
+
+
+_ALL = pydantic.TypeAdapter(list[FinalScores])
+
+
+def read(run: RunDirectory) -> list[FinalScores]:
+    """Returns the scores at each end, by rising steps. A run that has not yet ended has none."""
+    path = run.path / _FILE_NAME
+    try:
+        return _ALL.validate_python(json.loads(path.read_bytes()))
+    except FileNotFoundError:
+        return []
+    except (OSError, ValueError) as error:
+        raise UsageError(f"{path} is damaged.") from error
+
+
+def write(run: RunDirectory, scores: list[FinalScores]) -> None:
+    atomic.write_text(run.path / _FILE_NAME, json.dumps(_ALL.dump_python(scores)))
