@@ -18,6 +18,7 @@ from covey.networks import actions
 from covey.networks.attention_actor_critic import REWARD_CRITIC, AttentionActorCritic
 from covey.runs.checkpoints import CheckpointStore
 from covey.runs.directory import RunDirectory
+from covey.runs.migrations.weights import migrated
 from covey.specs import TeamSpec
 from covey.trainers.variables import assign_all, by_name
 from covey.types import ByGroup, View
@@ -83,7 +84,8 @@ def _stored_networks(
     if (checkpoint := CheckpointStore(run.checkpoints_path).latest()) is None:
         raise UsageError(f"{run.path} has no checkpoint yet.")
     networks = builder.make_networks(spec)
-    online = {name: x for name, x in checkpoint.arrays.items() if name.startswith("online/")}
+    arrays = migrated(checkpoint.arrays, checkpoint.format_version, spec)
+    online = {name: x for name, x in arrays.items() if name.startswith("online/")}
     assign_all(by_name("online", networks.variables), online)
     return networks
 

@@ -58,7 +58,7 @@ class _Convolutions(snt.Module):
             kernel, stride = (8, 4) if side > 36 else (4, 2) if side > 8 else (3, 1)
             layer = snt.Conv2D(filters, kernel, stride, padding="VALID", name=f"conv_{index}")
             self._layers.append(layer)
-            side = (side - kernel) // stride + 1
+            side = (side - kernel) // stride + 1  # Cells that lie wholly inside the image.
         self._linear = snt.Linear(_FEATURES, name="linear")
         # Bounded features keep a critic's large early errors from running away with them.
         self._norm = snt.LayerNorm(-1, create_scale=True, create_offset=True, name="norm")
@@ -70,5 +70,11 @@ class _Convolutions(snt.Module):
         elif self._axis == 0:
             image = tf.transpose(image, [0, 2, 3, 1])
         for layer in self._layers:
-            image = tf.nn.relu(layer(image))
+            image = tf.nn.relu(layer(_padded(image, layer)))
         return tf.tanh(self._norm(self._linear(flatten(image, keep=1))))
+
+
+def _padded(image: tf.Tensor, layer: snt.Conv2D) -> tf.Tensor:
+    """Extends `[rows, height, width, channel]` until the layer's last stride reaches its edges."""
+    below, right = ((layer.kernel_shape - n) % layer.stride for n in image.shape[1:3])
+    return tf.pad(image, [[0, 0], [0, below], [0, right], [0, 0]]) if below or right else image

@@ -2,8 +2,12 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
+from covey.networks import images
 from covey.networks.images import ImageEncoder
-from covey.specs import ArraySpec
+from covey.networks.policies import DecentralisedPolicy
+from covey.runs.migrations.weights import migrated
+from covey.specs import ArraySpec, DiscreteAction, GroupSpec, TeamSpec
+from covey.trainers.variables import assign_all, by_name
 
 
 @pytest.mark.parametrize(
@@ -33,3 +37,51 @@ def test_channels_may_come_first_or_last_and_other_parts_pass():
         own.assign(other)
     np.testing.assert_allclose(first((turned, rest)), expected, atol=1e-5)
     assert expected.shape == (2, 66) and expected[:, 64:].tolist() == [[1, 2], [3, 4]]
+
+
+def sizes(count):
+    """The sizes at which the layers change, well-known ones, and some drawn at random."""
+    drawn = np.random.default_rng(0).integers(5, 100, (count, 2)).tolist()
+    return [(5, 6), (8, 9), (9, 9), (21, 21), (36, 37), (37, 38), (84, 84), (210, 160), *drawn]
+
+
+def images_of(height, width):
+    return [(height, width, 3), (height, width), (2, height, width)][(height + width) % 3]
+
+
+@pytest.mark.parametrize("count", [4, pytest.param(150, marks=pytest.mark.full)])
+def test_every_pixel_reaches_the_features(count):
+    for shape in (images_of(*size) for size in sizes(count)):
+        encoder, image = ImageEncoder(ArraySpec(shape, "uint8")), tf.ones([1, *shape])
+        encoder(image)
+        for variable in encoder.variables:
+            if "conv" in variable.name:  # So that no unit is off by chance.
+                variable.assign(tf.abs(variable))
+        with tf.GradientTape() as tape:
+            tape.watch(image)
+            features = encoder(image)
+        slopes = tape.gradient(features, image).numpy().reshape(shape)
+        channels = ArraySpec(shape, "uint8").channel_axis if len(shape) == 3 else ()
+        assert slopes.any(axis=channels).all(), shape
+
+
+@pytest.mark.parametrize("shape", [(9, 9, 3), (4, 84, 84), (21, 45), (7, 7, 3), (210, 160, 3)])
+def test_weights_of_format_1_give_the_features_that_they_gave(shape, monkeypatch):
+    specs = {"depth": ArraySpec((2,)), "pixels": ArraySpec(shape, "uint8")}
+    team = TeamSpec({"red": GroupSpec(("a", "b"), specs, DiscreteAction((), (2,), (0,)))})
+    rng = np.random.default_rng(0)
+    seen = {
+        x: tf.constant(rng.normal(size=(3, 1, 2, *s.shape)), "float32") for x, s in specs.items()
+    }
+
+    def new_policy():
+        return DecentralisedPolicy(team, layers=(4,), shared_weights=False)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(images, "_padded", lambda image, layer: image)
+        old = new_policy()
+        expected = old.groups["red"].encoder(seen)
+    stored = {name: x.numpy() for name, x in by_name("best", old.variables).items()}
+    new = new_policy()
+    assign_all(by_name("best", new.variables), migrated(stored, 1, team))
+    np.testing.assert_allclose(new.groups["red"].encoder(seen), expected, atol=1e-5)
