@@ -2,6 +2,7 @@
 
 import collections
 import dataclasses
+import json
 import os
 from collections.abc import Iterable, Mapping
 from pathlib import Path
@@ -10,9 +11,11 @@ import numpy as np
 
 from covey.environments.spec_files import counterpart, spaces_mismatch, spec_from_json
 from covey.errors import UsageError, unknown_name
+from covey.networks.names import for_group
 from covey.runs.checkpoints import Arrays, CheckpointStore
 from covey.runs.directory import RunDirectory
-from covey.runs.snapshot_files import SnapshotDescription, locate
+from covey.runs.migrations.weights import migrated
+from covey.runs.snapshot_files import DESCRIPTION_NAME, locate
 from covey.runs.snapshots import Snapshot
 from covey.specs import TeamSpec
 from covey.trainers.base import Trainer
@@ -69,11 +72,15 @@ def initialise(trainer: Trainer, origins: Origins) -> list[str]:
 def _read(path: str | os.PathLike[str]) -> _Donor:
     run = RunDirectory(os.path.expanduser(path))
     if run.exists() and (checkpoint := CheckpointStore(run.checkpoints_path).latest()):
-        return _Donor(run.path, spec_from_json(run.description()["team"]), checkpoint.arrays)
+        team = spec_from_json(run.description()["team"])
+        return _Donor(run.path, team, migrated(checkpoint.arrays, checkpoint.format_version, team))
     folder = locate(path)
-    variables = by_name(_ONLINE.rstrip("/"), Snapshot(folder).variables)
+    snapshot = Snapshot(folder)
+    team = snapshot.description.team
+    version = json.loads((folder / DESCRIPTION_NAME).read_bytes())["format_version"]
+    variables = by_name(_ONLINE.rstrip("/"), snapshot.variables)
     weights = {name: variable.numpy() for name, variable in variables.items()}
-    return _Donor(folder, SnapshotDescription.read(folder).team, weights)
+    return _Donor(folder, team, migrated(weights, version, team))
 
 
 def _parts(names: Iterable[str], team: TeamSpec) -> dict[tuple[bool, str | None], list[str]]:
@@ -91,7 +98,7 @@ def _parts(names: Iterable[str], team: TeamSpec) -> dict[tuple[bool, str | None]
 def _owner(name: str, team: TeamSpec) -> str | None:
     """Modules that serve one group end in its name, as in online/policy/group_red/head/w."""
     for module in name.split("/")[1:-1]:
-        if found := [group for group in team.groups if module.endswith(f"_{group}")]:
+        if found := [group for group in team.groups if module.endswith(for_group("", group))]:
             return max(found, key=len)
     return None
 
@@ -113,7 +120,9 @@ def _fitted(
     taken = {}
     for name, current in wanted.items():
         owner = _owner(name, team)
-        stored = name.replace(f"_{owner}/", f"_{theirs[owner]}/", 1) if owner else name
+        stored = name
+        if owner:
+            stored = name.replace(for_group("", owner) + "/", for_group("", theirs[owner]) + "/", 1)
         if stored not in offered or len(offered) != len(wanted):
             raise UsageError("its layers differ. The agent and its network settings shape them.")
         taken[name] = values = donor.weights[stored]
