@@ -10,6 +10,7 @@ from typing import Any
 import tomlkit
 
 from covey.errors import UsageError
+from covey.launchers.experiment import NAME_SETTINGS
 
 ENVIRONMENT_HELP = "a name from `covey list`, or your own factory as file.py:NAME"
 PLAYER_HELP = "a run or snapshot, a function as file.py:NAME, or random"
@@ -58,7 +59,12 @@ def parse_pairs(
 
 
 def parse_settings(pairs: Iterable[str], flag: str = "--set") -> dict[str, Any]:
-    return {key.replace("-", "_"): value for key, value in parse_pairs(flag, pairs).items()}
+    texts = {key.replace("-", "_"): text for key, text in parse_pairs(flag, pairs, str).items()}
+    values = {key: parse_value(text) for key, text in texts.items()}
+    # A method may be called 1e-3.
+    return values | {
+        x: texts[x] for x in NAME_SETTINGS & texts.keys() if type(values[x]) is not str
+    }
 
 
 def add_pairs(parser: argparse.ArgumentParser, flag: str, form: str, help_text: str) -> None:

@@ -60,10 +60,17 @@ class RunSettings:
     )
     threads: int = setting(1, "threads that one TensorFlow operation may use", ge=1, le=1024)
     show_progress: bool = setting(True, "write progress to standard error")
+    task_name: str | None = setting(
+        None, "what reports call the task. auto: its environment and arguments", min_length=1
+    )
+    method_name: str | None = setting(
+        None, "what reports call the method. auto: its agent and settings", min_length=1
+    )
 
 
+NAME_SETTINGS = frozenset(["task_name", "method_name"])
 # Runs that differ only in these learn alike.
-INCIDENTAL_SETTINGS = frozenset(
+INCIDENTAL_SETTINGS = NAME_SETTINGS | frozenset(
     ["checkpoint_seconds", "env_workers", "log_period", "show_progress", "stall_seconds", "threads"]
 )
 

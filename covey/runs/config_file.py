@@ -3,16 +3,17 @@
 import contextlib
 import os
 import re
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from typing import Any
 
+import numpy as np
 import tomlkit
-import tree
 
-from covey.errors import UsageError
+from covey.errors import UsageError, about
+from covey.runs import stored_values
 
 _LARGEST_BYTES = 10 * 2**20
-_NONE = "None"  # TOML has no null, which an environment's argument may need.
+_ARGUMENTS = "env_args"
 
 
 def read(path: str | os.PathLike[str]) -> dict[str, Any]:
@@ -24,10 +25,8 @@ def read(path: str | os.PathLike[str]) -> dict[str, Any]:
 
 
 def parse(text: str) -> dict[str, Any]:
-    values = tomlkit.parse(text).unwrap()
-    if "env_args" in values:
-        values["env_args"] = _replaced(values["env_args"], _NONE, None)
-    return values
+    with about(_ARGUMENTS):
+        return _with_arguments(tomlkit.parse(text).unwrap(), _decoded)
 
 
 @contextlib.contextmanager
@@ -62,16 +61,54 @@ def _text(path: str | os.PathLike[str]) -> str:
 
 def value_text(value: Any) -> str:
     """Returns a setting's value as `--set` takes it, on one line."""
+    if isinstance(value, np.ndarray):
+        return value_text(value.tolist())
     if isinstance(value, Mapping):
         return "{" + ",".join(f"{key}={value_text(x)}" for key, x in value.items()) + "}"
+    if isinstance(value, set | frozenset):
+        return "{" + ",".join(sorted(map(value_text, value))) + "}"
     if isinstance(value, list | tuple):
         return f"[{','.join(map(value_text, value))}]"
     return str(value).lower() if isinstance(value, bool) else str(value)
 
 
 def as_text(values: Mapping[str, Any]) -> str:
-    return tomlkit.dumps(_replaced(values, None, _NONE))
+    """Returns what `parse` takes."""
+    return tomlkit.dumps(_with_arguments(values, _as_table))
 
 
-def _replaced(nest: Any, old: str | None, new: str | None) -> Any:
-    return tree.map_structure(lambda value: new if value == old else value, nest)
+def _with_arguments(nest: Any, convert: Callable[[Any], Any]) -> Any:
+    """Converts the environment's arguments, which a sweep's file may hold at any depth."""
+    if isinstance(nest, list | tuple):
+        return [_with_arguments(part, convert) for part in nest]
+    if not isinstance(nest, Mapping):
+        return nest
+    return {
+        key: convert(x) if key.partition(".")[0] == _ARGUMENTS else _with_arguments(x, convert)
+        for key, x in nest.items()
+    }
+
+
+def _decoded(data: Any) -> Any:
+    return stored_values.decoded(data, toml=True)
+
+
+def _as_table(arguments: Any) -> Any:
+    """Gives each argument one line. Tables with headings would change the order of their keys."""
+    try:
+        data = stored_values.encoded(arguments, toml=True)
+    except TypeError as error:
+        raise UsageError(f"an argument of the environment cannot go in a file: {error}") from error
+    return {key: _inline(x) for key, x in data.items()} if isinstance(data, dict) else data
+
+
+def _inline(data: Any) -> Any:
+    if isinstance(data, dict):
+        table = tomlkit.inline_table()
+        table.update({key: _inline(part) for key, part in data.items()})
+        return table
+    if isinstance(data, list):
+        array = tomlkit.array()
+        array.extend(map(_inline, data))
+        return array
+    return data
