@@ -26,6 +26,8 @@ class Environment(abc.ABC):
         label_classes: how many classes each of its labels has, if the task says.
         observation_spaces: an outside environment's own, by agent.
         frames_per_second: the pace of its videos.
+        most_copies: how many copies are worth making, if each further one is dear.
+        notes: a sentence on each choice that was made in reading it.
     """
 
     spec: TeamSpec
@@ -38,6 +40,8 @@ class Environment(abc.ABC):
     label_classes: Mapping[str, int] = {}
     observation_spaces: Mapping[str, Any] = {}
     frames_per_second: float = 10
+    most_copies: int | None = None
+    notes: tuple[str, ...] = ()
 
     def declared(self) -> dict[str, Any]:
         """Returns the attributes that do not depend on the number of copies."""

@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import functools
 import importlib
 import inspect
 import io
@@ -13,6 +14,7 @@ from collections.abc import Callable
 from types import ModuleType
 from typing import Any
 
+from covey.environments.quirks import quirks_of
 from covey.errors import UsageError, unknown_name
 from covey.extras import install_command
 
@@ -55,6 +57,10 @@ def pettingzoo_factory(name: str) -> Callable[..., Any]:
     # Their factories take **kwargs, as do sisl's classes, which hand them to a class `_env`.
     described_by = getattr(sys.modules[module.raw_env.__module__], "_env", module.raw_env)
     factory = getattr(module, "parallel_env", None) or module.env
+    if quirks_of(module.raw_env).needs_render_mode:
+        from covey.environments.base import RGB_ARRAY
+
+        factory = functools.partial(factory, render_mode=RGB_ARRAY)
     return _with_signature(factory, inspect.signature(described_by))
 
 

@@ -45,6 +45,7 @@ class Profile:
         labels: the names of the labels that its steps reported.
         label_classes: how many classes it declares for them.
         num_copies: how many copies an executor is to step, if the user has said.
+        most_copies: how many copies are worth making, if each further one is dear.
     """
 
     spec: TeamSpec
@@ -61,6 +62,7 @@ class Profile:
     labels: tuple[str, ...] = ()
     label_classes: Mapping[str, int] = dataclasses.field(default_factory=dict)
     num_copies: int | None = None
+    most_copies: int | None = None
 
 
 def profile(source: Source, with_state: bool) -> Profile:
@@ -83,6 +85,7 @@ def profile(source: Source, with_state: bool) -> Profile:
             has_cells=seen.has_cells,
             labels=tuple(sorted(seen.names[LABELS])),
             label_classes=dict(environment.label_classes),
+            most_copies=environment.most_copies,
         )
 
 

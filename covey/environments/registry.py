@@ -17,6 +17,8 @@ if TYPE_CHECKING:
 
 Factory = str | Callable[..., Any]
 
+AS_TEAM = "as_team"  # The one argument that is for Covey, and never reaches the factory.
+
 
 @dataclasses.dataclass(frozen=True)
 class Task:
@@ -160,7 +162,7 @@ class EnvironmentSource:
         if isinstance(factory, type) and issubclass(factory, VectorisedTask):
             subclass: Callable[..., VectorisedTask] = factory  # Its signature is not the base's.
             task = functools.partial(subclass, num_copies, seed, with_state)
-            return task(**argument_checks.accepted(task, self.arguments))
+            return task(**self._accepted_by(task))
 
         from covey.environments.adapters.copies import seeds_for
         from covey.environments.pool import Pool
@@ -176,17 +178,24 @@ class EnvironmentSource:
         from covey.environments.adapters.detection import as_game
 
         factory = _resolve(self.factory)
-        arguments = argument_checks.accepted(factory, self.arguments)
-        return Copies(lambda: as_game(self._call(factory, arguments)), seeds, with_state)
+        arguments, as_team = self._accepted_by(factory), self.arguments.get(AS_TEAM)
+        return Copies(lambda: as_game(self._call(factory, arguments), as_team), seeds, with_state)
+
+    def _accepted_by(self, factory: Callable[..., Any]) -> dict[str, Any]:
+        arguments = dict(self.arguments)
+        if (as_team := arguments.pop(AS_TEAM, None)) not in (True, False, None):
+            problem = f"environment argument {AS_TEAM} = {as_team!r}: it should be true or false"
+            raise UsageError(problem).about(AS_TEAM)
+        return argument_checks.accepted(factory, arguments)
 
     def _call(self, factory: Callable[..., Any], arguments: Mapping[str, Any]) -> Any:
         try:
             return factory(**arguments)
         except (AssertionError, TypeError, ValueError) as error:
             # These are how environments reject a value. With no value to blame, it is a fault.
-            if isinstance(error, UsageError) or not self.arguments:
+            if isinstance(error, UsageError) or not arguments:
                 raise
-            given = ", ".join(f"{name}={value!r}" for name, value in self.arguments.items())
+            given = ", ".join(f"{name}={value!r}" for name, value in arguments.items())
             raise UsageError(
                 f"the environment cannot be built with {given}: {type(error).__name__}: {error}"
             ) from error

@@ -43,7 +43,7 @@ class Copies(Environment):
             self._players = [Player(self.spec, games[i], i, seeds[i]) for i in range(num_copies)]
             self._opened = opened.pop_all()
         self.cooperative, self.interchangeable = games[0].cooperative, games[0].interchangeable
-        self.time_limit = games[0].time_limit
+        self.time_limit, self.notes = games[0].time_limit, games[0].notes
         self.observation_spaces = {str(k): x for k, x in games[0].observation_spaces.items()}
         metadata = getattr(games[0].environment, "metadata", {})
         self.frames_per_second = metadata.get("render_fps") or self.frames_per_second

@@ -4,22 +4,22 @@ from typing import Any
 
 from covey.environments.adapters.api_checks import old_api
 from covey.environments.adapters.game import Game
+from covey.environments.adapters.layers import DM_ENV, GYMNASIUM, PETTINGZOO, bases_of
 from covey.errors import UsageError
 
 
-def as_game(environment: Any) -> Game:
-    """Goes by the names of the base classes, so that only the library in use is imported."""
-    bases = {(cls.__module__.partition(".")[0], cls.__name__) for cls in type(environment).__mro__}
-    if bases & {("pettingzoo", "ParallelEnv"), ("pettingzoo", "AECEnv")}:
+def as_game(environment: Any, as_team: bool | None = None) -> Game:
+    """Imports only the library in use. `as_team` says how to read Gymnasium's Tuple spaces."""
+    bases = bases_of(environment)
+    if bases & PETTINGZOO:
         from covey.environments.adapters.pettingzoo_game import PettingZooGame
 
         return PettingZooGame(environment)
-    if ("gymnasium", "Env") in bases:
-        from covey.environments.adapters.gymnasium_game import GymnasiumGame
-        from covey.environments.adapters.tuple_game import holds_a_team, tuple_game
+    if GYMNASIUM in bases:
+        from covey.environments.adapters.tuple_game import gymnasium_game
 
-        return tuple_game(environment) if holds_a_team(environment) else GymnasiumGame(environment)
-    if ("dm_env", "Environment") in bases:
+        return gymnasium_game(environment, as_team)
+    if DM_ENV in bases:
         from covey.environments.adapters.dm_env_game import DmEnvGame
 
         return DmEnvGame(environment)

@@ -17,6 +17,7 @@ class Outcome(NamedTuple):
 
     Attributes:
         agents: those that the environment lists as playing.
+        discounts: what the future is worth after this step, where that is not 1.
     """
 
     agents: list[Any]
@@ -25,6 +26,7 @@ class Outcome(NamedTuple):
     rewards: Mapping[Any, Any] = {}
     terminations: Mapping[Any, Any] = {}
     truncations: Mapping[Any, Any] = {}
+    discounts: Mapping[Any, float] = {}
 
 
 class Game(abc.ABC):
@@ -37,6 +39,7 @@ class Game(abc.ABC):
         cooperative: whether the agents share one goal, or None if the environment does not say.
         interchangeable: whether it says that the agents of a group could swap places.
         time_limit: the most steps of an episode, or None if the environment does not say.
+        notes: a sentence on each choice that was made in reading it.
     """
 
     environment: Any
@@ -45,6 +48,7 @@ class Game(abc.ABC):
     cooperative: bool | None = None
     interchangeable: bool = False
     time_limit: int | None = None
+    notes: tuple[str, ...] = ()
 
     @abc.abstractmethod
     def reset(self, seed: int | None) -> Outcome:

@@ -7,23 +7,15 @@ from typing import Any
 import numpy as np
 from gymnasium.spaces import Box
 from pettingzoo import AECEnv, ParallelEnv
-from pettingzoo.utils.conversions import aec_to_parallel
+from pettingzoo.utils.conversions import aec_to_parallel, aec_to_parallel_wrapper
 
 from covey.environments.adapters.api_checks import checked_reset, checked_step
 from covey.environments.adapters.game import Game, Outcome
+from covey.environments.adapters.layers import layers_of
+from covey.environments.adapters.turns import TurnGuard
+from covey.environments.quirks import quirks_of
 from covey.errors import UsageError
 
-# Local penalties make most of their rewards differ, so play would not show that they cooperate.
-_COOPERATIVE_PACKAGES = (
-    "gymnasium_robotics.envs.multiagent_mujoco.",
-    "mpe2.collect_treasure.",
-    "mpe2.simple_reference.",
-    "mpe2.simple_speaker_listener.",
-    "mpe2.simple_spread.",
-)
-_INTERCHANGEABLE_PACKAGE = "mpe2.simple_spread."
-_BROKEN_STATE_PACKAGE = "pettingzoo.sisl.multiwalker."  # Its state() raises once a walker falls.
-_COUNTING_PACKAGE = "pettingzoo.sisl.pursuit."  # Its float32 images hold small whole numbers.
 _STEP_FIELDS = ("observations", "rewards", "terminations", "truncations", "infos")
 
 
@@ -32,7 +24,11 @@ class PettingZooGame(Game):
 
     def __init__(self, environment: ParallelEnv | AECEnv) -> None:
         self.environment = environment
+        core = environment.unwrapped
+        self._quirks = quirks = quirks_of(type(core))
         self._parallel = _as_parallel(environment)
+        if not quirks.simultaneous:
+            _guard_turns(self._parallel, converted_by_user=isinstance(environment, ParallelEnv))
         agents = getattr(self._parallel, "possible_agents", None)
         if agents is None or not len(agents):
             raise UsageError(
@@ -40,15 +36,16 @@ class PettingZooGame(Game):
                 "play, so that each has a place in the team's arrays."
             )
         self.observation_spaces = {a: self._space("observation_space", a) for a in agents}
-        if type(environment.unwrapped).__module__.startswith(_COUNTING_PACKAGE):
+        if quirks.counts:
             for agent, space in self.observation_spaces.items():
                 if isinstance(space, Box) and space.high.max() <= 255:
                     self.observation_spaces[agent] = Box(0, 255, space.shape, np.uint8)
         self.action_spaces = {a: self._space("action_space", a) for a in agents}
-        self.cooperative = _declared_cooperative(environment)
-        known = type(environment.unwrapped).__module__.startswith(_INTERCHANGEABLE_PACKAGE)
-        self.interchangeable = getattr(environment, "metadata", {}).get("interchangeable", known)
-        self.time_limit = _declared_time_limit(environment.unwrapped)
+        metadata = getattr(environment, "metadata", {})
+        declared = metadata.get("cooperative")
+        self.cooperative = quirks.cooperative(core) if declared is None else bool(declared)
+        self.interchangeable = metadata.get("interchangeable", quirks.interchangeable)
+        self.time_limit = _declared_time_limit(core) or quirks.time_limit(core)
 
     def reset(self, seed: int | None) -> Outcome:
         observations, infos = checked_reset(self._parallel, seed)
@@ -68,12 +65,13 @@ class PettingZooGame(Game):
         for field, value in zip(_STEP_FIELDS, result, strict=True):
             _require_dict("step", field, value)
         observations, rewards, terminations, truncations, infos = result
-        return Outcome(self._playing(), observations, infos, rewards, terminations, truncations)
+        endings = self._quirks.endings(self.environment, terminations, truncations)
+        return Outcome(self._playing(), observations, infos, rewards, *endings)
 
     def state(self) -> Any:
         core = self.environment.unwrapped
         hidden = not callable(core.state)  # By an attribute of the same name, as in classic/rps.
-        if hidden or type(core).__module__.startswith(_BROKEN_STATE_PACKAGE):
+        if hidden or self._quirks.broken_state:
             return None
         try:
             return self._parallel.state()
@@ -110,11 +108,11 @@ def _as_parallel(environment: ParallelEnv | AECEnv) -> ParallelEnv:
     return aec_to_parallel(environment)
 
 
-def _declared_cooperative(environment: ParallelEnv | AECEnv) -> bool | None:
-    declared = getattr(environment, "metadata", {}).get("cooperative")
-    if declared is not None:
-        return bool(declared)
-    return type(environment.unwrapped).__module__.startswith(_COOPERATIVE_PACKAGES) or None
+def _guard_turns(parallel: ParallelEnv, converted_by_user: bool) -> None:
+    """Who converts a game has chosen that its agents act on what they saw as the cycle began."""
+    for layer in layers_of(parallel):
+        if isinstance(layer, aec_to_parallel_wrapper):
+            layer.aec_env = TurnGuard(layer.aec_env, masks_only=converted_by_user)
 
 
 def _declared_time_limit(unwrapped: Any) -> int | None:
@@ -122,8 +120,7 @@ def _declared_time_limit(unwrapped: Any) -> int | None:
         limit = getattr(holder, "max_cycles", None)
         if isinstance(limit, numbers.Real) and 1 <= float(limit) < float("inf"):
             return int(float(limit))
-    whole_robot = getattr(unwrapped, "single_agent_env", None)  # In multi-agent MuJoCo.
-    return getattr(getattr(whole_robot, "spec", None), "max_episode_steps", None)
+    return None
 
 
 def _require_dict(method: str, field: str, value: Any) -> None:

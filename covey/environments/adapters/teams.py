@@ -2,7 +2,10 @@
 
 import dataclasses
 import re
+import unicodedata
 from typing import Any
+
+from anyascii import anyascii
 
 from covey.environments.adapters import spaces
 from covey.environments.adapters.game import SOLE_AGENT, Game, Outcome
@@ -17,23 +20,33 @@ def find_groups(game: Game, opening: Outcome) -> dict[str, GroupSpec]:
     if len(set(map(str, agents))) < len(agents):
         raise UsageError(f"some of the agent ids {agents} read the same as text. Rename them.")
     masked = _masked_agents(game, opening)
-    kinds_by_prefix: dict[str, list[GroupSpec]] = {}
+    kinds_by_role: dict[str, list[GroupSpec]] = {}
     for agent in agents:
-        prefix = _prefix(str(agent)) if len(agents) > 1 else SOLE_AGENT
-        _join(kinds_by_prefix.setdefault(prefix, []), _alone(game, agent, agent in masked))
+        role = _role(str(agent)) if len(agents) > 1 else SOLE_AGENT
+        _join(kinds_by_role.setdefault(role, []), _alone(game, agent, agent in masked))
+    # TensorFlow takes only ASCII names. Roles that sound alike stay apart, as kinds.
+    kinds_by_name: dict[str, list[GroupSpec]] = {}
+    for role, kinds in kinds_by_role.items():
+        kinds_by_name.setdefault(_role(anyascii(role)), []).extend(kinds)
 
-    groups = {prefix: kinds[0] for prefix, kinds in kinds_by_prefix.items() if len(kinds) == 1}
-    for prefix, kinds in kinds_by_prefix.items():
+    groups = {name: kinds[0] for name, kinds in kinds_by_name.items() if len(kinds) == 1}
+    for name, kinds in kinds_by_name.items():
         for number, kind in enumerate(kinds if len(kinds) > 1 else [], start=1):
-            # No prefix ends in a digit, so this name is free.
-            groups[f"{prefix}_kind{number}"] = kind
+            # No role ends in a digit, so this name is free.
+            groups[f"{name}_kind{number}"] = kind
     return dict(sorted(groups.items()))
 
 
-def _prefix(agent: str) -> str:
+def _role(agent: str) -> str:
     """Returns "red" for "red_0", "red-0", "red0" and "('red', 0)", and "agent" for "0"."""
-    words = re.sub(r"\W+", "_", agent, flags=re.ASCII)
-    return words.strip("_0123456789") or SOLE_AGENT
+
+    def separates(character: str) -> bool:
+        if character.isascii():
+            return not character.isalnum() and character != "_"
+        return unicodedata.category(character)[0] in "PZ"
+
+    spaced = "".join(" " if separates(x) else x for x in unicodedata.normalize("NFKC", agent))
+    return re.sub(r"^[_\d]+|[_\d]+$", "", re.sub(" +", "_", spaced)) or SOLE_AGENT
 
 
 def _masked_agents(game: Game, opening: Outcome) -> set[Any]:
