@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from covey import import_paths
 from covey.environments import arguments as argument_checks
-from covey.environments import libraries
+from covey.environments import credentials, libraries
 from covey.errors import UsageError, about, unknown_name
 
 if TYPE_CHECKING:
@@ -145,7 +145,7 @@ class EnvironmentSource:
         """Returns the source with `render_mode` set for frames, if its factory takes one."""
         from covey.environments.base import RGB_ARRAY
 
-        named, takes_any = argument_checks.keywords_of(_resolve(self.factory))
+        named, takes_any = argument_checks.keywords_of(resolved(self.factory))
         drawn = dataclasses.replace(self, arguments={**self.arguments, "render_mode": RGB_ARRAY})
         if "render_mode" in named or takes_any:
             with contextlib.suppress(UsageError):  # It may hand its arguments to one that does not.
@@ -158,7 +158,7 @@ class EnvironmentSource:
     ) -> "Environment":
         from covey.environments.vectorised import VectorisedTask
 
-        factory = _resolve(self.factory)
+        factory = resolved(self.factory)
         if isinstance(factory, type) and issubclass(factory, VectorisedTask):
             subclass: Callable[..., VectorisedTask] = factory  # Its signature is not the base's.
             task = functools.partial(subclass, num_copies, seed, with_state)
@@ -177,7 +177,7 @@ class EnvironmentSource:
         from covey.environments.adapters.copies import Copies
         from covey.environments.adapters.detection import as_game
 
-        factory = _resolve(self.factory)
+        factory = resolved(self.factory)
         arguments, as_team = self._accepted_by(factory), self.arguments.get(AS_TEAM)
         return Copies(lambda: as_game(self._call(factory, arguments), as_team), seeds, with_state)
 
@@ -195,13 +195,13 @@ class EnvironmentSource:
             # These are how environments reject a value. With no value to blame, it is a fault.
             if isinstance(error, UsageError) or not arguments:
                 raise
-            given = ", ".join(f"{name}={value!r}" for name, value in arguments.items())
-            raise UsageError(
-                f"the environment cannot be built with {given}: {type(error).__name__}: {error}"
-            ) from error
+            given = ", ".join(f"{name}={x!r}" for name, x in credentials.hidden(arguments).items())
+            cause = f"the environment cannot be built with {given}: {type(error).__name__}: {error}"
+            raise UsageError(credentials.scrubbed(cause, arguments)) from error
 
 
-def _resolve(factory: Factory) -> Callable[..., Any]:
+def resolved(factory: Factory) -> Callable[..., Any]:
+    """Returns the function or class that builds the environment."""
     with about("env"):
         target = _load(factory) if isinstance(factory, str) else factory
     if not callable(target):
