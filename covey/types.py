@@ -36,9 +36,10 @@ class Step(NamedTuple):
     A copy whose episode ends restarts within the same step.
 
     Attributes:
-        reward: float32 `[batch, agent]`, zero for an agent that was absent when the team acted.
-        discount: float32 `[batch, agent]`. For an agent that acted, 0 on true termination and
-            otherwise 1, also at a time limit. 0 for the others.
+        reward: float32 `[batch, agent]`. An agent that has left, or has yet to join, may be paid.
+        discount: float32 `[batch, agent]`. For an agent that acted, 0 on true termination, and
+            otherwise the environment's own, or else 1, also at a time limit. 0 for the others. A
+            0 alone ends no life: `last` does.
         last: bool `[batch, agent]`, true where an agent acted for the last time.
         over: bool `[batch]`, true where the episode ended.
         reached: the true next view, to bootstrap from. An agent that met a time limit is still
@@ -56,6 +57,26 @@ class Step(NamedTuple):
     extras: dict[str, Nest]
 
 
+class Record(NamedTuple):
+    """One joint step of every copy, as `[batch, ...]` arrays. `Step` explains most fields.
+
+    Attributes:
+        cut: bool, true where no row may go on past this step: the episode ended, or the team
+            changed. A row has one view to bootstrap from, so it ends for all agents at once.
+    """
+
+    view: View
+    action: ByGroup
+    reward: ByGroup
+    discount: ByGroup
+    last: ByGroup
+    team_discount: Array
+    over: Array
+    cut: Array
+    reached: View
+    extras: dict[str, Nest]
+
+
 class Experience(NamedTuple):
     """Rows of replay: each is `time` steps of one episode, and the view that they led to.
 
@@ -65,7 +86,8 @@ class Experience(NamedTuple):
     Attributes:
         view: `[batch, time + 1, ...]`. Step t leads from view t to view t + 1.
         action: `[batch, time, agent, ...]`, as the group's action spec describes.
-        reward: float32 `[batch, time, agent]`.
+        reward: float32 `[batch, time, agent]`. An absent agent's counts for the team. Unless the
+            critic is the team's, what an agent was paid after leaving is in its last step instead.
         discount: float32 `[batch, time, agent]`, 0 on true termination.
         last: bool `[batch, time, agent]`, true where an agent's life ends.
         team_discount: float32 `[batch, time]`, 0 when no agent is left to bootstrap from.

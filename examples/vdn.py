@@ -79,6 +79,7 @@ class Trainer(parts.PhasedTrainer):
 class VDN(parts.OffPolicyBuilder):
     config_type = Config
     actions = ("discrete",)
+    has_team_critic = True
 
     def resolve(self, profile: Any, steps: int) -> Config:
         config = super().resolve(profile, steps)

@@ -15,6 +15,7 @@ from covey.executors.base import Executor
 from covey.networks.custom import NetworkFactory
 from covey.networks.policies import Policy
 from covey.replay.adders import Adder
+from covey.replay.late_rewards import LateRewards
 from covey.replay.tables import TableSpec
 from covey.specs import TeamSpec
 from covey.trainers.base import Trainer
@@ -59,6 +60,11 @@ class Builder(abc.ABC, Generic[C]):
     @property
     def needs_state(self) -> bool:
         """Whether views must carry the global state."""
+        return False
+
+    @property
+    def has_team_critic(self) -> bool:
+        """Whether it learns from the sum of the agents' rewards, the absent agents' included."""
         return False
 
     @property
@@ -114,3 +120,7 @@ class Builder(abc.ABC, Generic[C]):
     def score(self, means: Mapping[str, float]) -> float:
         """Ranks an evaluation by its mean measures. The highest gives the best snapshot."""
         return means["mean_return"]
+
+    def _late_rewards(self, discount: float) -> LateRewards | None:
+        """Returns an adder's part for the rewards of agents that have left, if it needs one."""
+        return None if self.has_team_critic else LateRewards(discount)

@@ -70,8 +70,9 @@ class OffPolicyBuilder(Builder[C]):
     def make_adder(
         self, tables: list[TableSpec], client: reverb.Client, rng: np.random.Generator
     ) -> Adder:
-        writer, config = BlockWriter(client, tables[0]), self.config
-        return NStepAdder(writer, rng, config.n_step, chosen(config.discount), self._trails)
+        writer, discount = BlockWriter(client, tables[0]), chosen(self.config.discount)
+        late_rewards = self._late_rewards(discount)
+        return NStepAdder(writer, rng, self.config.n_step, discount, self._trails, late_rewards)
 
     def make_dataset(self, tables: list[TableSpec], address: str) -> Iterator[Nest]:
         return datasets.sample_batches(address, tables[0])

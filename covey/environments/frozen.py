@@ -3,8 +3,10 @@
 import dataclasses
 from collections.abc import Callable, Mapping
 
+import numpy as np
+
 from covey.environments.base import Environment
-from covey.environments.signals import FROZEN
+from covey.environments.signals import FROZEN, INFO
 from covey.environments.wrapper import Wrapper, converted_extras, converted_view
 from covey.types import Array, ByGroup, Step, View
 
@@ -30,10 +32,22 @@ class Frozen(Wrapper):
         step = self.inner.step(actions | {name: act(before) for name, act in self._actors.items()})
         self._whole = step.view
         extras = converted_extras(step.extras, self._shown)
+        if INFO in extras:
+            extras[INFO] = self._numbers_apart(step.extras[INFO])
         extras[FROZEN] = {name: (step.reward[name], before.present[name]) for name in self._actors}
         reward, discount, last = map(self._shown, (step.reward, step.discount, step.last))
         reached, view = self._view(step.reached), self._view(step.view)
         return Step(reward, discount, last, step.over, reached, view, extras)
+
+    def _numbers_apart(self, numbers: Mapping[str, ByGroup]) -> dict[str, ByGroup]:
+        """Names a frozen group's numbers GROUP/KEY, lest its wins count as the learners'."""
+        apart: dict[str, ByGroup] = {}
+        for key, by_group in numbers.items():
+            for group, values in by_group.items():
+                if not np.isnan(values).all():
+                    name = f"{group}/{key}" if group in self._actors else key
+                    apart.setdefault(name, {})[group] = values
+        return apart
 
     def _view(self, view: View) -> View:
         return converted_view(view, self._shown)

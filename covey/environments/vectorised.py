@@ -16,7 +16,7 @@ MAX_TIME_LIMIT = 1_000_000_000
 
 
 class VectorisedTask(Environment):
-    """Keeps the episodes of a task whose agents neither join nor leave in mid-episode.
+    """Keeps the episodes of a task, and the lives of its agents.
 
     A subclass is built as `Task(num_copies, seed, with_state, **arguments)`. It draws all its
     random numbers from `rng`.
@@ -44,6 +44,9 @@ class VectorisedTask(Environment):
         self.time_limit = arguments.whole_number("max_cycles", max_cycles, 1, MAX_TIME_LIMIT)
         self.rng = np.random.default_rng(seed)
         self.elapsed = np.zeros(num_copies, np.int64)
+        # In this episode: who has played, and what the others are due if they join.
+        self._has_played = self.spec.per_agent(num_copies, fill=False)
+        self._due = self.spec.per_agent(num_copies, fill=np.float32(0))
         self._last_step: tuple[ByGroup | None, ByGroup | None] = None, None  # For `render`.
 
     @abc.abstractmethod
@@ -67,10 +70,11 @@ class VectorisedTask(Environment):
         return np.zeros(self.num_copies, bool)
 
     def taking_part(self) -> ByGroup | None:
-        """Returns bool `[batch, agent]`, who plays each copy's episode, or None if all always do.
+        """Returns bool `[batch, agent]`, who is playing now, or None if all always are.
 
-        Only `restart` may change it. An absent agent's action reaches `advance` as zeros, and its
-        observation and reward are zeroed afterwards.
+        An agent that `advance` takes out has terminated, and may still be paid. An absent agent's
+        action reaches `advance` as zeros, and its observation is zeroed afterwards. So is its
+        reward if it sits out the whole episode. One that joins gets its earlier rewards then.
         """
         return None
 
@@ -99,19 +103,23 @@ class VectorisedTask(Environment):
     def step(self, actions: ByGroup) -> Step:
         acting = self.taking_part()
         if acting is not None:
+            acting = {name: x.copy() for name, x in acting.items()}  # `advance` may change it.
             actions = {name: actions[name].copy() for name in acting}
             _zero_absent(acting, actions)
         reward = {name: r.astype(np.float32) for name, r in self.advance(actions).items()}
         self.elapsed += 1
         self._last_step = actions, reward
         extras = self.extras()
-        terminated = self.terminated()
+        terminated, reached = self.terminated(), self._view()
+        if acting is not None:
+            terminated = terminated | ~np.concatenate([*reached.present.values()], 1).any(axis=1)
         over = terminated | (self.elapsed >= self.time_limit)
         discount = self.for_each_agent((~terminated).astype(np.float32))
         last = self.for_each_agent(over)
+        step = Step(reward, discount, last, over, reached, reached, extras)
         if acting is not None:
-            _zero_absent(acting, reward, discount, last)
-        view = reached = self._view()
+            self._follow_lives(acting, step)
+        view = reached
         if over.any():
             for name in self.spec.groups:
                 reached.observation[name][terminated] = 0
@@ -120,10 +128,25 @@ class VectorisedTask(Environment):
             view = self._view()
         if labels := self.labels():
             extras[LABELS] = labels
-        return Step(reward, discount, last, over, reached, view, extras)
+        return step._replace(view=view)
+
+    def _follow_lives(self, acting: ByGroup, step: Step) -> None:
+        """Writes into a `[batch, ...]` step who left and joined. `acting` is `[batch, agent]`."""
+        for name, acted in acting.items():
+            stays = step.reached.present[name]
+            step.discount[name] *= stays
+            step.last[name] |= ~stays
+            step.reached.first[name][:] = stays & ~acted & ~step.over[:, None]
+            self._has_played[name] |= acted | stays
+            has_played, due = self._has_played[name], self._due[name] + step.reward[name]
+            step.reward[name] = np.where(has_played, due, np.float32(0))
+            self._due[name] = np.where(has_played, np.float32(0), due)
+        _zero_absent(acting, step.discount, step.last)
 
     def _begin(self, copies: np.ndarray) -> None:
         self.elapsed[copies] = 0
+        for name in self.spec.groups:
+            self._has_played[name][copies] = self._due[name][copies] = 0
         self.restart(copies)
 
     def _view(self) -> View:

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from covey.environments.base import Environment
-from covey.environments.signals import CELLS, LABELS
+from covey.environments.signals import CELLS, INFO, LABELS, WHOLE_TEAM
 from covey.specs import TeamSpec
 from covey.types import ByGroup, Nest, View
 
@@ -44,4 +44,9 @@ def converted_extras(
         extras[CELLS] = convert(extras[CELLS])
     if LABELS in extras:
         extras[LABELS] = {name: convert(each) for name, each in extras[LABELS].items()}
+    if INFO in extras:
+        extras[INFO] = {
+            name: convert(each) | ({WHOLE_TEAM: each[WHOLE_TEAM]} if WHOLE_TEAM in each else {})
+            for name, each in extras[INFO].items()
+        }
     return extras

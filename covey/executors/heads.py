@@ -72,8 +72,9 @@ class HeadExecutor(SamplingExecutor):
             name: np.where(x == NOWHERE, np.int32(-1), x) for name, x in cells.items()
         }
         self.news[VISITS] += _side_by_side(cells).tolist()
-        actors = _side_by_side(self._view.present).sum(axis=1)
-        self._returns += self._weights * _side_by_side(step.reward).sum(1) / np.maximum(actors, 1)
+        rewards = _side_by_side(step.reward)
+        earners = (_side_by_side(self._view.present) | (rewards != 0)).sum(axis=1)
+        self._returns += self._weights * rewards.sum(axis=1) / np.maximum(earners, 1)
         self._weights *= self._discount
         if step.over.any():
             ended = step.over & self._counted

@@ -12,13 +12,13 @@ from covey.executors.exploration import sample_choices
 from covey.executors.runner import Decision
 from covey.networks.stochastic_policy import StochasticPolicy
 from covey.replay.adders import Adder
+from covey.replay.rollouts import AUTHOR
 from covey.specs import BoxAction, DiscreteAction, TeamSpec
 from covey.types import ByGroup, Nest, Step, View
 
-# Extras of a row, by group, beside `LABELS`, which is int32 `[batch, time, agent, label]`.
+# Extras of a row, by group, beside `AUTHOR` and the int32 `[batch, time, agent, label]` `LABELS`.
 BEHAVIOUR = "behaviour_log_probability"  # `[batch, time, agent]`, from before any tanh.
 UNSQUASHED = "unsquashed_action"  # For continuous actions. A tanh of ±1 cannot be undone.
-AUTHOR = "weights_updates"  # int32 `[batch, time, agent]`: the updates behind the acting weights.
 
 
 def blank_extras(spec: TeamSpec, time: int, labels: int, memory: ByGroup) -> dict[str, Nest]:

@@ -2,41 +2,25 @@
 
 import abc
 from collections.abc import Collection
-from typing import NamedTuple
 
 import numpy as np
 import tree
 
+from covey.replay.late_rewards import LateRewards
+from covey.replay.packing import joined_rows
 from covey.replay.writer import BlockWriter
 from covey.specs import TeamSpec
-from covey.types import Array, ByGroup, Experience, Nest, Rollout, Step, View
-
-
-class Record(NamedTuple):
-    """One joint step of every copy, as `[batch, ...]` arrays. `Step` explains most fields.
-
-    Attributes:
-        cut: bool, true where no row may go on past this step: the episode ended, or the team
-            changed. A row has one view to bootstrap from, so it ends for all agents at once.
-    """
-
-    view: View
-    action: ByGroup
-    reward: ByGroup
-    discount: ByGroup
-    last: ByGroup
-    team_discount: Array
-    over: Array
-    cut: Array
-    reached: View
-    extras: dict[str, Nest]
+from covey.types import ByGroup, Experience, Nest, Record, Rollout, Step, View
 
 
 def make_record(view: View, action: ByGroup, step: Step, extras: dict[str, Nest]) -> Record:
     """Joins a `[batch, ...]` view and action with the step that followed."""
     changes = np.concatenate([*step.last.values(), *step.reached.first.values()], axis=1)
     team_discount = np.concatenate(list(step.discount.values()), axis=1).max(axis=1)
-    team_discount[(team_discount == 0) & ~step.over] = 1  # Others have yet to join.
+    if not team_discount.all():
+        staying = [view.present[name] & ~last for name, last in step.last.items()]
+        handed_on = ~step.over & ~np.concatenate(staying, axis=1).any(axis=1)  # To those who join.
+        team_discount[(team_discount == 0) & handed_on] = 1
     return Record(
         view=view,
         action=action,
@@ -68,7 +52,11 @@ def blank_rows(spec: TeamSpec, time: int, extras: dict[str, Nest] | None = None)
 class Adder(abc.ABC):
     """Collects records, and makes rows of many at once."""
 
-    def __init__(self, writer: BlockWriter, rng: np.random.Generator) -> None:
+    def __init__(
+        self, writer: BlockWriter, rng: np.random.Generator, late_rewards: LateRewards | None = None
+    ) -> None:
+        """Without `late_rewards`, a reward to an agent that has left stays where it fell."""
+        self._late_rewards = late_rewards
         self._writer = writer
         self._rng = rng
         self._records: list[Record] = []
@@ -83,20 +71,30 @@ class Adder(abc.ABC):
         return len(self._records)
 
     def add(self, record: Record) -> None:
-        self._records.append(record)
+        self._records.append(self._late_rewards.add(record) if self._late_rewards else record)
 
     def write(self, flush: bool = False) -> None:
-        """Sends the finished rows. With `flush`, the open ones end here and go too."""
-        rows = self._take_rows(flush)
-        if rows is not None:
-            packed = self._writer.table.layout.pack(rows)
-            order = self._rng.permutation(len(rows.valid))  # Blocks are sampled whole.
+        """Sends the finished rows. With `flush`, the open ones end here and go too.
+
+        Those that wait for late rewards go on waiting, as they would teach a wrong return.
+        """
+        if parts := [rows for rows in self._finished_rows(flush) if rows is not None]:
+            packed = joined_rows(*map(self._writer.table.layout.pack, parts))
+            order = self._rng.permutation(len(packed[0]))  # Blocks are sampled whole.
             self._writer.write(tuple(matrix[order] for matrix in packed))
         if flush:
             self._writer.flush()
 
     def close(self) -> None:
         self._writer.close()
+
+    def _finished_rows(self, flush: bool) -> tuple[Nest, Nest]:
+        """Returns the new rows, and those that have waited for late rewards. Either may be None."""
+        if not (late := self._late_rewards):
+            return self._take_rows(flush), None
+        late.credit(self._records)
+        released, rows = late.release(), self._take_rows(flush)
+        return None if rows is None else late.hold_back(rows), released
 
     @abc.abstractmethod
     def _take_rows(self, flush: bool) -> Experience | Rollout | None:
@@ -113,9 +111,10 @@ class NStepAdder(Adder):
         n_step: int,
         discount: float,
         trails: Collection[str] = (),
+        late_rewards: LateRewards | None = None,
     ) -> None:
         """A row keeps the extras of its first step, and those named in `trails` of every step."""
-        super().__init__(writer, rng)
+        super().__init__(writer, rng, late_rewards)
         self._n_step = n_step
         self._discount = discount
         self._trails = trails
@@ -147,7 +146,9 @@ def n_step_rows(
         end[growing] += 1
         added = end[growing], copy[growing]
         for name in reward:
-            reward[name][growing] += gamma * discount[name][growing] * history.reward[name][added]
+            acting = history.view.present[name][added]
+            weight = np.where(acting, discount[name][growing], team_discount[growing, None])
+            reward[name][growing] += gamma * weight * history.reward[name][added]
             discount[name][growing] *= gamma * history.discount[name][added]
         team_discount[growing] *= gamma * history.team_discount[added]
 

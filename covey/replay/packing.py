@@ -12,6 +12,11 @@ from covey.types import Array, Nest
 Packed = tuple[Array, ...]
 
 
+def joined_rows(*parts: Packed) -> Packed:
+    """Joins sets of `[batch, width]` matrices along the batch."""
+    return tuple(map(np.concatenate, zip(*parts, strict=True)))
+
+
 class RowLayout:
     """Where each array of a row lies in the packed matrices.
 
@@ -41,6 +46,10 @@ class RowLayout:
     def shapes(self) -> dict[str, tuple[int, ...]]:
         """Each array's shape in one row, by name."""
         return {name: place[2] for name, place in zip(self.names, self._places, strict=True)}
+
+    def padding(self, rows: int) -> Packed:
+        """Returns `[rows, width]` matrices of rows that are not `valid`."""
+        return tuple(np.zeros((rows, width), dtype) for dtype, width in self.widths.items())
 
     def pack(self, rows: Nest) -> Packed:
         """Returns `[batch, width]` matrices for rows of `[batch, ...]` arrays."""

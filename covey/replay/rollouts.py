@@ -5,10 +5,16 @@ from collections.abc import Sequence
 import numpy as np
 import tree
 
-from covey.replay.adders import Adder, Record
+from covey.replay.adders import Adder
+from covey.replay.late_rewards import LateRewards, picked_rows
+from covey.replay.packing import Packed, joined_rows
 from covey.replay.writer import BlockWriter
 from covey.specs import TeamSpec
-from covey.types import Nest, Rollout
+from covey.types import Nest, Record, Rollout
+
+# An extra, by group, int32 `[batch, time, agent]`: the updates behind the acting weights.
+# A rollout's age is that of its first step.
+AUTHOR = "weights_updates"
 
 
 def blank_rollout(spec: TeamSpec, time: int, extras: dict[str, Nest]) -> Rollout:
@@ -28,17 +34,26 @@ def blank_rollout(spec: TeamSpec, time: int, extras: dict[str, Nest]) -> Rollout
 
 
 class RolloutAdder(Adder):
-    """Gives every writer a row for each copy, in their order, once `length` rounds are played."""
+    """Gives every writer a row for each copy, in their order, once `length` rounds are played.
+
+    The launchers count on that number. So padding stands in for a rollout that waits for late
+    rewards, and that one later takes the place of padding, or of a new rollout.
+    """
 
     def __init__(
-        self, writers: Sequence[BlockWriter], rng: np.random.Generator, length: int
+        self,
+        writers: Sequence[BlockWriter],
+        rng: np.random.Generator,
+        length: int,
+        late_rewards: LateRewards | None = None,
     ) -> None:
-        super().__init__(writers[0], rng)
+        super().__init__(writers[0], rng, late_rewards)
         self._writers, self._length = writers, length
+        self._released: list[Rollout] = []  # They have their late rewards, and lack a place.
 
     def write(self, flush: bool = False) -> None:
-        while (rows := self._take_rows(flush)) is not None:
-            packed = self._writer.table.layout.pack(rows)
+        while self._is_due(flush):
+            packed = self._next_rows(flush)
             # The first table's rows make a call due, so it gets them last.
             for writer in reversed(self._writers):
                 writer.write(packed)
@@ -47,8 +62,28 @@ class RolloutAdder(Adder):
         for writer in self._writers:
             writer.close()
 
+    def _is_due(self, flush: bool) -> bool:
+        return len(self._records) >= (1 if flush else self._length)
+
+    def _next_rows(self, flush: bool) -> Packed:
+        layout, opening = self._writer.table.layout, self._records[0]
+        new, released = self._finished_rows(flush)
+        self._released += [] if released is None else [released]
+        places, packed = len(opening.over), layout.pack(new)
+        if self._released:
+            old = tree.map_structure(lambda *parts: np.concatenate(parts), *self._released)
+            for name, author in old.extras[AUTHOR].items():  # Waiting does not make it stale.
+                author[:, 0] = opening.extras[AUTHOR][name][0]
+            # By lot: a fixed order could leave out the same part of every episode.
+            count = len(old.valid)
+            chosen = self._rng.permutation(count + len(new.valid)) < places
+            packed = tuple(x[chosen] for x in joined_rows(layout.pack(old), packed))
+            left = ~chosen[:count]
+            self._released = [picked_rows(old, left)] if left.any() else []
+        return joined_rows(packed, layout.padding(places - len(packed[0])))
+
     def _take_rows(self, flush: bool) -> Rollout | None:
-        if len(self._records) < (1 if flush else self._length):
+        if not self._is_due(flush):
             return None
         records, self._records = self._records[: self._length], self._records[self._length :]
         return _rollouts(records, self._length)

@@ -3,16 +3,23 @@
 import numpy as np
 import tree
 
-from covey.replay.adders import Adder, Record
+from covey.replay.adders import Adder
+from covey.replay.late_rewards import LateRewards
 from covey.replay.writer import BlockWriter
-from covey.types import Experience, Nest
+from covey.types import Experience, Nest, Record
 
 
 class SequenceAdder(Adder):
     """Puts every step in one row of `length` steps. A cut ends a row early, with padding."""
 
-    def __init__(self, writer: BlockWriter, rng: np.random.Generator, length: int) -> None:
-        super().__init__(writer, rng)
+    def __init__(
+        self,
+        writer: BlockWriter,
+        rng: np.random.Generator,
+        length: int,
+        late_rewards: LateRewards | None = None,
+    ) -> None:
+        super().__init__(writer, rng, late_rewards)
         self._length = length
         self._open_since = np.zeros(1, int)  # For each copy, an index into the records.
 

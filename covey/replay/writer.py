@@ -1,9 +1,8 @@
 """Writes rows to a table, a block at a time."""
 
-import numpy as np
 import reverb
 
-from covey.replay.packing import Packed
+from covey.replay.packing import Packed, joined_rows
 from covey.replay.tables import TableSpec
 
 
@@ -22,11 +21,11 @@ class BlockWriter:
         self._destinations = [table.name, table.journal] if journaled else [table.name]
         self._writer = client.writer(max_sequence_length=1, max_in_flight_items=128)
         self._closed = False
-        self._waiting: Packed = self._padding(0)
+        self._waiting: Packed = table.layout.padding(0)
 
     def write(self, rows: Packed) -> None:
         """Takes `[batch, width]` matrices. The server has every full block when this returns."""
-        rows = tuple(map(np.concatenate, zip(self._waiting, rows, strict=True)))
+        rows = joined_rows(self._waiting, rows)
         size = self.table.block_size
         sent = len(rows[0]) // size * size
         for start in range(0, sent, size):
@@ -40,14 +39,10 @@ class BlockWriter:
     def flush(self) -> None:
         """Sends the remainder too, in a block filled up with rows that are not `valid`."""
         missing = -len(self._waiting[0]) % self.table.block_size
-        self.write(self._padding(missing))
+        self.write(self.table.layout.padding(missing))
         self.rows_written -= missing
 
     def close(self) -> None:
         if not self._closed:
             self._closed = True
             self._writer.close(retry_on_unavailable=False)
-
-    def _padding(self, rows: int) -> Packed:
-        widths = self.table.layout.widths
-        return tuple(np.zeros((rows, width), dtype) for dtype, width in widths.items())

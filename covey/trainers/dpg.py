@@ -14,7 +14,7 @@ import tree
 from acme.tf import losses
 
 from covey.losses import critic_heads, returns
-from covey.losses.masks import mean_weights, weighted_sum
+from covey.losses.masks import mean_weights, weighted_sum, zero_where_not
 from covey.networks import actions
 from covey.networks.actor_critic import ActorCritic
 from covey.networks.critic_inputs import TEAM
@@ -216,12 +216,13 @@ class DPGTrainer(PhasedTrainer):
         return vectors
 
     def _rows(self, batch: Experience) -> Rows:
+        paid = zero_where_not(batch.valid, batch.reward)  # Absent agents' count for the team.
         batch = batches.cleaned(batch)
         acted = batches.acted(batch)
         rewards, discounts, counted = batch.reward, batch.discount, acted
         if self._options.team_reward_shares:
             shares = self._options.team_reward_shares
-            earned = [tf.reduce_sum(rewards[name] * shares[name], axis=2) for name in shares]
+            earned = [tf.reduce_sum(paid[name] * shares[name], axis=2) for name in shares]
             rewards = {TEAM: tf.add_n(earned)[..., None]}
             discounts = {TEAM: batch.team_discount[..., None]}
             counted = {TEAM: batch.valid[..., None]}

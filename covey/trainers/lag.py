@@ -2,7 +2,7 @@
 
 import abc
 
-from covey.executors.rollouts import AUTHOR
+from covey.replay.rollouts import AUTHOR
 from covey.trainers.averages import Average
 from covey.trainers.base import Trainer
 from covey.types import Rollout

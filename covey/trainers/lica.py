@@ -71,7 +71,9 @@ class LICATrainer(PhasedTrainer, QueueTrainer):
         return [*super()._phases(), Phase(self._policy_forward, self._policy_backward)]
 
     def _prepare(self, batch: Rollout) -> Rows:
-        batch, networks, options = rollouts.cleaned(batch), self._networks, self._options
+        paid = zero_where_not(batch.valid, batch.reward)  # Absent agents' count for the team.
+        batch = rollouts.cleaned(batch)._replace(reward=paid)
+        networks, options = self._networks, self._options
         networks.update_statistics(batch.view)
         seen = rollouts.seen_by(networks.policy, batch)
         thoughts = {name: actor(seen[name]) for name, actor in self._actors.items()}
@@ -101,7 +103,7 @@ class LICATrainer(PhasedTrainer, QueueTrainer):
         options, goes_on = self._options, rollouts.one_later(batch.valid) & ~batch.over
         next_action = tf.where(goes_on[..., None, None], rollouts.one_later(action), drawn)
         next_value = self._networks.target(self._networks.scaled_state(batch.reached), next_action)
-        reward = _mean_over_agents(batch.reward, batch.view.present)
+        reward = tf.reduce_mean(joined(batch.reward), axis=2)
         discount = options.discount * batch.team_discount
         if options.standardise_rewards:
             self._rewards.update(reward, discount, batch.valid)

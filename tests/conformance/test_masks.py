@@ -39,7 +39,8 @@ def spoiled_view(real, view):
     )
 
 
-def with_rubbish(batches):
+def with_rubbish(batches, has_team_critic):
+    """A team's critic counts the rewards of absent agents."""
     view, valid = batches.view, batches.valid
     steps = valid.shape[2]
     acted = {name: x[:, :, :steps] & valid[..., None] for name, x in view.present.items()}
@@ -49,11 +50,13 @@ def with_rubbish(batches):
         batches = batches._replace(reached=reached, over=spoiled(valid, batches.over))
     else:
         real_view = np.concatenate([valid[:, :, :1], valid], axis=2)
+    paid = dict.fromkeys(acted, valid) if has_team_critic else acted
     return batches._replace(
         view=spoiled_view(real_view, view),
+        reward=spoiled_by_group(paid, batches.reward),
         **{
             field: spoiled_by_group(acted, getattr(batches, field))
-            for field in ("action", "reward", "discount", "last")
+            for field in ("action", "discount", "last")
         },
         team_discount=spoiled(valid, batches.team_discount),
         extras={
@@ -70,8 +73,8 @@ def state_and_metrics(run, batches):
 
 def test_what_padding_and_absent_agents_hold_changes_no_variable_and_no_metric(run):
     batches = with_padding(run.batches)
-    rubbish = with_rubbish(batches)
-    assert np.isnan(rubbish.reward["agent"][batches.valid]).any()  # Some agents were absent.
+    rubbish = with_rubbish(batches, run.builder.has_team_critic)
+    assert np.isnan(rubbish.discount["agent"][batches.valid]).any()  # Some agents were absent.
     assert_equal_arrays(state_and_metrics(run, rubbish), state_and_metrics(run, batches))
 
 
@@ -82,5 +85,6 @@ def test_what_present_agents_hold_does_change_the_variables(run):
 
 
 def test_a_batch_of_nothing_but_padding_leaves_the_variables_finite(run):
-    empty = with_rubbish(run.batches._replace(valid=np.zeros_like(run.batches.valid)))
+    padding = run.batches._replace(valid=np.zeros_like(run.batches.valid))
+    empty = with_rubbish(padding, run.builder.has_team_critic)
     assert all(np.isfinite(array).all() for array in run.state_after(empty).values())

@@ -96,6 +96,18 @@ class ComingAndGoing(Plain):
         return self.time == self.LIVES[self.possible_agents.index(agent)][1]
 
 
+class PaidWhileAway(ComingAndGoing):
+    """Those who have left, or have yet to join, are paid 10 a step."""
+
+    def step(self, actions):
+        observations, rewards, *rest = super().step(actions)
+        return (
+            observations,
+            rewards | {x: 10 for x in self.possible_agents if x not in actions},
+            *rest,
+        )
+
+
 class MixedEndings(Plain):
     """At the time limit, agent_0 also terminates."""
 
@@ -376,6 +388,12 @@ class VectorReward(Plain):
         return np.zeros(2)
 
 
+class MisspeltReward(Plain):
+    def step(self, actions):
+        observations, rewards, *rest = super().step(actions)
+        return observations, {x.replace("_", "-"): 0 for x in rewards}, *rest
+
+
 class NoLegalAction(MaskInInfo):
     def mask(self, agent):
         return np.zeros(3, np.int8)
@@ -407,6 +425,7 @@ class TextObservations(Plain):
 EITHER_ACTIONS = (
     Plain,
     ComingAndGoing,
+    PaidWhileAway,
     MixedEndings,
     OneStep,
     UnlikeNamesakes,
@@ -439,6 +458,7 @@ REFUSED = {
     WrongCategory: "'agent_0': observation holds 2.*from 0 to 1. Correct",
     MissingKey: "'agent_0': observation has the keys.*declares.*'dice'",
     VectorReward: "'agent_0': its reward is.*Return one number",
+    MisspeltReward: "rewards have the key 'agent-0'.*nearest agent is 'agent_0'. Use the ids",
     NoLegalAction: "'agent_0': its action_mask leaves no legal action.*Keep one legal",
     ShortMask: "'agent_0': action_mask is.*Give 3 values",
     LateMask: r"'agent_0': an action_mask appeared.*infos of reset\(\)",

@@ -63,7 +63,7 @@ def check_step(spec, before, step):
     assert layout(step.last) == layout(before.present)
     for name, acted in before.present.items():
         last, discount = step.last[name], step.discount[name]
-        assert not any(field[~acted].any() for field in (step.reward[name], discount, last))
+        assert not any(field[~acted].any() for field in (discount, last))
         assert_equal(step.reached.present[name] & acted, discount == 1)
         assert last[acted & step.over[:, None]].all()
         goes_on = acted & ~last

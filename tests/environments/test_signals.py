@@ -8,9 +8,10 @@ import gymnasium
 import numpy as np
 import pytest
 
+from covey.environments.frozen import Frozen
 from covey.environments.profile import profile
 from covey.environments.registry import EnvironmentSource
-from covey.environments.signals import CELLS, COSTS, NO_CELL, cell_number
+from covey.environments.signals import CELLS, COSTS, INFO, NO_CELL, WHOLE_TEAM, cell_number, joined
 from covey.evaluation.play import play
 from tests.environments import awkward
 
@@ -114,3 +115,110 @@ def test_the_profile_knows_what_is_reported():
     poor = profile(source(lambda *_: {}), with_state=False)
     assert (rich.costs, rich.has_cells) == (("a", "b"), True)
     assert (poor.costs, poor.has_cells) == ((), False)
+
+
+class Leaving(awkward.Plain):
+    """Two of three leave, after two and three steps. `infos` is `report(the time, who acted)`."""
+
+    possible_agents = ("agent_0", "agent_1", "agent_2")
+
+    def __init__(self, report):
+        super().__init__()
+        self._report = report
+
+    def terminates(self, agent):
+        return (agent, self.time) in (("agent_0", 2), ("agent_1", 3))
+
+    def step(self, actions):
+        *outcome, _ = super().step(actions)
+        return *outcome, self._report(self.time, list(actions))
+
+
+def measures(report, frozen=False):
+    """Returns those of the second episode, in which the first may have left traces."""
+    environment = EnvironmentSource(lambda: Leaving(report), {}, {"last": ["agent_2"]}).make(1, 0)
+    if frozen:
+        environment = Frozen(environment, {"last": lambda _: np.zeros((1, 1, 1), np.float32)})
+    episodes = play(environment, lambda _: environment.spec.blank_actions(1), episodes=2)
+    return {
+        name: values[1] for name, values in episodes.items() if name.startswith(("info", "cost"))
+    }
+
+
+def arrivals(time, acted):
+    return {x: {"arrived": x != "agent_2" and time == 2 + int(x[-1]), "age": time} for x in acted}
+
+
+def test_an_info_is_each_agents_own_last_value_or_sum_averaged_over_the_agents():
+    assert measures(arrivals) == {
+        "info/arrived": 2 / 3,
+        "info_sum/arrived": 2 / 3,
+        "info/age": (2 + 3 + 6) / 3,
+        "info_sum/age": (3 + 6 + 21) / 3,
+    }
+
+
+def test_an_agent_that_never_reports_a_key_is_not_in_its_mean():
+    assert measures(lambda time, _: {"agent_1": {"load": 4}} if time == 1 else {})["info/load"] == 4
+
+
+def test_an_agent_may_hear_the_result_after_it_has_left():
+    def report(time, acted):
+        return {x: {"won": time == 6} for x in (Leaving.possible_agents if time == 6 else acted)}
+
+    assert measures(report)["info/won"] == 1
+
+
+def test_a_frozen_groups_numbers_are_kept_apart():
+    found = measures(arrivals, frozen=True)
+    assert (found["info/arrived"], found["info/last/arrived"], found["info/last/age"]) == (1, 0, 6)
+
+
+@pytest.mark.parametrize("frozen", [False, True])
+@pytest.mark.parametrize("key", ["common", "__common__", "__all__", "team", None])
+def test_an_entry_for_the_whole_team_is_logged_with_its_cost(key, frozen):
+    def report(time, _):
+        entry = {"delivered": time, "cost": {"fuel": 2}, "stock": {"left": 9}}
+        return {key: entry} if key else entry
+
+    found = measures(report, frozen)
+    assert (found["info/delivered"], found["info_sum/delivered"]) == (6, 21)
+    assert (found["info/stock/left"], found["cost/fuel"]) == (9, 12)
+
+
+def test_numbers_of_one_name_from_two_sides_the_team_and_an_agent_stay_apart():
+    owners = "red", "blue", "common", "agent_2"
+    found = measures(lambda *_: {owner: {"score": i} for i, owner in enumerate(owners)})
+    names = "red/score", "blue/score", "team/score", "score"
+    assert [found[f"info/{name}"] for name in names] == [0, 1, 2, 3]
+
+
+def test_a_nested_number_may_be_called_cost_and_a_large_one_is_exact():
+    found = measures(lambda *_: {"agent_2": {"trip": {"cost": 2**24 + 1}}})
+    assert found["info/trip/cost"] == 2**24 + 1
+
+
+@pytest.mark.parametrize(
+    ("report", "cost"),
+    [
+        (lambda _, acted: {x: {"cost": x in acted} for x in Leaving.possible_agents}, 6),
+        (lambda time, _: {"agent_0": {"cost": 7}} if time == 5 else {}, 7),
+        (lambda _, acted: {"cost": 3} | {x: {"cost": 1} for x in acted}, 18),
+    ],
+    ids=["the absent dilute nothing", "the absent are heard", "the team's comes first"],
+)
+def test_a_cost_is_counted_once_whoever_reports_it(report, cost):
+    assert measures(report) == {"cost/cost": cost}
+
+
+def test_hundreds_of_keys_are_logged_and_endless_ones_are_cut_off_aloud():
+    keys = {f"key_{index}": 1 for index in range(1001)}
+    with pytest.warns(UserWarning, match="over 1,000 keys"):
+        found = measures(lambda time, _: keys if time == 1 else {})
+    assert (found["info/key_999"], len(found)) == (1, 2000)
+
+
+def test_the_numbers_of_several_workers_are_joined():
+    lone = {INFO: {"won": {WHOLE_TEAM: np.ones((1, 1))}}}
+    found = joined([{}, lone], [2, 1])[INFO]["won"][WHOLE_TEAM]
+    np.testing.assert_array_equal(found, [[np.nan], [np.nan], [1]])

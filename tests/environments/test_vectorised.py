@@ -53,3 +53,37 @@ def test_absent_agents_are_blank_and_extras_come_before_the_restart():
 
 def test_there_are_no_extras_by_default():
     assert play(make("spread"), 1)[1][0].extras == {}
+
+
+class Rota(Shifts):
+    """a_0 plays the first two of four steps, and a_1 the last three. Both are paid 1, 2, 3, 4."""
+
+    ROTA = np.array([[1, 0], [1, 1], [0, 1], [0, 1], [0, 1]], bool)
+
+    def __init__(self, num_copies, seed, with_state):
+        super().__init__(num_copies, seed, with_state)
+        self.time_limit = 4
+
+    def restart(self, copies):
+        self.on_duty[copies] = self.ROTA[0]
+
+    def advance(self, actions):
+        self.on_duty[:] = self.ROTA[self.elapsed + 1]
+        return self.for_each_agent(self.elapsed + 1)
+
+
+def test_agents_may_join_and_leave_and_all_that_they_are_paid_counts():
+    _, steps = play(make(Rota), 8)
+    assert over_time(steps, lambda s: s.reward["a"]) == [[1, 1], [2, 2], [3, 3], [4, 4]] * 2
+    assert over_time(steps, lambda s: s.discount["a"]) == [[1, 0], [0, 1], [0, 1], [0, 1]] * 2
+    assert over_time(steps, lambda s: s.last["a"]) == [[0, 0], [1, 0], [0, 0], [0, 1]] * 2
+    assert over_time(steps, lambda s: s.view.first["a"]) == [[0, 1], [0, 0], [0, 0], [1, 0]] * 2
+
+
+def test_a_latecomer_gets_its_earlier_rewards_and_the_last_to_leave_ends_the_episode():
+    class Short(Rota):
+        ROTA = np.array([[1, 0], [1, 0], [0, 1], [0, 0]], bool)
+
+    _, steps = play(make(Short), 6)
+    assert over_time(steps, lambda s: s.reward["a"]) == [[1, 0], [2, 3], [3, 3]] * 2
+    assert over_time(steps, lambda s: s.over) == [0, 0, 1] * 2

@@ -45,7 +45,8 @@ def test_a_function_plays_in_the_environments_units(tmp_path):
     scores = covey.evaluate(snapshot, episodes=2, players={"prey": by_the_clock})
     assert scores["group_returns"] == pytest.approx({"hunter": 90, "prey": 60 + 15 + 3})
     assert scores["mean_return"] == scores["team_return"] == 90
-    assert (scores["info"], scores["info_sums"]) == ({"time": 6, "won": 1}, {"time": 21, "won": 1})
+    assert scores["info"] == {"time": 6, "won": 1, "prey/time": 6, "prey/won": 1}
+    assert scores["info_sums"] == {"time": 21, "won": 1, "prey/time": 21, "prey/won": 1}
 
 
 def test_each_group_may_have_its_own_snapshot(tmp_path):

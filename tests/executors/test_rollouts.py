@@ -7,9 +7,9 @@ import tree
 
 from covey.environments.signals import LABELS, NO_LABEL
 from covey.errors import UsageError
-from covey.executors.rollouts import AUTHOR, BEHAVIOUR, UNSQUASHED
+from covey.executors.rollouts import BEHAVIOUR, UNSQUASHED
 from covey.networks.gaussian import distribution
-from covey.replay.rollouts import RolloutAdder
+from covey.replay.rollouts import AUTHOR, RolloutAdder
 from covey.trainers import rollouts as trainer_rollouts
 from covey.types import Step
 from tests.trainers.rollout_parts import BATCH, TIME, Learner, learner_of, rollouts

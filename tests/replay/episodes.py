@@ -37,6 +37,7 @@ class Turn:
     timed_out: str = ""
     joined: str = ""
     over: bool = False
+    late: dict = dataclasses.field(default_factory=dict)  # The rewards of the others.
 
     @property
     def reached(self):
@@ -50,7 +51,7 @@ def stored_pieces(make_adder, blank_row, copies, block_size=4, writes=(), flushe
         adder = make_adder(BlockWriter(client, spec), np.random.default_rng(0))
         with contextlib.closing(adder):
             for time, turns in enumerate(zip(*copies, strict=True)):
-                adder.add(tree.map_structure(lambda *c: np.concatenate(c), *map(_record, turns)))
+                adder.add(tree.map_structure(lambda *c: np.concatenate(c), *map(record_of, turns)))
                 if time in writes or time in flushes:
                     adder.write(flush=time in flushes)
             adder.write(flush=True)
@@ -83,9 +84,9 @@ def _view(number, present, first):
     )
 
 
-def _record(turn):
+def record_of(turn):
     step = Step(
-        reward=_by_group(lambda agent: turn.rewards.get(agent, 0), np.float32),
+        reward=_by_group(lambda agent: (turn.rewards | turn.late).get(agent, 0), np.float32),
         discount=_by_group(lambda a: a in turn.rewards and a not in turn.terminated, np.float32),
         last=_by_group(lambda agent: agent in turn.terminated + turn.timed_out, bool),
         over=np.array([turn.over]),

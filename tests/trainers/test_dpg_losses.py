@@ -133,6 +133,16 @@ def test_a_chosen_agents_reward_may_stand_for_the_teams():
     assert_metrics(learner.findings(batch)[0], expected)
 
 
+def test_an_absent_agents_reward_counts_for_the_team():
+    learner = Learner(**PLAIN)
+    batch = learner.batch()
+    batch.view.present["pair"][..., 0] = False
+    batch.reward["pair"][..., 0] = 6
+    found = learner.trainer._rows(tree.map_structure(tf.constant, batch)).returns["team"].reward
+    others = batch.reward["pair"][..., 1:] + batch.reward["solo"]
+    assert_all_close(found.numpy(), (6 + others) / 3)
+
+
 def test_the_critics_loss_can_be_had_without_training():
     learner = Learner(**PLAIN)
     batch, before = learner.batch(), learner.trainer.save()

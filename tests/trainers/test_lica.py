@@ -28,6 +28,11 @@ def learner_with(**changes):
     return learner_of("scouts", "tower", agent=lica, **changes)
 
 
+def spoiled_for_a_team(batch):
+    paid = {name: np.where(batch.valid[..., None], x, np.nan) for name, x in batch.reward.items()}
+    return spoiled(batch)._replace(reward=paid)
+
+
 def joint(vectors, masks):
     """Returns `[batch, time, 1, all options]` for each group's vectors and masks."""
     pairs = zip(vectors, masks, strict=True)
@@ -47,7 +52,7 @@ class Reference:
         action = np.where(goes_on[..., None, None], next_step(self.taken), drawn)
         later = mixed_value(under("target/critic/", learner.start), state_in(batch.reached), action)
         discount, mix = self.config.discount * batch.team_discount, self.config.td_lambda
-        reward = self.over_agents(batch.reward.values())
+        reward = join(*batch.reward.values()).mean(axis=-1)  # That of the absent agent too.
         if self.config.standardise_rewards:
             steady = reward[batch.valid].mean() / (1 - discount)[batch.valid].mean()
             shifted = reward - (1 - discount) * steady
@@ -75,7 +80,7 @@ class Reference:
 def checked_update(learner, batch=None, relaxed=lambda _, logs: np.exp(logs)):
     """`relaxed` maps a group and its log probabilities to what the critic is shown."""
     batch, config = batch or rollouts(learner), learner.config
-    metrics, state = learner.update(spoiled(batch))
+    metrics, state = learner.update(spoiled_for_a_team(batch))
     reference, start = Reference(learner, batch), under("online/", learner.start)
     critic, policy = ([x for x in start if x.startswith(role)] for role in ("critic", "policy"))
     middle = start | {name: state[f"online/{name}"] for name in critic}
@@ -182,7 +187,7 @@ def test_the_target_starts_as_a_copy_and_is_copied_again_after_each_period_of_cr
 def test_two_replicas_on_half_a_batch_make_the_update_of_one():
     settings = {"standardise_rewards": True, "standardise_observations": True, "gumbel": True}
     one, two = (learner_with(replicas=count, **settings) for count in (1, 2))
-    batch = spoiled(rollouts(one))
+    batch = spoiled_for_a_team(rollouts(one))
     for found, expected in zip(two.update(batch), one.update(batch), strict=True):
         assert_same(found, expected)
     for variable in two.trainer._all_state().values():

@@ -5,7 +5,8 @@ import pytest
 import tensorflow as tf
 import tree
 
-from covey.executors.rollouts import AUTHOR, BEHAVIOUR, UNSQUASHED
+from covey.executors.rollouts import BEHAVIOUR, UNSQUASHED
+from covey.replay.rollouts import AUTHOR
 from covey.specs import ArraySpec, BoxAction, GroupSpec, TeamSpec
 from covey.trainers import minibatches
 from covey.trainers.optimiser import Optimiser

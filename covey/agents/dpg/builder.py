@@ -40,6 +40,10 @@ class DPGBuilder(OffPolicyBuilder[DPGConfig]):
     def needs_state(self) -> bool:
         return self.config.critic == "state"
 
+    @property
+    def has_team_critic(self) -> bool:
+        return self.config.critic == TEAM
+
     def resolve(self, profile: Profile, steps: int) -> DPGConfig:
         require_actions(profile, CONTINUOUS, DISCRETE)
         config = fill(self.config, critic=TEAM if profile.cooperative else "centralised")
@@ -100,7 +104,8 @@ class DPGBuilder(OffPolicyBuilder[DPGConfig]):
         if not self.config.recurrent:
             return super().make_adder(tables, client, rng)
         writer = BlockWriter(client, tables[0])
-        return SequenceAdder(writer, rng, chosen(self.config.sequence_length))
+        late_rewards = self._late_rewards(chosen(self.config.discount))
+        return SequenceAdder(writer, rng, chosen(self.config.sequence_length), late_rewards)
 
     def make_executor(
         self,

@@ -36,6 +36,10 @@ class LICABuilder(RolloutBuilder[LICAConfig]):
         return True
 
     @property
+    def has_team_critic(self) -> bool:
+        return True
+
+    @property
     def _updates_per_call(self) -> int:
         return self.config.updates_per_call
 

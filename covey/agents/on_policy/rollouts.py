@@ -80,7 +80,8 @@ class RolloutBuilder(Builder[C]):
         self, tables: list[TableSpec], client: reverb.Client, rng: np.random.Generator
     ) -> Adder:
         writers = [BlockWriter(client, x, journaled=not isinstance(x, QueueSpec)) for x in tables]
-        return RolloutAdder(writers, rng, tables[0].steps_per_row)
+        late_rewards = self._late_rewards(chosen(self.config.discount))
+        return RolloutAdder(writers, rng, tables[0].steps_per_row, late_rewards)
 
     def make_dataset(self, tables: list[TableSpec], address: str) -> Iterator[Nest]:
         assert isinstance(tables[0], QueueSpec)

@@ -5,6 +5,7 @@ from typing import Any
 
 import dm_env
 import numpy as np
+import tree
 from dm_env import specs
 from gymnasium import spaces
 
@@ -29,14 +30,27 @@ class DmEnvGame(Game):
 
     def step(self, actions: dict[Any, Any]) -> Outcome:
         step = self.environment.step(actions[SOLE_AGENT])
+        discount = _discount(step.discount, step.last())
         return Outcome(
             agents=[SOLE_AGENT],
             observations={SOLE_AGENT: step.observation},
             infos={},
             rewards={SOLE_AGENT: step.reward},
-            terminations={SOLE_AGENT: step.last() and not np.any(step.discount)},
+            terminations={SOLE_AGENT: step.last() and not discount},
             truncations={SOLE_AGENT: step.last()},
+            discounts={SOLE_AGENT: discount},
         )
+
+
+def _discount(given: Any, last: bool) -> float:
+    if given is None:
+        return float(not last)
+    values = np.unique(np.concatenate([np.ravel(part) for part in tree.flatten(given)]))
+    if values.size != 1 or values.dtype.kind not in "biuf" or not 0 <= values[0] <= 1:
+        raise UsageError(
+            f"agent {SOLE_AGENT!r}: its discount is {given!r}. Return one number from 0 to 1."
+        )
+    return float(values[0])
 
 
 def _as_space(spec: Any, field: str) -> spaces.Space:

@@ -1,13 +1,11 @@
 """Follows the agents' lives in one copy of an outside environment."""
 
-from collections.abc import Mapping
 from typing import Any
-
-import numpy as np
 
 from covey.environments import conversion
 from covey.environments.adapters import spaces
 from covey.environments.adapters.game import Game, Outcome
+from covey.environments.adapters.outcomes import Roster, endings, reward_of
 from covey.environments.conversion import MASK_KEY
 from covey.environments.signals import InfoReader
 from covey.errors import UsageError
@@ -30,11 +28,12 @@ class Player:
                 "List every agent that can ever play."
             )
         self._seats = {agent: seats[str(agent)] for agent in game.action_spaces}
+        self._roster = Roster(self._seats)
         self._playing: dict[Any, Any] = {}  # Each one's last info.
 
     def begin(self, view: View) -> None:
         """Starts an episode, in a `view` of `[batch, ...]` where this copy's agents are absent."""
-        outcome = self._game.reset(self._seed)
+        outcome = self._roster.checked(self._game.reset(self._seed))
         self._seed = None
         self._playing = {}
         for agent in outcome.agents:
@@ -51,19 +50,28 @@ class Player:
         Args:
             actions: `[batch, agent, *shape]` in the environment's units.
             step: of `[batch, ...]`. All but its `view` and `extras` is filled in.
-            infos: is shown the info of each agent that acted.
+            infos: is shown every info.
         """
         acted, self._playing = self._playing, {}
         outcome = self._game.step({agent: self._action(agent, actions) for agent in acted})
+        outcome = self._roster.checked(outcome)
         listed = set(outcome.agents)
         for agent in acted:
             self._settle(step, agent, outcome, agent in listed)
-            infos.read(self._copy, self._seats[agent], outcome.infos.get(agent))
+        for agent in outcome.rewards:
+            seat = self._seats[agent]
+            reward = reward_of(outcome, agent, agent in acted)
+            step.reward[seat.group_name][self._copy, seat.column] = reward
+        for key, info in outcome.infos.items():
+            if key in self._seats:
+                infos.read(self._copy, self._seats[key], info, acted=key in acted)
+            else:
+                infos.read_team(self._copy, str(key), info)
         newcomers = listed.difference(acted)
         for agent in outcome.agents:
             # Some environments go on listing the agents that have finished.
             joins = agent in newcomers and agent in outcome.observations
-            if joins and not any(self._endings(agent, outcome)):
+            if joins and not any(endings(outcome, agent)):
                 self._admit(step.reached, agent, outcome)
         # With nobody left to bootstrap from, no state is needed, and some environments have none.
         if self._playing or any(left[self._copy].any() for left in step.reached.present.values()):
@@ -84,10 +92,9 @@ class Player:
         """Records how the step went for an agent that acted."""
         seat = self._seats[agent]
         name, at = seat.group_name, (self._copy, seat.column)
-        terminated, truncated = self._endings(agent, outcome)
+        terminated, truncated = endings(outcome, agent)
         terminated |= not listed and not truncated  # It left without a word.
-        step.reward[name][at] = _one_number(outcome.rewards, agent, "reward")
-        step.discount[name][at] = not terminated
+        step.discount[name][at] = 0 if terminated else outcome.discounts.get(agent, 1)
         step.last[name][at] = terminated or truncated
         if terminated:
             return
@@ -138,20 +145,3 @@ class Player:
         if self._state_spec is not None:
             state = conversion.checked_array(self._state_spec, self._game.state(), "state()")
             view.state[self._copy] = state
-
-    @staticmethod
-    def _endings(agent: Any, outcome: Outcome) -> tuple[bool, bool]:
-        """Returns whether the agent terminated, and whether it met a time limit."""
-        terminated = _one_number(outcome.terminations, agent, "termination")
-        return bool(terminated), bool(_one_number(outcome.truncations, agent, "truncation"))
-
-
-def _one_number(values: Mapping[Any, Any], agent: Any, field: str) -> float:
-    """Returns an agent's entry, which may be any array of one element. A missing one is 0."""
-    value = values.get(agent, 0)
-    if isinstance(value, float | int):
-        return value
-    array = np.asarray(value)
-    if array.size != 1 or array.dtype.kind not in "biuf":
-        raise UsageError(f"agent {str(agent)!r}: its {field} is {value!r}. Return one number.")
-    return array.item()
