@@ -2,6 +2,7 @@
 
 import contextlib
 import difflib
+import traceback
 from collections.abc import Iterable, Iterator
 
 
@@ -20,7 +21,7 @@ class NonFiniteError(FloatingPointError):
 
 
 class NodeError(RuntimeError):
-    """Another process raised, died or stalled. The message names it, with any traceback."""
+    """A part of a run raised, exited, died or stalled. The message names it, with any traceback."""
 
 
 @contextlib.contextmanager
@@ -31,6 +32,21 @@ def about(key: str) -> Iterator[None]:
     except UsageError as error:
         error.about(key)
         raise
+
+
+@contextlib.contextmanager
+def refusing_exit() -> Iterator[None]:
+    """Keeps the user's own `sys.exit(0)` from passing for the end of the block's work."""
+    try:
+        yield
+    except SystemExit as error:
+        # The last frames are those of `exit` and `quit`, which are written in Python.
+        frames = traceback.extract_tb(error.__traceback__)
+        caller = next(x for x in reversed(frames) if "_sitebuiltins" not in x.filename)
+        raise NodeError(
+            f"{caller.filename}, line {caller.lineno}, called exit({error.code!r}) before Covey "
+            "had finished. An environment ends an episode by its flags, and the run by raising."
+        ) from error
 
 
 def unknown_name(kind: str, name: str, valid: Iterable[str]) -> UsageError:

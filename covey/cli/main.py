@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from typing import NoReturn
 
 from covey.cli import check, evaluate, listing, report, sweep, train
-from covey.errors import NodeError, NonFiniteError, UsageError, unknown_name
+from covey.errors import NodeError, NonFiniteError, UsageError, refusing_exit, unknown_name
 from covey.launchers.failures import DISK_FULL
 from covey.launchers.interrupts import Interrupted
 from covey.sweeps.scheduler import SweepStopped
@@ -69,7 +69,8 @@ def _dispatch(arguments: Sequence[str]) -> None:
     if options.version:
         print(importlib.metadata.version("covey"))
     elif options.command:
-        _COMMANDS[options.command][1](options)
+        with refusing_exit():
+            _COMMANDS[options.command][1](options)
     else:
         parser.print_help()
 

@@ -12,6 +12,7 @@ from covey.types import ByGroup, View
 
 MOST_EPISODES = 1_000_000
 LONGEST_EPISODE = 100_000
+UNFINISHED = "unfinished"  # The measure that is 1 for an episode that was cut off, if any was.
 
 
 def require_playable(episodes: int, seed: int) -> None:
@@ -40,15 +41,15 @@ def play(
         environment: where to play.
         act: maps a `[batch, ...]` view to `[batch, agent, ...]` actions.
         episodes: how many to play.
-        max_length: an episode that lasts this long counts as it stands, and its copy retires.
-            Then fewer episodes may be returned.
+        max_length: an episode that lasts this long counts as it stands, is marked as
+            `UNFINISHED`, and its copy retires. Then fewer episodes may be returned.
         should_stop: is asked before every step.
     """
     count = environment.num_copies
     quota = np.bincount(np.arange(episodes) % count, minlength=count)
     age = np.zeros(count, int)
     tracker = EpisodeTracker(environment.spec, count)
-    view = environment.reset()
+    view, unfinished = environment.reset(), []
     while quota.any():
         if should_stop():
             return None
@@ -58,6 +59,7 @@ def play(
         age = np.where(step.over, 0, age + 1)
         endless = age >= max_length
         tracker.add(view, step._replace(over=step.over | endless), counted=quota > 0)
+        unfinished += endless[(step.over | endless) & (quota > 0)].astype(float).tolist()
         quota = np.where(endless, 0, np.maximum(quota - step.over, 0))
         view = step.view
-    return tracker.take()
+    return tracker.take() | ({UNFINISHED: unfinished} if any(unfinished) else {})

@@ -10,10 +10,13 @@ from collections.abc import Callable, Iterable, Iterator
 
 import reverb
 
-from covey.launchers import interrupts, names
+from covey.errors import refusing_exit
+from covey.launchers import names
 from covey.launchers.allowances import Allowances, RolloutAllowances
 from covey.launchers.board import BOARD, CANDIDATE, WEIGHTS, Board, pause
+from covey.launchers.conclusion import conclude
 from covey.launchers.evaluations import Evaluations
+from covey.launchers.evaluator_node import EvaluatorNode
 from covey.launchers.pace import Pace
 from covey.launchers.plan import Plan
 from covey.launchers.stalls import StallWatch
@@ -46,6 +49,7 @@ def serve(plan: Plan, open_to_network: bool = False) -> Iterator[str]:
             Board(closed=True).post(client)
 
 
+@refusing_exit()
 def train(
     plan: Plan, address: str, num_executors: int, supervise: Supervisor, stop_signal: StopSignal
 ) -> Result:
@@ -55,9 +59,7 @@ def train(
         StallWatch(plan.settings.stall_seconds) as stalls,
     ):
         _Loop(plan, address, node, num_executors, stalls, supervise, stop_signal).run()
-        if number := stop_signal():
-            raise interrupts.Interrupted(number, plan.directory, node.steps)
-        return node.result()
+        return conclude(plan, node, EvaluatorNode(plan, alone=True), stalls, stop_signal)
 
 
 class _Loop:

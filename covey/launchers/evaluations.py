@@ -28,8 +28,8 @@ class Evaluations:
 
     def request(self) -> None:
         """Queues the trainer's weights, unless those of this step have had their turn."""
-        steps, latest = self._node.steps, self._node.ledger.tally.latest
-        if (latest and latest.steps == steps) or (self._queue and self._queue[-1][0] == steps):
+        steps = self._node.steps
+        if not self._node.evaluation_is_wanted or (self._queue and self._queue[-1][0] == steps):
             return
         if len(self._queue) == _MOST_QUEUED:
             self._queue.pop()

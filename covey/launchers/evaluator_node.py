@@ -1,46 +1,61 @@
 """The node that scores weights without exploration noise."""
 
 import contextlib
+import functools
 from collections.abc import Callable, Sequence
 
 import numpy as np
 import tensorflow as tf
 
-from covey.evaluation.play import LONGEST_EPISODE, copies_for, play
+from covey.evaluation.play import copies_for, play
 from covey.executors.episodes import Episodes
 from covey.executors.runner import PolicyRunner
 from covey.launchers.plan import Plan, Role
 from covey.settings import chosen
 
+_FRESH_SEED = 0  # That of `covey evaluate`. A run's other seeds are hashes of its own.
+_ENDLESS_EPISODES = 2
+
 
 class EvaluatorNode:
-    """Plays the same episodes every time, so that luck does not pick the best snapshot."""
+    """Its methods take the values of the policy's variables, and return None if told to stop."""
 
     def __init__(self, plan: Plan, alone: bool = False) -> None:
         """One that is `alone` may spread a slow environment over the machine's cores."""
-        self._plan = plan
-        self._episodes = chosen(plan.settings.evaluation_episodes)
-        self._steps_alone = self._episodes * (plan.profile.time_limit or 0) * alone
-        self._copies = copies_for(self._episodes, plan.profile.vectorised)
+        self._plan, self._alone = plan, alone
         with tf.device("CPU:0"):
             self._policy = plan.builder.make_policy(plan.spec)
-        self._runner = PolicyRunner(self._policy, self._copies)
-        # A task that never ends must not take more steps to evaluate than to train on.
-        affordable = chosen(plan.settings.evaluation_period) // self._episodes
-        self._max_length = LONGEST_EPISODE if plan.profile.time_limit else max(affordable, 2000)
+        self._runner_for = functools.cache(functools.partial(PolicyRunner, self._policy))
 
     def evaluate(
         self, weights: Sequence[np.ndarray], should_stop: Callable[[], bool]
     ) -> Episodes | None:
-        """Takes the values of the policy's variables. Returns None if it was told to stop."""
+        """Plays the same episodes every time, so that a run's evaluations can be compared."""
+        episodes = chosen(self._plan.settings.evaluation_episodes)
+        return self._play(weights, episodes, self._plan.seed(Role.EVALUATOR), should_stop)
+
+    def score_afresh(
+        self, weights: Sequence[np.ndarray], should_stop: Callable[[], bool], endless: bool
+    ) -> Episodes | None:
+        """Plays episodes that chose nothing, and that are the same for every run of the task.
+
+        Where they are known to be `endless`, each is so long that a few will do.
+        """
+        episodes = chosen(self._plan.settings.final_episodes)
+        episodes = min(episodes, _ENDLESS_EPISODES) if endless else episodes
+        return self._play(weights, episodes, _FRESH_SEED, should_stop)
+
+    def _play(
+        self,
+        weights: Sequence[np.ndarray],
+        episodes: int,
+        seed: int,
+        should_stop: Callable[[], bool],
+    ) -> Episodes | None:
+        facts = self._plan.profile
+        copies = copies_for(episodes, facts.vectorised)
+        runner = self._runner_for(copies)
         self._policy.load(weights)
-        seed = self._plan.seed(Role.EVALUATOR)
-        made = self._plan.make_environment(self._copies, seed, self._steps_alone)
-        with contextlib.closing(made) as environment:
-            return play(
-                environment,
-                lambda view: self._runner(view).greedy,
-                self._episodes,
-                self._max_length,
-                should_stop,
-            )
+        steps_alone = episodes * (facts.time_limit or 0) * self._alone
+        with contextlib.closing(self._plan.make_environment(copies, seed, steps_alone)) as made:
+            return play(made, lambda view: runner(view).greedy, episodes, should_stop=should_stop)

@@ -5,39 +5,12 @@ import time
 from collections.abc import Callable, Mapping
 from typing import Any
 
-import pydantic
-
 from covey.executors.episodes import RETURN, Episodes, means
 from covey.launchers.ranking import Means
 from covey.replay.reports import Report
 from covey.runs.metrics import Metrics
+from covey.runs.progress import Evaluation, Tally
 from covey.runs.user_loggers import UserLoggers
-
-
-class Evaluation(pydantic.BaseModel):
-    steps: int
-    score: float
-    means: dict[str, float]
-
-
-class Tally(pydantic.BaseModel):
-    """What a checkpoint holds besides arrays.
-
-    Attributes:
-        seconds: the time spent running, over all resumes.
-        best_group_returns: each group's highest return in any evaluation.
-        executor_states: what each executor last reported of itself, by its index.
-        metric_sizes: how far the metric files had grown.
-    """
-
-    steps: int = 0
-    episodes: int = 0
-    seconds: float = 0.0
-    latest: Evaluation | None = None
-    best: Evaluation | None = None
-    best_group_returns: dict[str, float] = {}
-    executor_states: dict[str, dict[str, float]] = {}
-    metric_sizes: dict[str, int] = {}
 
 
 class Ledger:
@@ -117,7 +90,6 @@ class Ledger:
         return self.tally.model_dump()
 
     def close(self) -> None:
-        self._metrics.close()
         self._loggers.close()
 
     def _write(self, label: str, row: Mapping[str, float]) -> None:

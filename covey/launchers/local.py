@@ -7,7 +7,9 @@ import time
 from collections.abc import Callable
 from concurrent import futures
 
+from covey.errors import refusing_exit
 from covey.launchers import interrupts, names, tensorflow_setup
+from covey.launchers.conclusion import conclude
 from covey.launchers.evaluator_node import EvaluatorNode
 from covey.launchers.executor_node import MOST_ROUNDS, ExecutorNode
 from covey.launchers.experiment import Experiment
@@ -21,6 +23,7 @@ from covey.settings import chosen
 _SECONDS_BETWEEN_REPORTS = 0.5
 
 
+@refusing_exit()
 def run(experiment: Experiment) -> Result:
     """Trains until the experiment's budget is spent.
 
@@ -44,15 +47,11 @@ def run(experiment: Experiment) -> Result:
         collector = ExecutorNode(
             plan, address, node.trainer, index=0, steps_done=node.steps, state=state, alone=True
         )
-        with (
-            contextlib.closing(collector),
-            StallWatch(plan.settings.stall_seconds) as stalls,
-            futures.ThreadPoolExecutor(1, "trainer") as thread,
-        ):
-            _Loop(plan, specs[0], node, collector, should_stop, stalls, thread).run()
-        if should_stop():
-            raise interrupts.Interrupted(should_stop.signal_number, plan.directory, node.steps)
-        return node.result()
+        evaluator = EvaluatorNode(plan, alone=True)
+        with StallWatch(plan.settings.stall_seconds) as stalls:
+            with contextlib.closing(collector), futures.ThreadPoolExecutor(1, "trainer") as thread:
+                _Loop(plan, specs[0], node, collector, evaluator, should_stop, stalls, thread).run()
+            return conclude(plan, node, evaluator, stalls, lambda: should_stop.signal_number)
 
 
 class _Loop:
@@ -64,6 +63,7 @@ class _Loop:
         table: tables.TableSpec,
         node: TrainerNode,
         collector: ExecutorNode,
+        evaluator: EvaluatorNode,
         should_stop: interrupts.StopRequest,
         stalls: StallWatch,
         thread: futures.ThreadPoolExecutor,
@@ -72,8 +72,7 @@ class _Loop:
         self._plan, self._pace, self._stalls = plan, Pace(table, node.restored_rows), stalls
         # A run on a queue repeats bit for bit, so the clock must shape none of its rows or metrics.
         self._queued = isinstance(table, tables.QueueSpec)
-        self._node, self._collector = node, collector
-        self._evaluator = EvaluatorNode(plan, alone=True)
+        self._node, self._collector, self._evaluator = node, collector, evaluator
         self._should_stop = should_stop
         self._steps = node.steps
         self._reported_at = time.monotonic()
@@ -144,8 +143,7 @@ class _Loop:
         self._reported_at = time.monotonic()
 
     def _evaluate(self) -> None:
-        latest = self._node.ledger.tally.latest
-        if self._should_stop() or (latest and latest.steps == self._steps):
+        if self._should_stop() or not self._node.evaluation_is_wanted:
             return
         weights = self._node.weights()
         with self._stalls.waiting_for(names.EVALUATOR, self._should_stop) as should_stop:

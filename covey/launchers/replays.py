@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 
 import reverb
 
+from covey.errors import UsageError
 from covey.replay import archive, queues
 from covey.replay.tables import QueueSpec, TableSpec
 from covey.runs.checkpoints import Arrays, Checkpoint, CheckpointStore
@@ -32,6 +33,8 @@ def restore(
     store: CheckpointStore, client: reverb.Client, tables: Sequence[TableSpec], num_copies: int
 ) -> int:
     """Refills the tables, and returns the rows in the first."""
+    if not store.holds(tables[0].name):
+        raise UsageError(f"the checkpoint is damaged: it has no table {tables[0].name!r}.")
     first, *_ = [archive.refill(client, table, store.replay(table.name)) for table in tables]
     if isinstance(tables[0], QueueSpec):
         return queues.fill_up(client, tables[0], num_copies)

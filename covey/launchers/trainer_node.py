@@ -2,28 +2,32 @@
 
 import contextlib
 import dataclasses
-import functools
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
 import reverb
 import tensorflow as tf
 
+from covey.evaluation.play import LONGEST_EPISODE, UNFINISHED
 from covey.evaluation.players import SnapshotPlayer
-from covey.executors.episodes import Episodes
-from covey.launchers import records, replays, transfer
-from covey.launchers.ledger import Evaluation, Ledger, Tally
+from covey.executors.episodes import Episodes, means
+from covey.launchers import records, recovery, replays, transfer
+from covey.launchers.ledger import Ledger
 from covey.launchers.plan import Plan, Role
 from covey.launchers.progress import Progress
-from covey.launchers.ranking import rank
+from covey.launchers.ranking import Means, rank
 from covey.launchers.stalls import warn
 from covey.replay import reports
+from covey.runs import final_scores
+from covey.runs.backups import Backups
 from covey.runs.checkpoints import Checkpoint, CheckpointStore
 from covey.runs.directory import RunDirectory
+from covey.runs.final_scores import FinalScores, Scores
 from covey.runs.metrics import Metrics
 from covey.runs.migrations.weights import migrated
+from covey.runs.progress import Evaluation, Tally
 from covey.runs.snapshots import SnapshotWriter
 from covey.runs.user_loggers import UserLoggers
 from covey.settings import chosen
@@ -41,15 +45,15 @@ class Result:
         directory: where it is stored.
         steps: how many it has made in all.
         updates: how many updates its trainer has made.
-        latest: its last evaluation, with `steps`, `score` and `means`.
-        best: its best one.
+        latest: how its last weights did on fresh episodes, with `steps`, `score` and `means`.
+        best: how the weights with the best evaluation did on the same episodes.
     """
 
     directory: Path
     steps: int
     updates: int
-    latest: Evaluation | None
-    best: Evaluation | None
+    latest: Evaluation
+    best: Evaluation
 
 
 class TrainerNode:
@@ -64,6 +68,8 @@ class TrainerNode:
     def __init__(self, plan: Plan, address: str, run: RunDirectory) -> None:
         self._plan, self._run = plan, run
         self._client = reverb.Client(address)
+        self._backups = Backups(run.path, warn)
+        self._metrics = Metrics(run.metrics_path, self._backups)
         self._store = CheckpointStore(run.checkpoints_path)
         builder, spec, seed = plan.builder, plan.spec, plan.seed(Role.TRAINER)
         self._tables = builder.make_tables(spec)
@@ -80,7 +86,7 @@ class TrainerNode:
         self.restored_rows = 0
         loggers = UserLoggers(plan.experiment.logger_factory)
         tally = self._resume() if plan.experiment.resume else self._begin()
-        self.ledger = Ledger(tally, Metrics(run.metrics_path, tally.metric_sizes), loggers)
+        self.ledger = Ledger(tally, self._metrics, loggers)
         self._progress = Progress(plan.experiment.steps, tally.steps, plan.settings.show_progress)
         self._saved_at = time.monotonic()
 
@@ -115,10 +121,18 @@ class TrainerNode:
         self._progress.show(self.steps, latest.means["mean_return"] if latest else None)
         return received
 
+    @property
+    def evaluation_is_wanted(self) -> bool:
+        """An episode that never ends is played for long, and must not crowd out the training."""
+        latest = self.ledger.tally.latest
+        if latest is None or latest.steps == self.steps:
+            return latest is None
+        pause = LONGEST_EPISODE * latest.means.get(UNFINISHED, 0) * latest.means["episodes"]
+        return self.steps >= min(latest.steps + pause, self._plan.experiment.steps)
+
     def add_evaluation(self, steps: int, weights: Sequence[np.ndarray], episodes: Episodes) -> None:
         """Records how the policy's `weights` from `steps` did, and keeps them if they are best."""
-        ranking = functools.partial(rank, self._plan.settings.best_by, self._plan.builder.score)
-        if self.ledger.add_evaluation(steps, episodes, ranking):
+        if self.ledger.add_evaluation(steps, episodes, self._rank):
             self._best_weights, self._best_exported = weights, False
 
     @property
@@ -136,15 +150,37 @@ class TrainerNode:
         arrays = self.trainer.save() | dict(zip(self._best_names, self._best_weights, strict=False))
         checkpoint = Checkpoint(arrays, self.ledger.settle())
         replays.save(self._store, checkpoint, self._client, self._tables)
+        for damage in self._store.damage:
+            warn(damage)
         self._export("latest", self.weights(), self.steps)
         if (best := self.ledger.tally.best) and not self._best_exported:
             self._export(_BEST, self._best_weights, best.steps)
             self._best_exported = True
         self._saved_at = time.monotonic()
 
-    def result(self) -> Result:
-        tally = self.ledger.tally
-        return Result(self._run.path, self.steps, self.trainer.updates, tally.latest, tally.best)
+    def finish(self, play: Callable[[Sequence[np.ndarray]], Episodes | None]) -> Result | None:
+        """Scores both snapshots of a saved run, unless it has been. None means that `play` stopped.
+
+        The evaluations that chose the best flatter it, so `play` takes weights to fresh episodes.
+        """
+        best = self.ledger.tally.best
+        assert best
+        ends = final_scores.keep_until(self._run, self.steps, self._backups)
+        wanted = self.steps, best.steps, self._plan.settings.final_episodes
+        if not ends or wanted != _circumstances(ends[-1]):
+            played = {}
+            for steps, weights in {
+                best.steps: self._best_weights,
+                self.steps: self.weights(),
+            }.items():
+                if (episodes := play(weights)) is None:
+                    return None
+                played[steps] = Scores(steps=steps, episodes=episodes)
+            ends = [end for end in ends if end.latest.steps < self.steps]
+            ends.append(FinalScores(latest=played[self.steps], best=played[best.steps]))
+            final_scores.write(self._run, ends)
+        latest, best = map(self._summary, (ends[-1].latest, ends[-1].best))
+        return Result(self._run.path, self.steps, self.trainer.updates, latest, best)
 
     def close(self) -> None:
         self._progress.close()
@@ -157,20 +193,31 @@ class TrainerNode:
         return Tally()
 
     def _resume(self) -> Tally:
+        """Changes no file until all that the run needs has been read."""
         self._run.claim()
-        tally = Tally()  # A run that was killed before its first checkpoint starts again.
-        if checkpoint := self._store.latest():
-            tally = Tally.model_validate(checkpoint.progress)
+        checkpoint, tally = recovery.read(self._run, self._store)
+        if checkpoint:
             records.require_resumable(self._plan, self._run, tally.steps)
             arrays = dict(migrated(checkpoint.arrays, checkpoint.format_version, self._plan.spec))
             self._best_weights = [arrays.pop(name) for name in self._best_names if name in arrays]
             self.trainer.restore(arrays)
             copies = chosen(self._plan.settings.num_copies)
             self.restored_rows = replays.restore(self._store, self._client, self._tables, copies)
-        else:
+        else:  # It was killed before its first checkpoint.
             self._initialise()
-        records.resume(self._plan, self._run, tally.steps)
+        recovery.go_back(self._run, self._store, self._metrics, tally, self._backups)
+        if (task_start := records.resume(self._plan, self._run, tally.steps)) != tally.task_start:
+            recovery.forget_scores(self._run, tally, self._backups)
+            tally.task_start, self._best_weights = task_start, ()
+            self._export("latest", self.weights(), tally.steps)
         return tally
+
+    def _rank(self, means: Means) -> tuple[float, ...]:
+        return rank(self._plan.settings.best_by, self._plan.builder.score, means)
+
+    def _summary(self, scores: Scores) -> Evaluation:
+        summary = means(scores.episodes)
+        return Evaluation(steps=scores.steps, score=self._rank(summary)[0], means=summary)
 
     def _initialise(self) -> list[str]:
         origins = self._plan.experiment.init_from
@@ -186,6 +233,10 @@ class TrainerNode:
         self._exported_policy.load(weights)
         facts = {"steps": steps, **records.snapshot_facts(self._plan, self._run)}
         self._snapshots.write(self._run.snapshot_path(name), facts)
+
+
+def _circumstances(end: FinalScores) -> tuple[int, int, int]:
+    return end.latest.steps, end.best.steps, len(end.latest.episodes["length"])
 
 
 @contextlib.contextmanager

@@ -71,10 +71,10 @@ def clean_up(folder: Path) -> None:
         _restore_or_discard(displaced, folder / displaced.name[1 : -len(_DISPLACED_SUFFIX)])
 
 
-def make_directory(path: Path) -> None:
+def make_directory(path: Path, private: bool = False) -> None:
     """Makes a directory, if it is missing, so that it outlasts a power cut."""
     if not path.is_dir():
-        path.mkdir(parents=True, exist_ok=True)
+        path.mkdir(0o700 if private else 0o777, parents=True, exist_ok=True)
         fsync(path.parent)
 
 

@@ -1,27 +1,27 @@
-"""Checkpoints: a manifest that names one file of state and the segments of replay.
+"""A run's last two checkpoints, each a manifest with one file of state and segments of replay.
 
-Array files never change once written, so replacing the manifest is the one step that moves from a
-checkpoint to the next, and a save writes only the replay rows that are new.
+No numbered file changes once it is written. So writing its manifest is the one step that makes a
+checkpoint, a save writes only the rows that are new, and two checkpoints share the others.
 """
 
+import contextlib
 import dataclasses
 import itertools
-import json
-import re
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
-from typing import Annotated, Any
-
-import pydantic
+from typing import Any
 
 from covey.errors import UsageError
-from covey.runs import atomic
+from covey.runs import atomic, checksums
 from covey.runs.array_files import Arrays, read_arrays, write_arrays
+from covey.runs.backups import Backups
+from covey.runs.manifests import DamageError, File, Manifest, Segment, number_of
 from covey.runs.migrations import FORMAT_VERSION
 
 __all__ = ["Arrays", "Checkpoint", "CheckpointStore"]
 
-_ARRAY_FILE_NAME = r"^(state|replay)-[0-9-]+\.npz$"
+_NEWEST = "checkpoint.json"  # A second copy of the newest manifest.
+_SAVING = ".saving-"  # With a number, it proves that those files never made a checkpoint.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -33,47 +33,73 @@ class Checkpoint:
     format_version: int = FORMAT_VERSION
 
 
-class _File(pydantic.BaseModel):
-    name: Annotated[str, pydantic.Field(pattern=_ARRAY_FILE_NAME)]
-    size: pydantic.NonNegativeInt
-
-
-class _Segment(_File):
-    rows: pydantic.PositiveInt  # How many of the file's last rows are still in the table.
-
-
-class _Manifest(pydantic.BaseModel):
-    format_version: int = 1
-    number: pydantic.PositiveInt
-    progress: dict[str, Any]
-    state: _File
-    replay: dict[str, list[_Segment]]
-
-    def files(self) -> list[_File]:
-        return [self.state, *itertools.chain.from_iterable(self.replay.values())]
-
-
 class CheckpointStore:
-    """The checkpoints/ folder of a run. Only the run's owner may save to it."""
+    """The checkpoints/ folder of a run. Only the run's owner may save to it.
+
+    Attributes:
+        damage: a sentence about each fault that `recover` got past, and that `save` has found.
+    """
 
     def __init__(self, path: Path) -> None:
         self._path = Path(path)
-        self._manifest_path = self._path / "checkpoint.json"
+        self._base: Manifest | None = None  # What the next save adds to.
+        self._recovered = False
+        self.damage: list[str] = []
 
     def latest(self) -> Checkpoint | None:
-        """Returns the last checkpoint that was saved whole, if there is one."""
-        manifest = self._read_manifest()
-        if manifest is None:
-            return None
-        for file in manifest.files():
-            self._require_whole(file)
-        return Checkpoint(self._read(manifest.state), manifest.progress, manifest.format_version)
+        """Returns the newest checkpoint, if there is one. No older one will do."""
+        manifest = self.newest_manifest()
+        return self._checkpoint(manifest) if manifest else None
+
+    def newest_manifest(self) -> Manifest | None:
+        """Returns it once its state is known to be whole, or raises `UsageError`."""
+        with self._explaining_refusal():
+            manifests, self.damage = self._manifests()
+            if not self._has_saved():
+                return None
+            newest = max(map(number_of, self._finished_names()), default=0)
+            if self.damage and (not manifests or manifests[0].number < newest):
+                raise UsageError(self.damage[0])
+            manifests[0].state.require_whole(self._path)
+            return manifests[0]
+
+    def recover(self) -> Checkpoint | None:
+        """Returns the newest checkpoint that is whole, or None if no save has ever ended.
+
+        It changes nothing. `replay` and `save` then go on from that checkpoint.
+        """
+        with self._explaining_refusal():
+            manifests, self.damage = self._manifests()
+            whole: set[str] = set()
+            self._base = next((x for x in manifests if self._is_whole(x, whole)), None)
+            if self._base is None and self._has_saved():
+                raise UsageError(" Also, ".join(self.damage))
+        self._recovered = True
+        return self._checkpoint(self._base) if self._base else None
+
+    def holds(self, table: str) -> bool:
+        return bool((base := self._recovered_base()) and table in base.replay)
 
     def replay(self, table: str) -> Iterator[Arrays]:
-        """Yields the latest checkpoint's rows of `table`, oldest first, a segment at a time."""
-        manifest = self._read_manifest()
-        for segment in manifest.replay.get(table, []) if manifest else []:
-            yield {name: rows[-segment.rows :] for name, rows in self._read(segment).items()}
+        """Yields the recovered checkpoint's rows of `table`, oldest first, a segment at a time."""
+        base = self._recovered_base()
+        for segment in base.replay.get(table, []) if base else []:
+            arrays = read_arrays(self._path / segment.name)
+            yield {name: rows[-segment.rows :] for name, rows in arrays.items()}
+
+    def go_back(self, backups: Backups) -> None:
+        """Makes the recovered checkpoint the newest, and keeps what is left of later ones."""
+        base = self._recovered_base()
+        if not self._path.is_dir():
+            return
+        self._discard_unfinished_saves()
+        later = [name for name in self._names() if number_of(name) > (base.number if base else 0)]
+        if self.damage and (self._path / _NEWEST).exists() and not self._leads(base):
+            later.insert(0, _NEWEST)
+        reason = "these files belong to no whole checkpoint."
+        backups.move([self._path / name for name in later], reason)
+        if base and self.damage:
+            self._write_manifest(base)
 
     def save(
         self,
@@ -81,7 +107,7 @@ class CheckpointStore:
         new_rows: Mapping[str, Iterable[Arrays]],
         capacities: Mapping[str, int],
     ) -> None:
-        """Makes `checkpoint` the latest, or raises and leaves the previous one as it was.
+        """Makes `checkpoint` the newest, or raises and leaves the previous one whole.
 
         Args:
             checkpoint: The state to save.
@@ -91,34 +117,100 @@ class CheckpointStore:
         """
         if unsized := new_rows.keys() - capacities.keys():
             raise ValueError(f"no capacity was given for the tables {sorted(unsized)}")
-        atomic.make_directory(self._path)
-        self._prune()  # What a killed save left may be taking the room that this one needs.
+        previous = self._recovered_base()
+        atomic.make_directory(self._path, private=True)
+        self._discard_unfinished_saves()  # They may be taking the room that this one needs.
+        number = 1 + max([previous.number if previous else 0, *map(number_of, self._names())])
+        self.damage = []
         try:
-            manifest = self._write_files(checkpoint, new_rows, capacities)
+            atomic.write_text(self._path / f"{_SAVING}{number}", "")
+            manifest = self._write_files(number, checkpoint, new_rows, capacities)
             atomic.fsync(self._path)
-            atomic.write_text(self._manifest_path, json.dumps(manifest.model_dump(), indent=1))
+            if previous and not (self._path / previous.name).exists():
+                atomic.write_text(self._path / previous.name, previous.text)
+            self._write_manifest(manifest)
         finally:
-            self._prune()
+            self._discard_unfinished_saves()
+        self._base = manifest
+        if previous:
+            self._discard_superseded(previous, manifest)
+
+    def _recovered_base(self) -> Manifest | None:
+        if not self._recovered:
+            self.recover()
+        return self._base
+
+    def _names(self) -> list[str]:
+        return sorted(path.name for path in self._path.iterdir()) if self._path.is_dir() else []
+
+    def _finished_names(self) -> list[str]:
+        """Returns the numbered files, without those of saves that are known not to have ended."""
+        names = self._names()
+        ended = {number_of(name) for name in names if name.endswith(".json")}
+        begun = {number for number in map(number_of, names) if f"{_SAVING}{number}" in names}
+        return [name for name in names if number_of(name) not in {0, *(begun - ended)}]
+
+    def _has_saved(self) -> bool:
+        """Arrays of the first save alone may be from a kill that no marker tells of."""
+        names = self._finished_names()
+        return _NEWEST in self._names() or any(
+            name.endswith(".json") or number_of(name) > 1 for name in names
+        )
+
+    def _manifests(self) -> tuple[list[Manifest], list[str]]:
+        """Returns the valid manifests, newest first, and what is wrong with the others."""
+        names = [name for name in self._names() if name.endswith(".json") and number_of(name)]
+        found, damage = {}, []
+        for name in [_NEWEST, *names] if self._has_saved() else []:
+            try:
+                manifest = Manifest.read(self._path / name)
+                found[manifest.number] = manifest
+            except DamageError as error:
+                damage.append(str(error))
+        return [found[number] for number in sorted(found, reverse=True)], damage
+
+    def _is_whole(self, manifest: Manifest, whole: set[str]) -> bool:
+        """`whole` gathers the files that need no second reading."""
+        try:
+            for file in manifest.files():
+                if file.name not in whole:
+                    file.require_whole(self._path)
+                    whole.add(file.name)
+        except DamageError as error:
+            self.damage += [str(error)] * (str(error) not in self.damage)
+            return False
+        return True
+
+    def _leads(self, manifest: Manifest | None) -> bool:
+        try:
+            return (
+                manifest is not None and Manifest.read(self._path / _NEWEST).text == manifest.text
+            )
+        except DamageError:
+            return False
+
+    def _checkpoint(self, manifest: Manifest) -> Checkpoint:
+        arrays = read_arrays(self._path / manifest.state.name)
+        return Checkpoint(arrays, manifest.progress, manifest.format_version)
 
     def _write_files(
         self,
+        number: int,
         checkpoint: Checkpoint,
         new_rows: Mapping[str, Iterable[Arrays]],
         capacities: Mapping[str, int],
-    ) -> _Manifest:
-        previous = self._read_manifest()
-        number = previous.number + 1 if previous else 1
+    ) -> Manifest:
         state = self._write(f"state-{number:06d}.npz", checkpoint.arrays)
         names = (f"replay-{number:06d}-{index:04d}.npz" for index in itertools.count())
         replay = {}
         for table, capacity in capacities.items():
-            segments = list(previous.replay.get(table, [])) if previous else []
+            segments = list(self._earlier_segments(table))
             for piece in new_rows.get(table, ()):
                 if rows := _count_rows(piece):
                     file = self._write(next(names), piece)
-                    segments.append(_Segment(name=file.name, size=file.size, rows=rows))
+                    segments.append(Segment(**dict(file), rows=rows))
             replay[table] = _newest_rows(segments, capacity)
-        return _Manifest(
+        return Manifest(
             format_version=FORMAT_VERSION,
             number=number,
             progress=checkpoint.progress,
@@ -126,42 +218,47 @@ class CheckpointStore:
             replay=replay,
         )
 
-    def _write(self, name: str, arrays: Arrays) -> _File:
-        write_arrays(self._path / name, arrays)
-        return _File(name=name, size=(self._path / name).stat().st_size)
+    def _earlier_segments(self, table: str) -> Iterator[Segment]:
+        """A file that was lost during the run must not spoil every later checkpoint."""
+        for segment in self._base.replay.get(table, []) if self._base else []:
+            try:
+                segment.require_size(self._path)
+            except DamageError as error:
+                self.damage.append(f"{error} New ones lack its {segment.rows:,} rows of replay.")
+            else:
+                yield segment
 
-    def _prune(self) -> None:
-        """Removes what the manifest on disk does not name, whichever way a save ended."""
-        manifest = self._read_manifest()
-        needed = {file.name for file in manifest.files()} if manifest else set()
-        for path in self._path.iterdir():
-            if re.match(_ARRAY_FILE_NAME, path.name) and path.name not in needed:
-                path.unlink()
+    def _write(self, name: str, arrays: Arrays) -> File:
+        path = self._path / name
+        write_arrays(path, arrays)
+        return File(name=name, size=path.stat().st_size, checksum=checksums.of_file(path))
+
+    def _write_manifest(self, manifest: Manifest) -> None:
+        for name in (manifest.name, _NEWEST):
+            atomic.write_text(self._path / name, manifest.text)
+
+    def _discard_unfinished_saves(self) -> None:
+        names, finished = self._names(), set(self._finished_names())
+        debris = [name for name in names if number_of(name) and name not in finished]
+        for name in debris + [name for name in names if name.startswith(_SAVING)]:
+            (self._path / name).unlink()
         atomic.clean_up(self._path)
 
-    def _read_manifest(self) -> _Manifest | None:
-        try:
-            return _Manifest.model_validate(json.loads(self._manifest_path.read_bytes()))
-        except FileNotFoundError:
-            return None
-        except ValueError as error:
-            raise _damaged(self._manifest_path, "is not a valid manifest") from error
+    def _discard_superseded(self, previous: Manifest, newest: Manifest) -> None:
+        needed = {previous.name, *(x.name for x in previous.files() + newest.files())}
+        for name in self._names():  # Manifests come first, so none outlives its files.
+            if 0 < number_of(name) <= previous.number and name not in needed:
+                (self._path / name).unlink()
 
-    def _require_whole(self, file: _File) -> None:
-        path = self._path / file.name
-        if not path.is_file():
-            raise _damaged(path, "is missing")
-        if (size := path.stat().st_size) != file.size:
-            raise _damaged(path, f"has {size} bytes instead of {file.size}")
-
-    def _read(self, file: _File) -> Arrays:
-        path = self._path / file.name
+    @contextlib.contextmanager
+    def _explaining_refusal(self) -> Iterator[None]:
         try:
-            return read_arrays(path)
-        except MemoryError:
-            raise
-        except Exception as error:  # zipfile raises half a dozen unrelated types on bad bytes.
-            raise _damaged(path, f"cannot be read ({error})") from error
+            yield
+        except PermissionError as error:
+            raise UsageError(
+                f"cannot read {self._path}, which is private to the run's owner. "
+                "Its snapshots serve for evaluation and for --init-from."
+            ) from error
 
 
 def _count_rows(piece: Arrays) -> int:
@@ -171,7 +268,7 @@ def _count_rows(piece: Arrays) -> int:
     return max(lengths.values(), default=0)
 
 
-def _newest_rows(segments: list[_Segment], capacity: int) -> list[_Segment]:
+def _newest_rows(segments: list[Segment], capacity: int) -> list[Segment]:
     kept = []
     room = capacity
     for segment in reversed(segments):
@@ -180,7 +277,3 @@ def _newest_rows(segments: list[_Segment], capacity: int) -> list[_Segment]:
         kept.append(segment.model_copy(update={"rows": min(segment.rows, room)}))
         room -= segment.rows
     return kept[::-1]
-
-
-def _damaged(path: Path, problem: str) -> UsageError:
-    return UsageError(f"the checkpoint is damaged: {path} {problem}.")

@@ -13,7 +13,7 @@ from typing import Any
 import filelock
 
 from covey.errors import UsageError
-from covey.runs import atomic, csv_table
+from covey.runs import atomic, csv_files
 
 FORMAT_VERSION = 1
 
@@ -58,7 +58,7 @@ class RunDirectory:
 
     def metric_rows(self, table: str) -> list[dict[str, float]]:
         """Returns what has been logged so far in one CSV file, such as "evaluation"."""
-        return csv_table.read_rows(self.metrics_path / f"{table}.csv")
+        return csv_files.read_rows(self.metrics_path / f"{table}.csv")
 
     def exists(self) -> bool:
         """Returns whether the directory holds a run."""

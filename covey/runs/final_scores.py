@@ -5,7 +5,8 @@ import json
 import pydantic
 
 from covey.errors import UsageError
-from covey.runs import atomic
+from covey.runs import atomic, checksums
+from covey.runs.backups import Backups
 from covey.runs.directory import RunDirectory
 
 _FILE_NAME = "final_scores.json"
@@ -37,12 +38,27 @@ def read(run: RunDirectory) -> list[FinalScores]:
     """Returns the scores at each end, by rising steps. A run that has not yet ended has none."""
     path = run.path / _FILE_NAME
     try:
-        return _ALL.validate_python(json.loads(path.read_bytes()))
+        return _ALL.validate_python(checksums.verified(json.loads(path.read_bytes()))["ends"])
     except FileNotFoundError:
         return []
     except (OSError, ValueError) as error:
-        raise UsageError(f"{path} is damaged.") from error
+        raise UsageError(f"{path} is damaged. `covey resume` scores the run again.") from error
 
 
 def write(run: RunDirectory, scores: list[FinalScores]) -> None:
-    atomic.write_text(run.path / _FILE_NAME, json.dumps(_ALL.dump_python(scores)))
+    record = checksums.added_to({"ends": _ALL.dump_python(scores)})
+    atomic.write_text(run.path / _FILE_NAME, json.dumps(record))
+
+
+def keep_until(run: RunDirectory, steps: int, backups: Backups) -> list[FinalScores]:
+    """Returns the scores up to `steps`, and moves any others, or a damaged file, to `backups`."""
+    path = run.path / _FILE_NAME
+    try:
+        scores = read(run)
+    except UsageError:
+        backups.move([path], f"{path} is damaged.")
+        return []
+    if (kept := [each for each in scores if each.latest.steps <= steps]) != scores:
+        backups.copy([path], "some final scores are no longer those of the run's snapshots.")
+        write(run, kept)
+    return kept

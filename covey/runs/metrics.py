@@ -1,137 +1,88 @@
 """A run's metrics as CSV and TensorBoard events, which a resumed run cuts back to its checkpoint.
 
-The loggers are Acme `Logger`s, but not Acme's own. Its CSVLogger drops keys that the first row
-lacked and repeats the header on a resume, and its TFSummaryLogger gives "loss/agent_1_0" and
-"loss/agent_10" the same tag.
+Acme's loggers will not do. Its CSVLogger drops keys that the first row lacked and repeats the
+header on a resume, and its TFSummaryLogger gives "loss/agent_1_0" and "loss/agent_10" the same tag.
 """
 
-import dataclasses
 import io
 import os
-import re
 import time
 from collections.abc import Mapping
 from pathlib import Path
 
-from acme.utils import loggers
 from tensorboard.compat.proto import event_pb2
 from tensorboard.summary.writer import record_writer
 
 from covey.runs import atomic
-from covey.runs.csv_table import STEPS, CsvTable, Extent
+from covey.runs.backups import Backups
+from covey.runs.csv_files import STEPS
+from covey.runs.csv_table import CsvTable
+from covey.runs.progress import TABLES, MetricSizes
 
-_LABEL = re.compile(r"\w[\w-]*")
 _EVENTS_NAME = "events.out.tfevents.{}.covey"
 
 
 class Metrics:
     """The metrics/ folder of a run."""
 
-    def __init__(self, path: Path, sizes: Mapping[str, int]) -> None:
-        """Cuts the folder back to `sizes`, which is a result of `sync` or empty for a new start."""
-        self._path = Path(path)
-        # Tells a CSV file begun after the checkpoint, which must go, from one of the user's.
-        self._labels_path = self._path / ".covey-labels"
-        atomic.make_directory(self._path)
-        atomic.clean_up(self._path)
-        self._tables = {
-            label: _CsvLogger(self._path / f"{label}.csv", sizes)
-            for label in self._known_labels(sizes)
-        }
-        for events in self._event_files():
-            if events.name not in sizes:
-                events.unlink()
-            elif events.stat().st_size > sizes[events.name]:
-                os.truncate(events, sizes[events.name])
+    def __init__(self, path: Path, backups: Backups) -> None:
+        self._path, self._backups = Path(path), backups
+        self._tables = {name: CsvTable(self._path / f"{name}.csv", backups) for name in TABLES}
         # A new file each time, since a running TensorBoard never reads an offset twice.
         self._events_path = self._path / _EVENTS_NAME.format(time.time_ns())
 
-    def write(self, label: str, row: Mapping[str, float | int], tensorboard: bool = True) -> None:
-        """Appends `row`, which must have a "steps" key, to `<label>.csv` and to the events."""
+    def cut_back(self, sizes: MetricSizes, seconds: float) -> None:
+        """Goes back to a result of `sync` from `seconds`, and first backs up what that changes."""
+        sheets = sizes.sheets(self._path, seconds)
+        changed = [x.path for name, x in self._tables.items() if x.differs_from(sheets[name])]
+        grown = [x for x in self._event_files() if x.stat().st_size > sizes.events.get(x.name, -1)]
+        self._backups.copy(changed + grown, "the metrics are written anew, up to the checkpoint.")
+        atomic.clean_up(self._path)
+        for name, table in self._tables.items():
+            table.replace(sheets[name])
+        for events in grown:
+            if events.name in sizes.events:
+                os.truncate(events, sizes.events[events.name])
+            else:
+                events.unlink()
+
+    def write(self, table: str, row: Mapping[str, float | int], tensorboard: bool = True) -> None:
+        """Appends `row`, which must have a "steps" key, to one of `TABLES` and to the events."""
         atomic.make_directory(self._path)  # The user may have deleted it during the run.
-        targets: list[loggers.Logger] = [self._table(label)]
+        self._tables[table].append(row)
         if tensorboard:
-            targets.append(_EventLogger(self._events_path, label))
-        loggers.Dispatcher(targets).write(row)
+            self._write_event(table, row)
 
-    def sync(self) -> dict[str, int]:
-        """Puts every row on the disk, and returns each file's size by its name.
-
-        A CSV file has two more entries, `<name>:columns` and `<name>:steps`.
-        """
+    def sync(self) -> MetricSizes:
+        """Puts every row on the disk, and returns how far the files have grown."""
         atomic.make_directory(self._path)
-        sizes = {}
-        for table in self._tables.values():
-            sizes.update(table.sync())
+        sizes = MetricSizes()
+        for name, table in self._tables.items():
+            table.take_in_changes()
+            if table.path.exists():
+                atomic.fsync(table.path)
+                sizes.tables[name] = table.extent.model_copy()
         for events in self._event_files():
             atomic.fsync(events)
-            sizes[events.name] = events.stat().st_size
+            sizes.events[events.name] = events.stat().st_size
         atomic.fsync(self._path)
         return sizes
-
-    def close(self) -> None:
-        """Ends the logging. It cannot fail on a full disk, since no row waits in a buffer."""
-        for table in self._tables.values():
-            table.close()
-
-    def _table(self, label: str) -> loggers.Logger:
-        if label not in self._tables:
-            if not _LABEL.fullmatch(label):
-                raise ValueError(f"a label is made of letters, digits, _ and -, unlike {label!r}")
-            atomic.write_text(self._labels_path, "\n".join([*self._tables, label]))
-            self._tables[label] = _CsvLogger(self._path / f"{label}.csv", {})
-        return self._tables[label]
-
-    def _known_labels(self, sizes: Mapping[str, int]) -> list[str]:
-        labels = {name.removesuffix(".csv") for name in sizes if name.endswith(".csv")}
-        if self._labels_path.exists():
-            labels.update(self._labels_path.read_text(encoding="utf-8").split())
-        return sorted(filter(_LABEL.fullmatch, labels))
 
     def _event_files(self) -> list[Path]:
         return sorted(self._path.glob(_EVENTS_NAME.format("*")))
 
-
-class _CsvLogger(loggers.Logger):
-    """Logs to one CSV file, from where `sizes` says that it had got to."""
-
-    def __init__(self, path: Path, sizes: Mapping[str, int]) -> None:
-        self._keys = (path.name, f"{path.name}:columns", f"{path.name}:steps")
-        extent = Extent(*(sizes[key] for key in self._keys)) if path.name in sizes else None
-        self._table = CsvTable(path, extent)
-
-    def write(self, data: loggers.LoggingData) -> None:
-        self._table.append(data)
-
-    def sync(self) -> dict[str, int]:
-        if not self._table.path.exists():
-            return {}
-        atomic.fsync(self._table.path)
-        return dict(zip(self._keys, dataclasses.astuple(self._table.extent()), strict=True))
-
-    def close(self) -> None:
-        """The file is open only during a write."""
-
-
-class _EventLogger(loggers.Logger):
-    """Logs a row as one TensorBoard event, with the tags `<label>/<key>`."""
-
-    def __init__(self, path: Path, label: str) -> None:
-        self._path = path
-        self._label = label
-
-    def write(self, data: loggers.LoggingData) -> None:
-        event = event_pb2.Event(wall_time=time.time(), step=int(data[STEPS]))
-        for key, value in data.items():
+    def _write_event(self, table: str, row: Mapping[str, float | int]) -> None:
+        event, path = (
+            event_pb2.Event(wall_time=time.time(), step=int(row[STEPS])),
+            self._events_path,
+        )
+        for key, value in row.items():
             if key != STEPS:
-                event.summary.value.add(tag=f"{self._label}/{key}", simple_value=float(value))
+                event.summary.value.add(tag=f"{table}/{key}", simple_value=float(value))
         buffer = io.BytesIO()
         records = record_writer.RecordWriter(buffer)
-        if not self._path.exists() or self._path.stat().st_size == 0:  # A full disk leaves it so.
+        if not path.exists() or path.stat().st_size == 0:  # A full disk leaves it so.
             version = event_pb2.Event(wall_time=event.wall_time, file_version="brain.Event:2")
             records.write(version.SerializeToString())
         records.write(event.SerializeToString())
-        atomic.append(self._path, buffer.getvalue())
-
-    def close(self) -> None:
-        """The file is open only during a write."""
+        atomic.append(path, buffer.getvalue())

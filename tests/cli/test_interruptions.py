@@ -8,7 +8,10 @@ import numpy as np
 import pytest
 from tensorboard.backend.event_processing import event_accumulator
 
+import covey
+from covey.runs import final_scores
 from covey.runs.checkpoints import CheckpointStore
+from covey.runs.directory import RunDirectory
 from tests.cli.commands import (
     TINY,
     call,
@@ -29,7 +32,7 @@ ENDLESS = [
 
 
 def is_saving(run):
-    return len(list(run.glob("checkpoints/state-*"))) > 1
+    return any(run.glob("checkpoints/.saving-*"))
 
 
 def has_trained(run):
@@ -113,7 +116,8 @@ def test_ctrl_c_saves_and_says_how_to_go_on(story):
     assert story.steps_at_interrupt > story.steps_at_kill
     assert f"stopped at {story.steps_at_interrupt:,} steps" in err
     assert shlex.split(err.splitlines()[-1]) == ["covey", "resume", str(story.run)]
-    assert [line for line in err.splitlines()[:-2] if " steps, " not in line] == []
+    others = [line for line in err.splitlines()[:-2] if " steps, " not in line]
+    assert [line for line in others if "the metrics are written anew" not in line] == []
 
 
 def test_the_run_ends_whole_with_the_replay_from_before_the_kill(story):
@@ -128,10 +132,13 @@ def test_the_run_ends_whole_with_the_replay_from_before_the_kill(story):
 
 def test_it_ends_with_its_score_and_a_next_command_that_works(story):
     *_, score, _, command = story.finished.out.splitlines()
-    last = float(metric_rows(story.run, "evaluation")[-1]["mean_return"])
-    assert score.startswith(f"Mean return {last:.4g} over 4 episodes")
+    (scores,) = final_scores.read(RunDirectory(story.run))
+    last = np.mean(scores.latest.episodes["mean_return"])
+    assert score.startswith(f"Mean return {last:.4g} over 100 ")
     program, *arguments = shlex.split(command)
-    assert program == "covey" and "mean return" in call(*arguments).out
+    assert program == "covey" and f"mean return {last:.4g} " in call(*arguments).out
+    best = covey.evaluate(story.run / "snapshots/best")["mean_return"]
+    assert np.mean(scores.best.episodes["mean_return"]) == pytest.approx(best, rel=1e-4)
 
 
 def test_the_best_snapshot_is_that_of_the_best_evaluation(story):

@@ -36,10 +36,23 @@ def test_a_credential_is_hidden_and_can_be_put_back(arguments):
 
 def test_what_only_sounds_like_one_stays():
     arguments = {
-        "num_tokens": 4, "key_count": 2, "key": "gold", "obs_key": "pixels", "keys": ["a"],
-        "secret": 42, "token": "X", "eos_token": "</s>", "use_auth": True, "api_key": "",
-        "password_length": 8, "token_file": "a.txt", "secret_door": "north", "bypass": "all",
-        "url": "ssh://git@example.org:22/a@b?key=gold", "map": np.eye(2), 3: None,
+        "num_tokens": 4,
+        "key_count": 2,
+        "key": "gold",
+        "obs_key": "pixels",
+        "keys": ["a"],
+        "secret": 42,
+        "token": "X",
+        "eos_token": "</s>",
+        "use_auth": True,
+        "api_key": "",
+        "password_length": 8,
+        "token_file": "a.txt",
+        "secret_door": "north",
+        "bypass": "all",
+        "url": "ssh://git@example.org:22/a@b?key=gold",
+        "map": np.eye(2),
+        3: None,
     }
     assert hidden(arguments) is arguments
 

@@ -50,6 +50,15 @@ def test_returns_are_named_for_what_they_are():
 def test_an_episode_that_goes_on_too_long_counts_as_it_stands():
     episodes = played(PaysOne, copies=1, episodes=5, max_length=1)
     np.testing.assert_array_equal([episodes["length"], episodes["team_return"]], [[1], [2]])
+    assert episodes["unfinished"] == [1]
+
+
+def test_only_the_episodes_that_were_cut_off_are_marked():
+    episodes = played(ShortOrLong, copies=2, episodes=4, max_length=3)
+    assert list(zip(episodes["length"], episodes["unfinished"], strict=True)) == [
+        *[(1, 0)] * 2,
+        (3, 1),
+    ]
 
 
 def test_a_request_to_stop_gives_no_partial_result():

@@ -3,16 +3,18 @@ import functools
 import pytest
 from acme.utils import loggers
 
-from covey.launchers.ledger import Ledger, Tally
+from covey.launchers.ledger import Ledger
 from covey.launchers.ranking import rank
+from covey.runs.backups import Backups
 from covey.runs.metrics import Metrics
+from covey.runs.progress import Tally
 from covey.runs.user_loggers import UserLoggers
 
 EVALUATIONS = (9.0, 0.2), (1.0, 1.0), (2.0, 1.0), (5.0, 0.1)  # A return, and a rate of wins.
 
 
 def evaluated(folder, best_by=None, factory=None):
-    ledger = Ledger(Tally(), Metrics(folder, {}), UserLoggers(factory))
+    ledger = Ledger(Tally(), Metrics(folder, Backups(folder, print)), UserLoggers(factory))
     ranking = functools.partial(rank, best_by, lambda means: means["mean_return"])
     for steps, (value, won) in enumerate(EVALUATIONS):
         episodes = {"mean_return": [value], "info/won": [won], "length": [1]}

@@ -1,4 +1,4 @@
-"""Real faults for the storage tests: a disk that takes no more, and kill -9."""
+"""Real faults for the storage tests: a disk that takes no more, kill -9, and damage to files."""
 
 import contextlib
 import importlib
@@ -17,6 +17,24 @@ CHECKOUT = Path(__file__).parents[2]
 _FILE_CALLS = {
     *("open", "write", "flush", "fsync", "truncate", "close"),
     *("mkdir", "rename", "replace", "unlink", "rmdir"),
+}
+
+
+def _flip_a_bit(path, rng):
+    """In text it hits a digit, which no parser notices."""
+    data = bytearray(path.read_bytes())
+    digits = [index for index, byte in enumerate(data) if byte in b"01234567"]
+    is_text = path.suffix in (".json", ".toml", ".csv")
+    data[rng.choice(digits) if is_text and digits else rng.integers(len(data))] ^= 1
+    path.write_bytes(data)
+
+
+# Each takes a file that is not empty, and a generator.
+DAMAGES = {
+    "removed": lambda path, rng: path.unlink(),
+    "cut short": lambda path, rng: os.truncate(path, rng.integers(path.stat().st_size)),
+    "zeroed": lambda path, rng: path.write_bytes(bytes(path.stat().st_size)),
+    "flipped": _flip_a_bit,
 }
 
 

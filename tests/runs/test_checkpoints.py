@@ -1,13 +1,16 @@
 import json
 import math
 import os
+import stat
 
 import numpy as np
 import pytest
 
 from covey.errors import UsageError
+from covey.runs import checksums
+from covey.runs.backups import Backups
 from covey.runs.checkpoints import Checkpoint, CheckpointStore
-from tests.runs.faults import full_disk, killed_at_every_moment
+from tests.runs.faults import DAMAGES, full_disk, killed_at_every_moment
 
 
 def piece(ids):
@@ -23,7 +26,7 @@ def save(folder, steps, *pieces, capacity=6):
 def load(folder):
     """Returns the step count and replay's ids, once it has seen that the other arrays agree."""
     store = CheckpointStore(folder)
-    checkpoint = store.latest()
+    checkpoint = store.recover()
     if checkpoint is None:
         return None
     assert checkpoint.arrays["weights"].tolist() == [checkpoint.progress["steps"]] * 3
@@ -60,18 +63,34 @@ def test_progress_keeps_big_integers_and_infinities(tmp_path):
     assert CheckpointStore(tmp_path).latest().progress == progress
 
 
-def test_a_save_writes_only_new_rows_and_removes_what_has_left_the_table(folder):
+def contents(folder):
+    return {path.name: path.read_bytes() for path in folder.iterdir() if path.is_file()}
+
+
+def go_on(folder):
+    """Does what a resumed run does. Returns what it would tell the user."""
+    store, told = CheckpointStore(folder), []
+    store.recover()
+    told += store.damage
+    store.go_back(Backups(folder.parent, told.append))
+    return " ".join(told)
+
+
+def test_a_save_writes_only_new_rows_and_keeps_one_earlier_checkpoint(folder):
     kept = (folder / "replay-000001-0001.npz").stat()
     save_second(folder)
     assert load(folder) == SECOND
+    save(folder, 30, [9])
     assert sorted(os.listdir(folder)) == [
-        "checkpoint.json",
-        "replay-000001-0001.npz",
-        "replay-000002-0000.npz",
-        "replay-000002-0001.npz",
-        "state-000002.npz",
+        *("checkpoint-000002.json", "checkpoint-000003.json", "checkpoint.json"),
+        *("replay-000001-0001.npz", "replay-000002-0000.npz", "replay-000002-0001.npz"),
+        *("replay-000003-0000.npz", "state-000002.npz", "state-000003.npz"),
     ]
     assert (folder / "replay-000001-0001.npz").stat().st_mtime_ns == kept.st_mtime_ns
+
+
+def test_only_the_owner_can_read_replay_and_weights(folder):
+    assert stat.S_IMODE(folder.stat().st_mode) == 0o700
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -105,9 +124,11 @@ def test_a_kill_at_any_moment_leaves_one_whole_checkpoint_to_go_on_from(folder):
     assert switch > 20
     assert found == [FIRST] * switch + [SECOND] * (len(found) - switch)
     for copy, (_, ids) in zip(copies, found, strict=True):
+        assert go_on(copy) == ""
         save(copy, 30, [9], capacity=2)
         assert load(copy) == (30, [ids[-1], 9])
-        assert len(os.listdir(copy)) == 4  # The manifest, the state and two segments.
+        save(copy, 40, capacity=2)
+        assert len(os.listdir(copy)) == 7  # Three manifests, two states and two segments.
 
 
 def test_a_kill_during_the_first_save_leaves_it_whole_or_absent(tmp_path):
@@ -141,44 +162,94 @@ def test_rows_that_make_no_sense_are_refused(folder, new_rows, message):
     assert load(folder) == FIRST
 
 
-def flip_a_value(path):
-    data = bytearray(path.read_bytes())
-    data[data.index(b"\x93NUMPY") + 130] ^= 1
-    path.write_bytes(data)
-
-
-@pytest.mark.parametrize("name", ["state-000001.npz", "replay-000001-0001.npz"])
+@pytest.mark.parametrize("damage", DAMAGES.values(), ids=DAMAGES)
 @pytest.mark.parametrize(
-    ("damage", "problem"),
+    ("name", "expected"),
     [
-        (os.unlink, "is missing"),
-        (lambda path: os.truncate(path, 100), "has 100 bytes"),
-        (lambda path: path.write_bytes(bytes(path.stat().st_size)), "cannot be read"),
-        (flip_a_value, "cannot be read"),
+        ("checkpoint.json", SECOND),
+        ("checkpoint-000002.json", SECOND),
+        ("state-000002.npz", FIRST),
+        ("replay-000002-0001.npz", FIRST),
     ],
-    ids=["deleted", "truncated", "zeroed", "flipped"],
 )
-def test_a_damaged_file_is_named(folder, name, damage, problem):
-    damage(folder / name)
-    with pytest.raises(UsageError, match=f"damaged: .*{name} {problem}"):
-        load(folder)
+def test_a_damaged_file_is_named_and_the_newest_whole_checkpoint_serves(
+    folder, name, expected, damage
+):
+    save_second(folder)
+    damage(folder / name, np.random.default_rng(0))
+    before = contents(folder)
+    assert load(folder) == expected and contents(folder) == before
+    told = go_on(folder)
+    assert name in told or name not in before  # No other file tells of a numbered manifest.
+    arrays = {data for name, data in before.items() if name.endswith(".npz")}
+    assert arrays <= {path.read_bytes() for path in folder.parent.rglob("*.npz")}
+    assert go_on(folder) == "" and load(folder) == expected
+    save(folder, 30, [9], capacity=2)
+    assert load(folder) == (30, [expected[1][-1], 9])
+
+
+def test_arrays_that_have_lost_both_manifests_are_kept(folder):
+    save_second(folder)
+    state = (folder / "state-000002.npz").read_bytes()
+    for name in ("checkpoint.json", "checkpoint-000002.json"):
+        (folder / name).unlink()
+    with pytest.raises(UsageError, match=r"checkpoint\.json is missing"):
+        CheckpointStore(folder).latest()  # Older weights must not pass for the newest.
+    assert "state-000002.npz" in go_on(folder) and load(folder) == FIRST
+    assert (folder.parent / "backups/1/state-000002.npz").read_bytes() == state
+
+
+@pytest.mark.parametrize("damage", DAMAGES.values(), ids=DAMAGES)
+@pytest.mark.parametrize("pattern", ["replay-000001-0001.npz", "state-*", "checkpoint*"])
+def test_damage_to_both_checkpoints_is_named_and_costs_no_files(folder, pattern, damage):
+    save_second(folder)
+    for path in folder.glob(pattern):
+        damage(path, np.random.default_rng(0))
+    before = contents(folder)
+    for action in (load, go_on, save_second):
+        with pytest.raises(UsageError, match=f"damaged: .*{pattern.strip('*')}"):
+            action(folder)
+    assert contents(folder) == before
+
+
+def test_one_state_does_not_pass_for_another_of_its_size(folder):
+    save_second(folder)
+    (folder / "state-000002.npz").write_bytes((folder / "state-000001.npz").read_bytes())
+    assert load(folder) == FIRST
+
+
+@pytest.mark.parametrize("lost", ["replay-000001-0000.npz", "*"])
+def test_files_that_are_lost_during_a_run_spoil_no_later_checkpoint(folder, lost):
+    store = CheckpointStore(folder)
+    store.recover()
+    for path in folder.glob(lost):
+        path.unlink()
+    checkpoint = Checkpoint({"weights": np.full(3, 20)}, {"steps": 20})
+    store.save(checkpoint, {"replay": [piece([4])]}, {"replay": 6})
+    assert "replay-000001-0000.npz is missing. New ones lack its 2 rows" in store.damage[0]
+    assert load(folder) == (20, [4] if lost == "*" else [2, 3, 4])
 
 
 @pytest.mark.parametrize("text", [b"", b'{"number": 1', b"[]", b'{"number": 1}', b"\xff\xfe\x00"])
-def test_a_damaged_manifest_is_named_and_costs_no_files(folder, text):
-    names = sorted(os.listdir(folder))
-    (folder / "checkpoint.json").write_bytes(text)
-    for action in (load, save_second):
-        with pytest.raises(UsageError, match=r"checkpoint\.json is not a valid manifest"):
-            action(folder)
-    assert sorted(os.listdir(folder)) == names
+def test_what_is_no_manifest_is_named(folder, text):
+    for path in folder.glob("*.json"):
+        path.write_bytes(text)
+    with pytest.raises(UsageError, match=r"checkpoint\.json is not a valid manifest"):
+        load(folder)
 
 
-def test_a_manifest_cannot_name_a_file_elsewhere(folder):
-    manifest = json.loads((folder / "checkpoint.json").read_text())
-    manifest["state"]["name"] = "../checkpoints/state-000001.npz"
-    (folder / "checkpoint.json").write_text(json.dumps(manifest))
-    with pytest.raises(UsageError, match="not a valid manifest"):
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"state": {"name": "../checkpoints/state-000001.npz", "size": 1}}, "not a valid manifest"),
+        ({"format_version": 99}, "Upgrade Covey"),
+    ],
+)
+def test_a_manifest_that_cannot_be_followed(folder, change, message):
+    for path in folder.glob("*.json"):
+        manifest = checksums.verified(json.loads(path.read_text()))
+        path.write_text(json.dumps(checksums.added_to(manifest | change)))
+    with pytest.raises(UsageError, match=message):
         load(folder)
 
 

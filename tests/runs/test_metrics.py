@@ -1,9 +1,10 @@
-import json
 import shutil
 
 import pytest
 
+from covey.runs.backups import Backups
 from covey.runs.metrics import Metrics
+from covey.runs.progress import MetricSizes
 from tests.runs.faults import full_disk, killed_at_every_moment
 
 
@@ -25,9 +26,14 @@ def tables(folder):
     return {path.stem: path.read_text() for path in folder.glob("*.csv")}
 
 
+def metrics_in(folder):
+    return Metrics(folder, Backups(folder.parent, warn=lambda message: None))
+
+
 def resume(run):
     """Logs as a run does that goes on from its checkpoint at step 10."""
-    metrics = Metrics(run / "metrics", json.loads((run / "sizes.json").read_text()))
+    metrics = metrics_in(run / "metrics")
+    metrics.cut_back(MetricSizes.model_validate_json((run / "sizes.json").read_text()), 0.0)
     metrics.write("trainer", {"steps": 20, "loss": 0.5, "q": 4})
     metrics.write("evaluation", {"steps": 20, "mean_return": -8.0})
     metrics.write("trainer", {"steps": 30, "loss": 0.25})
@@ -48,16 +54,16 @@ RESUMED_CURVES = {
 @pytest.fixture
 def run(tmp_path):
     """A run that logged past its checkpoint, and then died."""
-    metrics = Metrics(tmp_path / "run" / "metrics", {})
+    metrics = metrics_in(tmp_path / "run" / "metrics")
     metrics.write("trainer", {"steps": 10, "loss": 1.0})
-    (tmp_path / "run" / "sizes.json").write_text(json.dumps(metrics.sync()))
+    (tmp_path / "run" / "sizes.json").write_text(metrics.sync().model_dump_json())
     metrics.write("trainer", {"steps": 20, "loss": 9.0, "lost": 9.0})
     metrics.write("executors", {"steps": 20, "lost": 9.0})
     return tmp_path / "run"
 
 
 def test_rows_reach_csv_and_tensorboard_without_a_flush(tmp_path):
-    metrics = Metrics(tmp_path, {})
+    metrics = metrics_in(tmp_path)
     metrics.write("trainer", {"steps": 5, "loss/agent_1_0": 0.5, "loss/agent_10": 2})
     metrics.write("evaluation_episodes", {"steps": 5, "mean_return": -1.5}, tensorboard=False)
     assert tables(tmp_path) == {
@@ -73,7 +79,7 @@ def test_rows_reach_csv_and_tensorboard_without_a_flush(tmp_path):
 def test_a_resumed_run_drops_what_followed_its_checkpoint_even_after_a_move(run):
     for path in (run / "metrics").glob("[!.]*"):
         with path.open("ab") as file:
-            file.write(b"30,0")
+            file.write(b"3")
     moved = run.rename(run.with_name("moved"))
     resume(moved)
     assert tables(moved / "metrics") == RESUMED_TABLES
@@ -86,6 +92,7 @@ def test_a_kill_at_any_moment_repeats_and_tears_no_row(run):
     for copy in copies:
         assert all(text.endswith("\n") for text in tables(copy / "metrics").values())
         resume(copy)
+        assert any("lost" in path.read_text() for path in copy.glob("backups/*/trainer.csv"))
         assert tables(copy / "metrics") == RESUMED_TABLES
         assert curves(accumulate(copy / "metrics")) == RESUMED_CURVES
 
@@ -98,33 +105,29 @@ def test_a_running_tensorboard_sees_the_rows_of_a_resumed_run(run):
 
 def test_a_run_without_a_checkpoint_starts_afresh_but_spares_the_users_files(run):
     (run / "metrics" / "mine.csv").write_text("a,b\n")
-    Metrics(run / "metrics", {})
+    before = tables(run / "metrics")
+    metrics_in(run / "metrics").cut_back(MetricSizes(), 0.0)
+    assert tables(run / "backups/1") | {"mine": "a,b\n"} == before
+    assert curves(accumulate(run / "backups/1")) == {}  # Or it would show as another run.
     assert tables(run / "metrics") == {"mine": "a,b\n"}
     assert curves(accumulate(run / "metrics")) == {}
 
 
 def test_logging_goes_on_after_the_folder_is_deleted(tmp_path):
-    metrics = Metrics(tmp_path / "metrics", {})
+    metrics = metrics_in(tmp_path / "metrics")
     metrics.write("trainer", {"steps": 10, "loss": 1.0})
     shutil.rmtree(tmp_path / "metrics")
-    assert metrics.sync() == {}
+    assert metrics.sync() == MetricSizes()
     metrics.write("trainer", {"steps": 20, "loss": 0.5})
     assert tables(tmp_path / "metrics") == {"trainer": "steps,loss\n20,0.5\n"}
     assert curves(accumulate(tmp_path / "metrics")) == {"trainer/loss": [(20, 0.5)]}
 
 
 def test_events_stay_readable_after_a_full_disk(tmp_path):
-    metrics = Metrics(tmp_path, {})
+    metrics = metrics_in(tmp_path)
     with pytest.raises(OSError, match="too large"), full_disk(30):
         metrics.write("trainer", {"steps": 10, "loss": 1.0})
     metrics.write("trainer", {"steps": 20, "loss": 0.5})
-    metrics.close()
     accumulator = accumulate(tmp_path)
     assert curves(accumulator) == {"trainer/loss": [(20, 0.5)]}
     assert accumulator.file_version == 2
-
-
-@pytest.mark.parametrize("label", ["../outside", "", "a b"])
-def test_a_label_must_be_a_plain_file_name(tmp_path, label):
-    with pytest.raises(ValueError, match="a label is made of"):
-        Metrics(tmp_path / "metrics", {}).write(label, {"steps": 1})

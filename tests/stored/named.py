@@ -59,7 +59,7 @@ class Cues(ParallelEnv):
 
 
 class UnlikePair(gymnasium.Env):
-    """Two agents with unlike spaces and one reward, which only the stored run shows to be a team."""
+    """Two agents with unlike spaces and one reward, which only the run shows to be a team."""
 
     observation_space = spaces.Tuple([spaces.Box(-1, 1, (1,)), spaces.Box(-1, 1, (2,))])
     action_space = spaces.Tuple([spaces.Discrete(2), spaces.Discrete(3)])
