@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from typing import NoReturn
 
 from covey.cli import check, evaluate, listing, report, sweep, train
+from covey.environments.credentials import hidden_text
 from covey.errors import NodeError, NonFiniteError, UsageError, refusing_exit, unknown_name
 from covey.launchers.failures import DISK_FULL
 from covey.launchers.interrupts import Interrupted
@@ -76,5 +77,5 @@ def _dispatch(arguments: Sequence[str]) -> None:
 
 
 def _fail(message: str, status: int) -> int:
-    print(f"covey: {message}", file=sys.stderr)
+    print(f"covey: {hidden_text(message)}", file=sys.stderr)
     return status

@@ -22,8 +22,9 @@ def require_playable(episodes: int, seed: int) -> None:
         raise UsageError(f"seed = {seed}: it should not be negative")
 
 
-def copies_for(episodes: int, vectorised: bool) -> int:
-    return min(episodes, 100 if vectorised else 10)
+def copies_for(episodes: int, vectorised: bool, most_copies: int | None = None) -> int:
+    """An environment that limits its copies makes each at a cost, which every evaluation pays."""
+    return 1 if most_copies else min(episodes, 100 if vectorised else 10)
 
 
 def play(
