@@ -11,7 +11,7 @@ PACKAGING := pyproject.toml setup.py requirements.txt
 # `covey train` refuses a directory that holds a run, so each demo gets a new one.
 OUT := runs/demo-$(shell date +%Y%m%d-%H%M%S)
 
-.PHONY: help demo demo-launchpad test conformance lint format install install-dev
+.PHONY: help demo demo-launchpad test conformance lint format install install-dev install-marl-eval
 
 help:
 	@echo "make demo            train MAD4PG, and score it on mpe2 beside random play"
@@ -33,7 +33,9 @@ demo-launchpad:
 test: install-dev
 	$(PYTEST) $(PYTEST_ARGS)
 
+# Without Python 3.10, the test in marl-eval is skipped.
 conformance: install-dev
+	-$(MAKE) install-marl-eval
 	$(PYTEST) --full $(PYTEST_ARGS)
 
 lint: install-dev
@@ -48,6 +50,15 @@ format: install-dev
 install: $(VENV)/.installed
 
 install-dev: $(VENV)/.installed-dev
+
+install-marl-eval: .venv-marl-eval/.installed
+
+# Its pandas has no wheel for Python 3.11, and fails beside NumPy 2.
+.venv-marl-eval/.installed:
+	python=$$(sh scripts/find-python.sh 3.10) && "$$python" -m venv .venv-marl-eval
+	.venv-marl-eval/bin/python -m pip install --quiet id-marl-eval==0.0.4 numpy==1.26.4 \
+		rliable==1.2.0 arch==7.2.0
+	@touch $@
 
 $(VENV)/.installed: $(PACKAGING) | $(VENV)/.created
 	$(INSTALL) .

@@ -1,20 +1,26 @@
 """Turns runs into curves and scores, on equal terms."""
 
 import dataclasses
+import statistics
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 import numpy as np
 
 from covey.errors import UsageError
+from covey.evaluation.play import LONGEST_EPISODE, UNFINISHED
 from covey.reports.estimates import Estimate, estimate, interquartile_mean
-from covey.reports.gathering import Gathered, Run, grouped
+from covey.reports.gathering import Gathered
+from covey.reports.naming import grouped
+from covey.reports.results import Run, Score
 
 ALL_TASKS = "all tasks, normalised"
 AXES = "steps", "seconds"
 MOST_TASKS, MOST_METHODS = 100, 100
 
 _MOST_POINTS = 100
-_SLACK = 1.01  # A run ends a round of its copies after its budget, so equal ones differ a little.
+_MOST_NAMED = 5
+_ENOUGH_RUNS = 5  # With fewer, an interval's coverage depends much on the shape of the scores.
 
 
 class Curve(NamedTuple):
@@ -30,17 +36,24 @@ class Entry:
     """One method on one task.
 
     Attributes:
-        scores: `[run]`, at the task's `steps`.
+        results: each run's, at the task's `steps`.
+        estimate: of their values.
+        best: of their best snapshots. It is NaN unless all have final scores.
         final: the interquartile mean of where each run ended, however long it was.
         curves: by the names in `AXES`. The entries over all tasks have none.
     """
 
     method: str
     runs: list[Run]
-    scores: np.ndarray
+    results: list[Score]
     estimate: Estimate
+    best: Estimate
     final: float
     curves: dict[str, Curve]
+
+    @property
+    def scores(self) -> np.ndarray:
+        return np.array([result.value for result in self.results])
 
 
 @dataclasses.dataclass(frozen=True)
@@ -71,7 +84,7 @@ class Comparison:
 
 
 def compare(gathered: Gathered, steps: int | None, lowest_wins: bool) -> Comparison:
-    """Scores each task's runs at `steps`, or else as far as all of them got."""
+    """Scores each task's runs at `steps`, or else where the shortest finished one ended."""
     by_task, notes = grouped(gathered.runs, lambda run: run.task), list(gathered.notes)
     if len(by_task) > MOST_TASKS or len({run.method for run in gathered.runs}) > MOST_METHODS:
         raise UsageError(
@@ -80,51 +93,116 @@ def compare(gathered: Gathered, steps: int | None, lowest_wins: bool) -> Compari
     tasks = [_task(name, runs, steps, lowest_wins, notes) for name, runs in by_task.items()]
     if not (tasks := [task for task in tasks if task.entries]):
         raise UsageError(f"no run has an evaluation at {steps:,} steps. Choose other --steps.")
+    if any(1 < len(entry.runs) < _ENOUGH_RUNS for task in tasks for entry in task.entries):
+        notes.append(
+            f"Fewer than {_ENOUGH_RUNS} runs may all have missed another outcome, such as failing "
+            "to learn, which their interval then misses too."
+        )
     return Comparison(gathered.measure, tasks, _overall(tasks, lowest_wins, notes), notes)
 
 
-def reaches(run: Run, steps: float) -> bool:
-    return bool(run.steps[0] <= steps * _SLACK and steps <= run.steps[-1] * _SLACK)
+def scored_on(results: Iterable[Score]) -> str:
+    """Names the kind of episodes behind some scores."""
+    kinds = {"fresh episodes" if result.is_final else "evaluations" for result in results}
+    return kinds.pop() if len(kinds) == 1 else "both"
+
+
+def episode_counts(results: Iterable[Score]) -> str:
+    """Returns how many episodes each score rests on, as "100" or "3 to 100"."""
+    counts = [int(result.episodes) for result in results if np.isfinite(result.episodes)]
+    ends = dict.fromkeys([min(counts), max(counts)] if counts else [])
+    return " to ".join(f"{count:,}" for count in ends) or "?"
 
 
 def _task(
     name: str, runs: list[Run], steps: int | None, lowest_wins: bool, notes: list[str]
 ) -> Task:
-    shortest, longest = (int(pick(run.steps[-1] for run in runs)) for pick in (min, max))
-    horizon = steps or shortest
-    if longest > shortest * _SLACK:
+    horizon = steps or _horizon(runs)
+    counted = [run for run in runs if run.reaches(horizon)]
+    notes += [_left_out(run, horizon) for run in runs if not run.reaches(horizon)]
+    lengths = [run.length for run in counted]
+    if not all(run.is_near(run.length, min(lengths)) for run in counted):
         notes.append(
-            f"{name}: the runs are of unequal length, from {shortest:,} to {longest:,} steps. They "
-            f"are compared at {horizon:,}; --steps chooses another point."
+            f"{name}: the runs are of unequal length, from {min(lengths):,} to {max(lengths):,} "
+            f"steps. They are compared at {horizon:,}; --steps chooses another point."
         )
-    notes += [
-        f"Left out {run.path}: its evaluations span {run.steps[0]:,.0f} to {run.steps[-1]:,.0f} "
-        f"steps, and not {horizon:,}."
-        for run in runs
-        if not reaches(run, horizon)
-    ]
     entries = []
-    counted = [run for run in runs if reaches(run, horizon)]
     for method, alike in grouped(counted, lambda run: run.method).items():
-        if len(alike) == 1:
-            notes.append(f"{name}: {method} has one run, and so no interval.")
-        elif len({run.seed for run in alike}) < len(alike):
-            notes.append(
-                f"{name}: some runs of {method} share a seed, so its interval is too narrow."
-            )
-        scores = np.array([_score(run, horizon) for run in alike])
-        final = float(interquartile_mean(np.array([run.values[-1] for run in alike])))
+        results = [run.score(horizon) for run in alike]
+        finals = np.array([run.score(run.length).value for run in alike])
         curves = {axis: _curve(alike, axis) for axis in AXES}
-        entries.append(Entry(method, alike, scores, estimate([scores]), final, curves))
-    return Task(name, horizon, _ranked(entries, lowest_wins))
+        entries.append(_entry(method, alike, [results], [finals], curves))
+    task = Task(name, horizon, _ranked(entries, lowest_wins))
+    notes += [f"{name}: {note}" for note in _caveats(task)]
+    return task
 
 
-def _score(run: Run, steps: int) -> float:
-    """Returns the evaluation that was made there, or else a point between two."""
-    nearest = np.abs(run.steps - steps).argmin()
-    if abs(run.steps[nearest] - steps) <= steps * (_SLACK - 1):
-        return run.values[nearest]
-    return float(np.interp(steps, run.steps, run.values))
+def _entry(
+    method: str,
+    runs: list[Run],
+    tasks: list[list[Score]],
+    finals: list[np.ndarray],
+    curves: dict[str, Curve],
+) -> Entry:
+    """Takes each task's scores, and its `[run]` values at the runs' own ends."""
+    latest = estimate([np.array([result.value for result in task]) for task in tasks])
+    bests = [np.array([result.best for result in task]) for task in tasks]
+    best = estimate(bests if np.isfinite(np.concatenate(bests)).all() else [np.full(1, np.nan)])
+    results = [result for task in tasks for result in task]
+    return Entry(method, runs, results, latest, best, float(interquartile_mean(*finals)), curves)
+
+
+def _horizon(runs: list[Run]) -> int:
+    """A run that crashed, or has only begun, does not hold the others back."""
+    finished = [
+        run.budget if run.is_near(run.length, run.budget) else run.length
+        for run in runs
+        if run.is_finished
+    ]
+    return min(finished) if finished else statistics.median_high(run.length for run in runs)
+
+
+def _left_out(run: Run, horizon: int) -> str:
+    if not run.is_finished and run.length < horizon:
+        cause = f"it is unfinished, at {run.length:,} of its {run.budget:,} steps"
+    else:
+        cause = f"its evaluations span {run.steps[0]:,.0f} to {run.steps[-1]:,.0f} steps"
+    return f"Left out {run.shown_path}: {cause}, and its task is compared at {horizon:,}."
+
+
+def _caveats(task: Task) -> Iterator[str]:
+    for entry in task.entries:
+        if len(entry.runs) == 1:
+            yield f"{entry.method} has one run, and so no interval."
+        elif len({run.seed for run in entry.runs}) < len(entry.runs):
+            yield f"some runs of {entry.method} share a seed, so its interval is too narrow."
+        cut = f"were cut off unfinished, at {LONGEST_EPISODE:,} steps."
+        if share := np.mean([result.unfinished for result in entry.results]):
+            yield f"{100 * share:.3g}% of the episodes behind the score of {entry.method} {cut}"
+        elif any(_has_unfinished(run) for run in entry.runs):
+            yield f"some episodes behind the curve or the best snapshot of {entry.method} {cut}"
+    scored = [pair for x in task.entries for pair in zip(x.runs, x.results, strict=True)]
+    if behind := [run for run, _ in scored if not run.is_finished]:
+        yield f"unfinished, but far enough to count: {_paths(behind)}."
+    if rough := [(run, result) for run, result in scored if not result.is_final]:
+        runs, results = zip(*rough, strict=True)
+        basis = f"evaluations during training, of {episode_counts(results)} episodes"
+        if len(rough) < len(scored):
+            yield f"two kinds of score are mixed. These rest on {basis}: {_paths(runs)}."
+        else:
+            yield f"no run has final scores at {task.steps:,} steps, so they rest on {basis}."
+        if unscored := [run for run in runs if run.is_finished and not run.end_at(run.length)]:
+            yield f"`covey resume RUN` adds final scores, with no training, to {_paths(unscored)}."
+
+
+def _has_unfinished(run: Run) -> bool:
+    return run.evaluations[UNFINISHED].any() or any(x.best.mean(UNFINISHED) for x in run.ends)
+
+
+def _paths(runs: Iterable[Run]) -> str:
+    paths = [run.shown_path for run in runs]
+    more = f" and {len(paths) - _MOST_NAMED:,} more" if len(paths) > _MOST_NAMED else ""
+    return ", ".join(paths[:_MOST_NAMED]) + more
 
 
 def _curve(runs: list[Run], axis: str) -> Curve:
@@ -138,8 +216,8 @@ def _curve(runs: list[Run], axis: str) -> Curve:
     )
     # A run that has spent the common budget keeps its last score while slower ones catch up.
     budget = max(run.steps[-1] for run in runs)
-    ends = [np.inf if reaches(run, budget) else x[-1] for x, run in zip(series, runs, strict=True)]
-    alive = at[:, None] <= np.array(ends) * _SLACK
+    ends = [np.inf if run.reaches(budget) else x[-1] for x, run in zip(series, runs, strict=True)]
+    alive = at[:, None] <= np.array(ends) * 1.01
     result = estimate([values])
     for point in np.flatnonzero(~alive.all(axis=1)):
         result.iqm[point] = interquartile_mean(values[point, alive[point]])
@@ -148,25 +226,33 @@ def _curve(runs: list[Run], axis: str) -> Curve:
 
 
 def _overall(tasks: list[Task], lowest_wins: bool, notes: list[str]) -> Task | None:
-    """Each task is scaled so that its lowest evaluation is 0, and its highest 1."""
+    """Each task is scaled so that its lowest evaluation or score is 0, and its highest 1."""
     if len(tasks) < 2:
         return None
-    scaled: dict[str, list[tuple[Entry, np.ndarray, np.ndarray]]] = {}
-    for task in tasks:
-        seen = np.concatenate([run.values for entry in task.entries for run in entry.runs])
-        for entry in task.entries:
-            both = np.array([entry.scores, [run.values[-1] for run in entry.runs]])
-            scores, finals = (both - seen.min()) / (np.ptp(seen) or 1)
-            scaled.setdefault(entry.method, []).append((entry, scores, finals))
+    scaled = [part for task in tasks for part in _scaled(task)]
     entries = []
-    for method, parts in scaled.items():
+    for method, parts in grouped(scaled, lambda part: part[0].method).items():
         if len(parts) < len(tasks):
             notes.append(f"{method} was not run on every task, and has no score over all of them.")
             continue
-        own, by_task, last = zip(*parts, strict=True)
-        runs, final = [run for x in own for run in x.runs], float(interquartile_mean(*last))
-        entries.append(Entry(method, runs, np.concatenate(by_task), estimate(by_task), final, {}))
+        own, results, finals = map(list, zip(*parts, strict=True))
+        entries.append(_entry(method, [run for x in own for run in x.runs], results, finals, {}))
     return Task(ALL_TASKS, None, _ranked(entries, lowest_wins)) if entries else None
+
+
+def _scaled(task: Task) -> Iterator[tuple[Entry, list[Score], np.ndarray]]:
+    """Yields each entry, with its scores and its runs' `[run]` last values between 0 and 1."""
+    finals = [np.array([run.score(run.length).value for run in x.runs]) for x in task.entries]
+    curves = [run.values for entry in task.entries for run in entry.runs]
+    scores = [[x.value, x.best] for entry in task.entries for x in entry.results]
+    seen = np.concatenate([*finals, *curves, *scores])
+    low, span = seen[np.isfinite(seen)].min(), np.ptp(seen[np.isfinite(seen)]) or 1
+    for entry, last in zip(task.entries, finals, strict=True):
+        results = [
+            x._replace(value=(x.value - low) / span, best=(x.best - low) / span)
+            for x in entry.results
+        ]
+        yield entry, results, (last - low) / span
 
 
 def _ranked(entries: list[Entry], lowest_wins: bool) -> list[Entry]:

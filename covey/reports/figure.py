@@ -11,12 +11,12 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import EngFormatter, MaxNLocator
 
-from covey.reports.comparison import AXES, Comparison, Task
+from covey.reports.comparison import AXES, Comparison, Task, episode_counts
 
 # A name with dollar signs is no formula. Journals ask for TrueType in a PDF.
 STYLE: dict[Any, Any] = {"text.parse_math": False, "text.usetex": False, "pdf.fonttype": 42}
 
-_WIDTH, _ROW_HEIGHT, _LINE_HEIGHT = 11.0, 2.9, 0.2  # In inches.
+_WIDTH, _ROW_HEIGHT, _LINE_HEIGHT = 11.0, 3.1, 0.2  # In inches.
 _LABEL_WIDTH = 28
 _MARKERS = "osD^v<>PX*"
 
@@ -52,7 +52,7 @@ def draw(comparison: Comparison) -> Figure:
 
 def _height(task: Task) -> float:
     lines = sum(_wrapped(entry.method).count("\n") + 1.3 for entry in task.entries)
-    return max(_ROW_HEIGHT, 1 + _LINE_HEIGHT * lines)
+    return max(_ROW_HEIGHT, 1.2 + _LINE_HEIGHT * lines)
 
 
 def _wrapped(method: str) -> str:
@@ -66,6 +66,11 @@ def _draw_curves(axes: Axes, task: Task, axis: str, looks: Looks) -> None:
         axes.plot(at[:whole], iqm[:whole], markersize=4, markevery=[whole - 1], **look)
         axes.plot(at[whole - 1 :], iqm[whole - 1 :], color=look["color"], linestyle=":")
         axes.fill_between(at, low, high, color=look["color"], alpha=0.2, linewidth=0)
+    # The band of two or three runs may be far wider than all that they scored.
+    seen = np.concatenate([run.values for entry in task.entries for run in entry.runs])
+    if margin := np.ptp(seen) / 4:
+        bottom, top = axes.get_ylim()
+        axes.set_ylim(max(bottom, seen.min() - margin), min(top, seen.max() + margin))
     if axis == "steps":
         axes.xaxis.set_major_formatter(EngFormatter(sep=""))
         if task.steps and axes.get_xlim()[1] > 1.1 * task.steps:
@@ -81,11 +86,26 @@ def _draw_scores(axes: Axes, task: Task, measure: str, looks: Looks) -> None:
     for row, entry in enumerate(task.entries):
         (iqm, low, high), colour = entry.estimate, looks[entry.method]["color"]
         axes.barh(row, high - low, 0.5, left=low, color=colour, alpha=0.35)
-        axes.plot(entry.scores, np.full(len(entry.scores), row), ".", color=colour)
+        for marker, is_final in ((".", True), ("x", False)):
+            scores = [x.value for x in entry.results if x.is_final == is_final]
+            axes.plot(scores, np.full(len(scores), row), marker, color=colour, markersize=5)
+        axes.plot(entry.best.iqm, row - 0.33, "v", color="black", fillstyle="none", markersize=5)
         axes.plot([iqm, iqm], [row - 0.25, row + 0.25], color="black")
     axes.set_yticks(range(len(task.entries)), [_wrapped(entry.method) for entry in task.entries])
     axes.set_ylim(len(task.entries) - 0.5, -0.5)
     axes.xaxis.set_major_locator(MaxNLocator(4))
     where = f" at {task.steps:,} steps" if task.steps else ""
-    axes.set_xlabel(f"{measure}{where}\neach run, IQM and 95% interval")
+    axes.set_xlabel("\n".join([measure + where, *_key(task)]), fontsize=9)
     axes.grid(alpha=0.3, axis="x")
+
+
+def _key(task: Task) -> list[str]:
+    """Explains the marks among the scores, with the number of episodes behind them."""
+    results = [result for entry in task.entries for result in entry.results]
+    lines = []
+    if fresh := [result for result in results if result.is_final]:
+        lines.append(f"• a run, over {episode_counts(fresh)} fresh episodes")
+    if rough := [result for result in results if not result.is_final]:
+        lines.append(f"× a run's evaluation, of {episode_counts(rough)} episodes")
+    has_best = any(np.isfinite(entry.best.iqm) for entry in task.entries)
+    return [*lines, "| IQM and 95% interval" + ("   ▽ best snapshots" if has_best else "")]

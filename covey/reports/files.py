@@ -1,20 +1,32 @@
-"""Writes a comparison into a folder."""
+"""A comparison's files. They replace only what a report wrote, and nobody has changed."""
 
+import hashlib
 import io
+import json
+import os
 import warnings
+from collections.abc import Mapping
 from pathlib import Path
 
 import matplotlib
+import pydantic
 
+from covey.errors import UsageError
 from covey.reports import figure, tables
 from covey.reports.comparison import Comparison
 from covey.runs import atomic
+from covey.runs.migrations import reports as earlier_reports
+
+MARL_EVAL = "marl-eval.json"
 
 _DOTS_PER_INCH = 150
 _TALLEST_PNG = 30_000  # In dots.
+_RECORD_NAME = ".covey-report.json"  # For each file, the digests of what a report wrote there.
+_RECORD = pydantic.TypeAdapter(dict[str, list[str]])
 
 
-def write(comparison: Comparison, folder: Path) -> None:
+def render(comparison: Comparison) -> dict[str, bytes]:
+    """Returns each file's contents by its name."""
     png, pdf = io.BytesIO(), io.BytesIO()
     with matplotlib.rc_context(figure.STYLE), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")  # The tables have the name whole.
@@ -28,7 +40,41 @@ def write(comparison: Comparison, folder: Path) -> None:
         "curves.csv": tables.as_csv(tables.curve_rows(comparison)),
         "runs.csv": tables.as_csv(tables.run_rows(comparison)),
     }
-    for name, text in texts.items():
-        atomic.write_bytes(folder / name, text.encode(errors="backslashreplace"))
-    atomic.write_bytes(folder / "report.png", png.getvalue())
-    atomic.write_bytes(folder / "report.pdf", pdf.getvalue())
+    encoded = {name: text.encode(errors="backslashreplace") for name, text in texts.items()}
+    return encoded | {"report.png": png.getvalue(), "report.pdf": pdf.getvalue()}
+
+
+def write(contents: Mapping[str, bytes], folder: Path) -> None:
+    """Writes nothing if a file is in the way. An earlier report's `MARL_EVAL` does not stay."""
+    own = _own_files(folder, {*contents, MARL_EVAL})
+    if theirs := [x for x in contents if x not in own and os.path.lexists(folder / x)]:
+        raise UsageError(
+            f"{folder} has {', '.join(theirs)}, which Covey did not write, or which changed since. "
+            "Move that away, or choose another --out."
+        )
+    atomic.make_directory(folder)
+    new = {name: [_digest(data)] for name, data in contents.items()}
+    # After a kill, each file is the old one or the new one.
+    both = {name: own.get(name, []) + new.get(name, []) for name in own | new}
+    atomic.write_text(folder / _RECORD_NAME, json.dumps(both))
+    for name, data in contents.items():
+        atomic.write_bytes(folder / name, data)
+    for name in own.keys() - contents.keys():
+        (folder / name).unlink()
+    atomic.write_text(folder / _RECORD_NAME, json.dumps(new))
+
+
+def _own_files(folder: Path, names: set[str]) -> dict[str, list[str]]:
+    """Returns the digest of each file that is as a report left it."""
+    paths = [folder / name for name in names]
+    present = {x.name: x.read_bytes() for x in paths if x.is_file() and not x.is_symlink()}
+    digests = {name: _digest(data) for name, data in present.items()}
+    try:
+        record = _RECORD.validate_json((folder / _RECORD_NAME).read_bytes())
+    except (FileNotFoundError, pydantic.ValidationError):
+        record = {name: [digests[name]] for name in earlier_reports.unchanged(present)}
+    return {name: [digest] for name, digest in digests.items() if digest in record.get(name, ())}
+
+
+def _digest(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()

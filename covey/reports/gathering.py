@@ -1,162 +1,192 @@
-"""Finds runs, reads their evaluations, and names each one's task and method."""
+"""Reads the runs of a report, as data: nothing that a run names is imported or called."""
 
-import collections
+import contextlib
 import dataclasses
-import os
-from collections.abc import Callable, Iterable, Iterator, Sequence
+import json
+import re
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from covey.environments.registry import short_name
+from covey.environments import credentials
 from covey.errors import UsageError, unknown_name
+from covey.evaluation.play import UNFINISHED
 from covey.executors.episodes import INFO
-from covey.launchers.experiment import INCIDENTAL_SETTINGS
-from covey.runs import config_file
+from covey.reports import naming
+from covey.reports.finding import find
+from covey.reports.naming import grouped
+from covey.reports.results import MEAN_RETURN, End, Run, Sample, may_be_absent
+from covey.runs import damage, final_scores, provenance
+from covey.runs.checkpoints import CheckpointStore
 from covey.runs.directory import RunDirectory
-from covey.settings import AUTO
+from covey.runs.progress import Tally
 
-MOST_RUNS = 20_000
-
-_OF_THE_TASK = "env", "env_args", "frozen"
-_NOT_OF_THE_METHOD = INCIDENTAL_SETTINGS | {
-    *_OF_THE_TASK,
-    *("agent", "seed", "steps", "evaluation_period", "evaluation_episodes", "logger_factory"),
-    "final_episodes",
-}
 _NOT_MEASURES = {"steps", "seconds", "episodes"}
-
-
-@dataclasses.dataclass
-class Run:
-    """One run's evaluations, by one measure.
-
-    Attributes:
-        config: its settings, with `AUTO` for those that Covey chose.
-        steps: `[evaluation]`, rising. `seconds` and `values` go with it.
-        task: names its environment, with the arguments that tell it from others.
-        method: names its agent, with the settings that tell it from others on its task.
-    """
-
-    path: Path
-    config: dict[str, Any]
-    steps: np.ndarray
-    seconds: np.ndarray
-    values: np.ndarray
-    task: str = ""
-    method: str = ""
-
-    @property
-    def seed(self) -> int:
-        return int(self.config.get("seed", 0))
 
 
 @dataclasses.dataclass(frozen=True)
 class Gathered:
-    """`notes` say which runs were left out, and why."""
+    """`notes` say which runs are damaged or were left out, and why."""
 
     measure: str
     runs: list[Run]
     notes: list[str]
 
 
+@dataclasses.dataclass(frozen=True)
+class _Stored:
+    """A run's files, before the report's measure is known. `columns` names all that it has."""
+
+    directory: RunDirectory
+    provenance: provenance.Provenance
+    rows: list[dict[str, float]]
+    ends: list[End]
+    columns: set[str]
+
+
+class _Notes(list[str]):
+    def about(self, run: RunDirectory, shown_path: str, text: str) -> None:
+        self.append(credentials.hidden_text(text.replace(str(run.path), shown_path)))
+
+
 def gather(folders: Sequence[str], measure: str) -> Gathered:
     """`measure` is a column of evaluation.csv, or a key of the environment's `info`."""
-    notes, logged = [], {}
-    for run in _find(folders):
-        try:
-            logged[run] = _config(run), run.metric_rows("evaluation")
-        except UsageError as error:
-            notes.append(f"Left out {run.path}: {error}")
-    columns = {name for _, rows in logged.values() for row in rows for name in row} - _NOT_MEASURES
+    notes = _Notes()
+    wanted = {measure, INFO + measure, MEAN_RETURN, UNFINISHED}
+    stored = [x for directory in find(folders) if (x := _read(directory, wanted, notes))]
+    columns = {name for each in stored for name in each.columns} - _NOT_MEASURES
     if not columns:
-        raise UsageError(" ".join(["no run there has been evaluated yet.", *notes[:1]]))
+        raise UsageError(" ".join(["no run there has been evaluated yet.", *notes[:3]]))
     if measure not in columns and INFO + measure not in columns:
         raise unknown_name("metric", measure, columns)
     measure = measure if measure in columns else INFO + measure
+    reporting = {naming.environment_of(x.provenance) for x in stored if measure in x.columns}
     runs = []
-    for run, (config, rows) in logged.items():
-        fields = "steps", "seconds", measure
-        points = {row["steps"]: [*map(row.get, fields)] for row in rows if row.keys() >= {*fields}}
-        if points:
-            runs.append(Run(run.path, config, *np.array(sorted(points.values()), float).T))
-        else:
-            notes.append(f"Left out {run.path}: it has no evaluation with {measure}.")
-    _name_tasks(runs)
-    _name_methods(runs)
-    return Gathered(measure, sorted(runs, key=lambda run: (run.task, run.method, run.seed)), notes)
+    for each in stored:
+        shown = _shown(each.directory.path, each.provenance.config)
+        try:
+            is_reported = naming.environment_of(each.provenance) in reporting
+            runs.append(_measured(each, shown, measure, is_reported, notes))
+        except UsageError as error:
+            notes.about(each.directory, shown, f"Left out {shown}: {error}")
+    if not runs:
+        raise UsageError(" ".join([f"no run there can be compared by {measure}.", *notes[:3]]))
+    notes += naming.name(runs)
+    runs = _without_repeats(sorted(runs, key=lambda run: (run.task, run.method, run.seed)), notes)
+    return Gathered(measure, runs, list(notes))
 
 
-def grouped(runs: Iterable[Run], key: Callable[[Run], str]) -> dict[str, list[Run]]:
-    groups = collections.defaultdict(list)
-    for run in runs:
-        groups[key(run)].append(run)
-    return dict(groups)
+def _read(run: RunDirectory, wanted: set[str], notes: _Notes) -> _Stored | None:
+    """A run counts if its settings and evaluations can be read. Any other damage is named."""
+    shown = _shown(run.path, {})
+    try:
+        record = provenance.read(run)
+        shown = _shown(run.path, record.config)
+        rows = run.metric_rows("evaluation")
+    except (UsageError, OSError) as error:
+        notes.about(run, shown, f"Left out {shown}: {_cause(run, error)}")
+        return None
+    problems, scores = damage.problems(run), []
+    try:
+        scores = final_scores.read(run)
+    except UsageError as error:
+        problems.append(str(error))
+    for problem in dict.fromkeys(problems):
+        notes.about(run, shown, f"{shown}: {problem}")
+
+    def sample(snapshot: final_scores.Scores) -> Sample:
+        return Sample({x: np.array(snapshot.episodes[x]) for x in wanted & {*snapshot.episodes}})
+
+    began = record.task_began or -1
+    rows = [row for row in rows if row.get("steps", began) > began]
+    scores = [x for x in scores if x.latest.steps > began and x.latest.episodes.get(MEAN_RETURN)]
+    columns = {name for row in rows for name in row}
+    columns |= {name for x in scores for name in (*x.latest.episodes, *x.best.episodes)}
+    ends = [End(x.latest.steps, sample(x.latest), sample(x.best)) for x in scores]
+    return _Stored(run, record, rows, ends, columns)
 
 
-def _find(folders: Sequence[str]) -> list[RunDirectory]:
-    found: dict[str, RunDirectory] = {}
-    for folder in map(os.path.expanduser, folders):
-        if not os.path.isdir(folder):
-            raise UsageError(f"{folder} is not a directory.")
-        runs = list(_runs_under(folder))
-        if not runs:
-            raise UsageError(f"there is no run in {folder}.")
-        found |= {os.path.realpath(run.path): run for run in runs}
-    if len(found) > MOST_RUNS:
-        raise UsageError(f"these are {len(found):,} runs, and a report takes {MOST_RUNS:,}.")
-    return list(found.values())
+def _cause(run: RunDirectory, error: Exception) -> str:
+    if run.exists() or not isinstance(error.__context__, FileNotFoundError):
+        return str(error)
+    if run.metrics_path.exists() or run.checkpoints_path.exists():
+        return "it is damaged: it has lost its run.json."
+    return "it has no run.json, so it never started, or is damaged."
 
 
-def _runs_under(folder: str) -> Iterator[RunDirectory]:
-    visited = set()  # People gather runs with links, which may form a loop.
-    for path, children, _ in os.walk(folder, followlinks=True):
-        if os.path.realpath(path) in visited:
-            children.clear()
-        elif (run := RunDirectory(path)).exists():
-            children.clear()
-            yield run
-        visited.add(os.path.realpath(path))
-        children.sort()
+def _measured(stored: _Stored, shown: str, measure: str, is_reported: bool, notes: _Notes) -> Run:
+    """`is_reported` says whether some run of the same environment has the measure."""
+    directory, rows = stored.directory, stored.rows
+    if not rows:
+        since = " since its task changed" if stored.provenance.task_began else ""
+        raise UsageError(f"it has no evaluation{since}.")
+    fillers = {UNFINISHED: 0.0}
+    if may_be_absent(measure) and is_reported:
+        _require_never_logged(stored, measure)
+        fillers[measure] = 0.0
+        if measure not in stored.columns:
+            notes.about(directory, shown, f"{shown} never reported {measure}, which counts as 0.")
+    names = "steps", "seconds", measure, "episodes", MEAN_RETURN, UNFINISHED
+    by_steps = {row["steps"]: [(fillers | row).get(x, np.nan) for x in names] for row in rows}
+    table = np.array([by_steps[steps] for steps in sorted(by_steps)])
+    known = np.isfinite(table[:, :3])
+    if not (whole := known.all(axis=1)).any():
+        raise UsageError(f"it has no evaluation with {names[known.sum(axis=0).argmin()]}.")
+    if not whole.all():
+        count = f"{np.sum(~whole)} of its {len(whole)} evaluations"
+        notes.about(directory, shown, f"{shown}: {count} lack a number, and are left out.")
+    evaluations = dict(zip(names, table[whole].T, strict=True))
+    spaces = json.dumps(directory.description().get("team", {}).get("groups"))
+    return Run(directory.path, shown, stored.provenance, measure, evaluations, stored.ends, spaces)
 
 
-def _config(run: RunDirectory) -> dict[str, Any]:
-    automatic = run.description().get("automatic", ())
-    return config_file.read(run.config_path) | dict.fromkeys(automatic, AUTO)
+def _require_never_logged(stored: _Stored, measure: str) -> None:
+    """Tells an empty cell that stands for 0 from one whose number was deleted."""
+    if empty := {row["steps"] for row in stored.rows if measure not in row}:
+        rows = _also_logged(stored.directory)
+        if any(row.get(measure) and row["steps"] in empty for row in rows):
+            raise UsageError(f"it is damaged: its evaluation.csv has lost {measure}.")
 
 
-def _name_tasks(runs: list[Run]) -> None:
-    def facts(run: Run) -> dict[str, Any]:
-        players = {f"frozen {k}": x for k, x in run.config.get("frozen", {}).items()}
-        return run.config.get("env_args", {}) | players
-
-    environments = grouped(runs, lambda run: run.config.get("env", "unnamed"))
-    for name, alike in environments.items():
-        keys = _differing([facts(run) for run in alike])
-        for run in alike:
-            run.task = _label(_shortest(name, environments), facts(run), keys)
+def _also_logged(run: RunDirectory) -> Iterator[dict[str, float]]:
+    """Yields what the run's other files say of its evaluations."""
+    with contextlib.suppress(UsageError):
+        yield from run.metric_rows("evaluation_episodes")
+    with contextlib.suppress(UsageError, OSError):
+        if manifest := CheckpointStore(run.checkpoints_path).newest_manifest():
+            tally = Tally.read(manifest.progress, run.checkpoints_path)
+            yield from (x.means | {"steps": x.steps} for x in (tally.latest, tally.best) if x)
 
 
-def _name_methods(runs: list[Run]) -> None:
-    """Settings that differ only from task to task were tuned for them, and make no new method."""
-    agents = grouped(runs, lambda run: run.config.get("agent", "unnamed"))
-    for name, alike in agents.items():
-        tasks = grouped(alike, lambda run: run.task).values()
-        keys = {key for each in tasks for key in _differing([run.config for run in each])}
-        for run in alike:
-            run.method = _label(_shortest(name, agents), run.config, keys - _NOT_OF_THE_METHOD)
+def _shown(path: Path, config: Mapping[str, Any]) -> str:
+    """Sweeps used to name their folders by all the environment's arguments."""
+    text = str(Path(*map(credentials.hidden_text, path.parts)))
+    for key, value in config.get("env_args", {}).items():
+        if credentials.is_hidden(value):
+            text = re.sub(rf"(?<=,{re.escape(key)}=)[^,/]*", credentials.HIDDEN, text)
+    return text
 
 
-def _shortest(name: str, names: Iterable[str]) -> str:
-    return short_name(name) if [*map(short_name, names)].count(short_name(name)) == 1 else name
+def _without_repeats(runs: list[Run], notes: list[str]) -> list[Run]:
+    """A copy of a run, or the same run made again bit for bit, would narrow the interval."""
+    kept: list[Run] = []
+    for alike in grouped(runs, lambda run: (run.task, run.method, run.seed)).values():
+        distinct: list[Run] = []
+        for run in sorted(alike, key=lambda run: (-len(run.steps), -len(run.ends))):
+            if first := next((x for x in distinct if _repeats(run, x)), None):
+                notes.append(f"Left out {run.shown_path}: it repeats {first.shown_path}.")
+            else:
+                distinct.append(run)
+        kept += distinct
+    return kept
 
 
-def _differing(tables: list[dict[str, Any]]) -> set[str]:
-    keys = {key for table in tables for key in table}
-    return {key for key in keys if any(x.get(key) != tables[0].get(key) for x in tables)}
+def _repeats(run: Run, longer: Run) -> bool:
+    def numbers(each: Run) -> list[float]:
+        columns = (each.evaluations[x][: len(run.steps)] for x in ("steps", MEAN_RETURN))
+        finals = [end.latest.mean(MEAN_RETURN) for end in each.ends[: len(run.ends)]]
+        return [*np.concatenate(list(columns)), *each.values[: len(run.steps)], *finals]
 
-
-def _label(name: str, values: dict[str, Any], keys: set[str]) -> str:
-    parts = [f"{key}={config_file.value_text(values[key])}" for key in sorted(keys & values.keys())]
-    return " ".join([name, *parts])
+    return numbers(run) == numbers(longer)

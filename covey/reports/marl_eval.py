@@ -1,91 +1,170 @@
 """The JSON that the marl-eval package reads.
 
 Within one of its environments, it takes every method to have the same runs and evaluation points.
+Whatever their `step_count`, it plots the first point at 0, and the others at equal distances: the
+mean gap between the counts. So the points here are evenly spaced, and follow one for step 0, which
+has no count, as a gap of 0 would shorten that mean.
 """
 
-import collections
-from collections.abc import Callable, Iterator
+import statistics
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
 
 from covey.errors import UsageError
-from covey.evaluation.play import MOST_EPISODES
-from covey.evaluation.snapshot_scores import Match
-from covey.reports.comparison import Comparison, Task, reaches
-from covey.reports.gathering import Run
+from covey.reports.comparison import Comparison, Task
+from covey.reports.naming import grouped, unique
+from covey.reports.results import MEAN_RETURN, Run, may_be_absent
 from covey.runs.directory import RunDirectory
 
-_FRESH_SEED = 2**32  # Plus the run's. Its own evaluations use seeds below 2**31.
-_ABSOLUTE_FACTOR = 10
+Warn = Callable[[str], None]
+Metrics = dict[str, list[float]]
+
+_RESERVED = "extra"  # marl-eval keeps its own data under this key, among environments and methods.
 
 
-def export(comparison: Comparison, warn: Callable[[str], None]) -> dict[str, Any]:
-    """Plays each run's best snapshot afresh, for marl-eval's absolute metrics."""
-    measures = {"return": "mean_return"}
-    if comparison.measure != "mean_return":
-        measures[comparison.measure.replace("/", "_").lower()] = comparison.measure
-    tasks = {task.name.lower(): _task(task, measures, warn) for task in comparison.tasks}
-    shapes = {
-        tuple(
-            sorted((method, key, len(run)) for method, x in task.items() for key, run in x.items())
-        )
-        for task in tasks.values()
+def export(comparison: Comparison, warn: Warn) -> dict[str, Any]:
+    measures = {"return": MEAN_RETURN}
+    if comparison.measure != MEAN_RETURN:
+        # It takes any key that holds "step_count" for the count of steps.
+        key = comparison.measure.replace("/", "_").lower().replace("step_count", "steps")
+        measures[unique(["return", key])[1]] = comparison.measure
+    task_keys, method_keys = _keys(x.name for x in comparison.tasks), _keys(comparison.methods)
+    tasks = {
+        task_keys[task.name]: {method_keys[name]: runs for name, runs in methods.items()}
+        for task in comparison.tasks
+        if (methods := _task(task, measures, warn))
     }
-    if len(shapes) == 1:
+    if len({_shape(task) for task in tasks.values()}) <= 1:
         return {"covey": tasks}
     warn("the tasks differ in their methods, seeds or evaluations, so each is an environment.")
     return {name: {name: task} for name, task in tasks.items()}
 
 
-def _task(task: Task, measures: dict[str, str], warn: Callable[[str], None]) -> dict[str, Any]:
-    count = min(len(entry.runs) for entry in task.entries)
-    if any(len(entry.runs) > count for entry in task.entries):
+def _keys(names: Iterable[str]) -> dict[str, str]:
+    """It refuses commas, and merges the names that differ only in case."""
+    listed = list(names)
+    keys = unique([_RESERVED, *(x.replace(",", ";").lower() for x in listed)], key=str.upper)
+    return dict(zip(listed, keys[1:], strict=True))
+
+
+def _shape(task: dict[str, Any]) -> frozenset[Any]:
+    return frozenset(
+        (method, key, name, point.get("step_count"))
+        for method, runs in task.items()
+        for key, run in runs.items()
+        for name, point in run.items()
+    )
+
+
+def _task(task: Task, measures: dict[str, str], warn: Warn) -> dict[str, Any]:
+    fit = [run for entry in task.entries for run in entry.runs if _is_fit(run, warn)]
+    if not (by_method := grouped(fit, lambda run: run.method)):
+        return {}
+    count = min(map(len, by_method.values()))
+    if any(len(runs) > count for runs in by_method.values()):
         warn(f"{task.name}: every method needs as many runs, so each gives its first {count}.")
-    kept = {entry.method.lower(): entry.runs[:count] for entry in task.entries}
+    kept = {method: runs[:count] for method, runs in by_method.items()}
     seeds = {tuple(run.seed for run in runs) for runs in kept.values()}
     keys = [f"run_{index}" for index in range(count)]
     if len(seeds) == 1 and len(set(shared := seeds.pop())) == count:
         keys = [f"seed_{seed}" for seed in shared]
     every = [run for runs in kept.values() for run in runs]
     assert task.steps
-    points = min((_points(run, every, task.steps) for run in every), key=len)
-    if any(np.abs(run.steps - at).min() > 0.01 * at for run in every for at in points):
-        warn(f"{task.name}: evaluations came at different steps, so each run gives its nearest.")
+    points = _points(every, task.steps)
+    if not all(_nearest(run, at) for run in every for at in points):
+        warn(f"{task.name}: it needs evenly spaced evaluations, so some are interpolated.")
     return {
         method: {
-            key: dict(_evaluations(run, points, measures, warn))
+            key: _run(run, points, task.steps, measures, warn)
             for key, run in zip(keys, runs, strict=True)
         }
         for method, runs in kept.items()
     }
 
 
-def _points(run: Run, every: list[Run], horizon: int) -> list[int]:
-    within = [
-        int(x) for x in run.steps if x <= 1.01 * horizon and all(reaches(r, x) for r in every)
-    ]
-    return within or [horizon]
+def _is_fit(run: Run, warn: Warn) -> bool:
+    if run.provenance.task_began:
+        warn(f"left out {run.shown_path}: it did not train on its task from step 0.")
+    elif not np.isfinite(run.evaluations[MEAN_RETURN]).all():
+        warn(f"left out {run.shown_path}: its evaluation.csv has lost {MEAN_RETURN}.")
+    else:
+        return True
+    return False
 
 
-def _evaluations(
-    run: Run, points: list[int], measures: dict[str, str], warn: Callable[[str], None]
-) -> Iterator[tuple[str, dict[str, Any]]]:
-    directory, episodes = RunDirectory(run.path), collections.defaultdict(list)
-    for row in directory.metric_rows("evaluation_episodes"):
-        episodes[row["steps"]].append(row)
-    if not episodes:
-        raise UsageError(f"{run.path} has lost its metrics/evaluation_episodes.csv.")
-    for number, steps in enumerate(points, start=1):
-        rows = episodes[min(episodes, key=lambda at: abs(at - steps))]
-        values = {name: [row.get(x, 0.0) for row in rows] for name, x in measures.items()}
-        yield f"step_{number}", {"step_count": steps, **values}
-    count = min(_ABSOLUTE_FACTOR * len(rows), MOST_EPISODES)
+def _points(runs: list[Run], horizon: int) -> range:
+    period = min(max(map(_period, runs)), horizon)
+    count = round(horizon / period)
+    if not all(run.is_near(count * period, horizon) for run in runs):
+        count = horizon // period
+    return range(period, count * period + 1, period)
+
+
+def _period(run: Run) -> int:
+    usual = max(int(statistics.median_high(np.diff(run.steps, prepend=0))), 1)
+    asked = run.provenance.config.get("evaluation_period")
+    return asked if isinstance(asked, int) and run.is_near(usual, asked) else usual
+
+
+def _nearest(run: Run, steps: int) -> float | None:
+    """Returns the steps of the run's evaluation there, if it has one."""
+    own = run.steps[np.abs(run.steps - steps).argmin()]
+    return own if run.is_near(own, steps) else None
+
+
+def _run(
+    run: Run, points: range, horizon: int, measures: dict[str, str], warn: Warn
+) -> dict[str, Any]:
+    episodes = grouped(_rows(run, "evaluation_episodes"), lambda row: row["steps"])
+
+    def evaluation(steps: int) -> Metrics:
+        own, point = _nearest(run, steps), {}
+        for name, measure in measures.items():
+            mean = run.between(measure, own or steps)
+            values = [row.get(measure, 0.0) for row in episodes.get(own or -1, ())]
+            # Episodes that were lost, or lack the column, give way to the evaluation's mean.
+            is_whole = values and np.isclose(np.mean(values), mean, rtol=1e-3, atol=0)
+            point[name] = values if is_whole else [mean]
+        return point
+
+    # marl-eval draws nothing unless every run has both.
+    if not (start := _start(run, measures)):
+        warn(f"{run.shown_path} has no training episodes, so step 0 repeats its first evaluation.")
+    if not (absolute := _absolute(run, horizon, measures, warn)):
+        warn(
+            f"{run.shown_path} has no final scores, so its absolute metrics are only its "
+            f"evaluation at {horizon:,} steps. `covey resume` scores it."
+        )
+    numbered = enumerate(points, start=1)
+    return {
+        "start": start or evaluation(int(run.steps[0])),
+        **{f"step_{n}": {"step_count": steps, **evaluation(steps)} for n, steps in numbered},
+        "absolute_metrics": absolute or evaluation(horizon),
+    }
+
+
+def _start(run: Run, measures: dict[str, str]) -> Metrics | None:
+    """Nothing is evaluated at step 0. The first episodes of training are the nearest to it."""
+    first = next((row for row in _rows(run, "executors") if MEAN_RETURN in row), {})
+    if not all(x in first or may_be_absent(x) for x in measures.values()):
+        return None
+    return {name: [first.get(x, 0.0)] for name, x in measures.items()}
+
+
+def _absolute(run: Run, horizon: int, measures: dict[str, str], warn: Warn) -> Metrics | None:
+    """Returns the final scores of the best snapshot."""
+    end = run.end_at(horizon) or next((x for x in run.ends if x.steps > horizon), None)
+    if end is None or any(end.best.of(x) is None for x in measures.values()):
+        return None
+    if not run.is_near(end.steps, horizon):
+        warn(f"{run.shown_path}: its absolute metrics are of its best in {end.steps:,} steps.")
+    return {name: np.array(end.best.of(x)).tolist() for name, x in measures.items()}
+
+
+def _rows(run: Run, table: str) -> list[dict[str, float]]:
     try:
-        match = Match(directory.snapshot_path("best"), None, {}, {})
-        played = match.play(count, _FRESH_SEED + run.seed)
-    except UsageError as error:
-        warn(f"{run.path} has no absolute metrics: {error}")
-        return
-    blank = [0.0] * len(played["length"])
-    yield "absolute_metrics", {name: played.get(x, blank) for name, x in measures.items()}
+        return RunDirectory(run.path).metric_rows(table)
+    except UsageError:
+        return []  # The report has named the damage.

@@ -11,8 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from covey.reports.comparison import Comparison
-from covey.reports.estimates import RESAMPLES
+from covey.reports.comparison import Comparison, episode_counts, scored_on
 
 Row = dict[str, Any]
 
@@ -24,6 +23,7 @@ _PAGE = """<!doctype html>
 <title>{title}</title>
 <style>
 body {{ font: 15px/1.5 system-ui, sans-serif; max-width: 72em; margin: 2em auto; padding: 0 1em }}
+div {{ overflow-x: auto }}
 img {{ max-width: 100% }}
 table {{ border-collapse: collapse; font-variant-numeric: tabular-nums }}
 th, td {{ padding: .2em .7em; border-bottom: 1px solid #ddd; text-align: right }}
@@ -33,13 +33,14 @@ li {{ color: #8a4b00 }}
 <h1>{title}</h1>
 <ul>{notes}</ul>
 <img alt="Learning curves and scores" src="data:image/png;base64,{picture}">
-<p>Lines are interquartile means (IQM) over runs. Bands and bars are 95% intervals from
-{resamples:,} bootstrap samples of the runs, drawn for each task apart. A dotted line goes on where
-only some runs did.</p>
+<p>Lines are interquartile means (IQM) over runs. Bands and bars are 95% intervals for the
+IQM. A dotted line goes on where only some runs did. Curves are of the evaluations during training.
+A score is of the latest snapshot, and <i>best</i> of the best one, on the same fresh episodes,
+unless <i>scored_on</i> says otherwise. <i>episodes</i> is the fewest behind any run's score.</p>
 <h2>Scores</h2>
-{scores}
+<div>{scores}</div>
 <h2>Runs</h2>
-{runs}
+<div>{runs}</div>
 </html>
 """
 
@@ -47,7 +48,7 @@ only some runs did.</p>
 def score_rows(comparison: Comparison) -> Iterator[Row]:
     for task in comparison.panels:
         for entry in task.entries:
-            lengths = [int(run.steps[-1]) for run in entry.runs]
+            lengths = [run.length for run in entry.runs]
             yield {
                 "task": task.name,
                 "method": entry.method,
@@ -59,6 +60,9 @@ def score_rows(comparison: Comparison) -> Iterator[Row]:
                 "shortest": min(lengths),
                 "longest": max(lengths),
                 "seconds": float(np.median([run.seconds[-1] for run in entry.runs])),
+                "episodes": _count(np.min([result.episodes for result in entry.results])),
+                "scored_on": scored_on(entry.results),
+                **{f"best_{name}": float(value) for name, value in entry.best._asdict().items()},
             }
 
 
@@ -75,16 +79,22 @@ def curve_rows(comparison: Comparison) -> Iterator[Row]:
 def run_rows(comparison: Comparison) -> Iterator[Row]:
     for task in comparison.tasks:
         for entry in task.entries:
-            for run, score in zip(entry.runs, entry.scores.tolist(), strict=True):
+            for run, score in zip(entry.runs, entry.results, strict=True):
+                final = run.score(run.length)
                 yield {
                     "task": task.name,
                     "method": entry.method,
                     "seed": run.seed,
-                    "score": score,
-                    "final": run.values[-1].item(),
-                    "length": int(run.steps[-1]),
+                    "score": score.value,
+                    "final": final.value,
+                    "length": run.length,
                     "seconds": run.seconds[-1].item(),
-                    "directory": str(run.path),
+                    "directory": run.shown_path,
+                    "episodes": _count(score.episodes),
+                    "scored_on": scored_on([score]),
+                    "best": score.best,
+                    "unfinished": score.unfinished,
+                    "final_episodes": _count(final.episodes),
                 }
 
 
@@ -102,8 +112,14 @@ def as_csv(rows: Iterable[Row]) -> str:
 
 
 def as_text(comparison: Comparison) -> str:
-    shown = "task", "method", "runs", "steps", "iqm", "low", "high", "seconds"
-    lines = [shown, *([_readable(row[key]) for key in shown] for row in score_rows(comparison))]
+    shown = ["task", "method", "runs", "steps", "iqm", "low", "high", "best_iqm", "episodes"]
+    shown += ["scored_on", "seconds"]
+    entries = [entry for task in comparison.panels for entry in task.entries]
+    rows = [
+        row | {"episodes": episode_counts(entry.results)}
+        for row, entry in zip(score_rows(comparison), entries, strict=True)
+    ]
+    lines = [shown, *([_readable(row[key]) for key in shown] for row in rows)]
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
 
     def aligned(cells: Sequence[str]) -> str:
@@ -118,7 +134,6 @@ def as_page(comparison: Comparison, png: bytes) -> str:
         title=html.escape(f"Comparison by {comparison.measure}"),
         notes="".join(f"<li>{html.escape(note)}</li>" for note in comparison.notes),
         picture=base64.b64encode(png).decode(),
-        resamples=RESAMPLES,
         scores=_html_table(list(score_rows(comparison))),
         runs=_html_table(list(run_rows(comparison))),
     )
@@ -138,6 +153,10 @@ def _readable(value: Any) -> str:
     if isinstance(value, float) and abs(value) < 1000:
         return f"{value:.4g}"
     return value if isinstance(value, str) else f"{value:,.0f}"
+
+
+def _count(episodes: float) -> int | None:
+    return None if math.isnan(episodes) else int(episodes)
 
 
 def _is_missing(value: Any) -> bool:
