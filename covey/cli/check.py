@@ -37,7 +37,9 @@ def check(options: argparse.Namespace) -> None:
         found = inspect(source, options.episodes, options.seed)
     except NonFiniteError as error:
         raise UsageError(f"{error}. Every number must be finite.") from error
-    print(*_groups(facts, found), "", *_play(facts, found), "", sep="\n")
+    if found.faults:
+        raise UsageError("\n".join(found.faults))
+    print(*_groups(facts, found), "", *_play(facts, found), *found.notes, "", sep="\n")
     print("Problems:" if found.problems else "No problems found.")
     for problem in found.problems:
         print(f"  {problem}")

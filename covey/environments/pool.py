@@ -1,4 +1,4 @@
-"""Steps the copies of a slow environment in several processes at once."""
+"""Steps the copies of an environment in other processes, for speed or to keep them apart."""
 
 import contextlib
 import os
@@ -19,6 +19,7 @@ from covey.errors import NodeError, UsageError
 from covey.parcel import Parcel
 from covey.types import ByGroup, Nest, Step, View
 
+MOST_WORKERS = 256
 _SECONDS_BETWEEN_LOOKS = 1.0
 _SECONDS_TO_CLOSE = 5.0
 
@@ -27,7 +28,7 @@ class Pool(Environment):
     """Each worker steps a share of the copies. Their number changes no result."""
 
     def __init__(
-        self, make: Callable[[Sequence[int]], Environment], seeds: Sequence[int], workers: int
+        self, make: Callable[[Sequence[Any]], Environment], seeds: Sequence[Any], workers: int
     ) -> None:
         """`make` builds a copy for each of the seeds that it is given."""
         self.num_copies = len(seeds)
@@ -57,11 +58,24 @@ class Pool(Environment):
         extras = signals.joined([step.extras for step in steps], [len(x.over) for x in steps])
         return _joined([step._replace(extras={}) for step in steps])._replace(extras=extras)
 
+    def render(self) -> Any:
+        self._workers[0].send(("render",))
+        return self._workers[0].receive()
+
     def close(self) -> None:
         self._opened.close()
 
     def _answers(self) -> list[Any]:
         return [worker.receive() for worker in self._workers]
+
+
+def in_new_process(function: Callable[[], Any]) -> Any:
+    """Returns what `function` returns in a worker of its own."""
+    parcel = Parcel(function)
+    parcel.seal()
+    with contextlib.closing(_Worker()) as worker:
+        worker.send((parcel, None))
+        return worker.receive()
 
 
 class _Worker:

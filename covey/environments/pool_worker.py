@@ -16,6 +16,9 @@ def _serve(connection: Connection) -> None:
     """Builds the copies, and calls the methods that it is asked to until the connection ends."""
     try:
         parcel, seeds = connection.recv()
+        if seeds is None:  # The parcel holds a function to call once.
+            connection.send(parcel.open()())
+            return
         with contextlib.closing(parcel.open()(seeds)) as environment:
             connection.send(environment.declared())
             while request := _next_request(connection):

@@ -19,7 +19,7 @@ from covey.types import ByGroup, Step, View
 _ENOUGH_STEPS = 30  # To time a step, when the environment declares the rest.
 _ENOUGH_EPISODES = 5
 _MAX_STEPS = 2_000
-_MAX_SECONDS = 2.0
+_LONG_PLAY = 500  # After so many steps, one whole episode with a reward in it will do.
 
 
 class Source(Protocol):
@@ -66,7 +66,7 @@ class Profile:
 
 
 def profile(source: Source, with_state: bool) -> Profile:
-    """Plays one copy at random, for at most 2,000 steps or about two seconds."""
+    """Plays one copy at random, for at most 2,000 steps. The clock has no say."""
     with closing(source.make(1, seed=0, with_state=with_state)) as environment:
         cooperative = True if environment.spec.num_agents == 1 else environment.cooperative
         all_declared = cooperative is not None and environment.time_limit is not None
@@ -97,6 +97,7 @@ class _Evidence:
         self.lengths: list[int] = []
         self.names: dict[str, set[str]] = {key: set() for key in (COSTS, TALLIES, INFO, LABELS)}
         self.has_cells = False
+        self.rewarded = False
         self._met_limit = False
         self._rewards_equal = True
         self._team_rewarded = False
@@ -108,6 +109,7 @@ class _Evidence:
             names.update(step.extras.get(key, ()))
         self.has_cells |= CELLS in step.extras
         rewards = _joined(step.reward)[_joined(view.present)]
+        self.rewarded |= bool(rewards.any())
         if len(rewards) > 1:
             self._rewards_equal &= np.allclose(rewards, rewards[0], rtol=1e-5, atol=0)
             self._team_rewarded |= bool(rewards.any())
@@ -131,7 +133,6 @@ def _play(environment: Environment, min_episodes: int) -> _Evidence:
     spec, rng, seen = environment.spec, np.random.default_rng(0), _Evidence()
     view = environment.reset()
     require_finite(spec, view)
-    deadline = time.perf_counter() + _MAX_SECONDS
     for count in range(1, _MAX_STEPS + 1):
         actions = random_actions(spec, view, rng)
         start = time.perf_counter()
@@ -140,7 +141,9 @@ def _play(environment: Environment, min_episodes: int) -> _Evidence:
         require_finite(spec, step.reached, step.reward)
         seen.add(view, step, end - start)
         view = step.view
-        if end > deadline or (count >= _ENOUGH_STEPS and len(seen.lengths) >= min_episodes):
+        if count >= _ENOUGH_STEPS and len(seen.lengths) >= min_episodes:
+            break
+        if count >= _LONG_PLAY and environment.time_limit and seen.lengths and seen.rewarded:
             break
     return seen
 

@@ -13,7 +13,9 @@ from covey.environments import credentials, libraries
 from covey.errors import UsageError, about, unknown_name
 
 if TYPE_CHECKING:
+    from covey.environments.adapters.game import Game
     from covey.environments.base import Environment
+    from covey.environments.independence import Independence
 
 Factory = str | Callable[..., Any]
 
@@ -92,6 +94,10 @@ _LIBRARIES: dict[str, Callable[[str], Any]] = {
 }
 
 
+_MOST_REMEMBERED = 64
+_examined: dict[tuple[Any, str], tuple[Any, "Independence"]] = {}
+
+
 def normalised(factory: Factory) -> Factory:
     """Returns a name for `factory` that holds in any process and directory, if it has one."""
     if isinstance(factory, str):
@@ -113,18 +119,29 @@ class EnvironmentSource:
         factory: a name as `--env` takes it, or a callable.
         arguments: the factory's keyword arguments.
         groups: agent ids by group name. Agents that it leaves out are grouped by their prefix.
+        independence: what keeps its copies independent. By default it is found out.
     """
 
     factory: Factory
     arguments: Mapping[str, Any] = dataclasses.field(default_factory=dict)
     groups: Mapping[str, Sequence[Any]] = dataclasses.field(default_factory=dict)
+    independence: "Independence | None" = None
+
+    @property
+    def is_outside(self) -> bool:
+        """Whether it needs an adapter, as all but a `VectorisedTask` do."""
+        from covey.environments.vectorised import VectorisedTask
+
+        factory = resolved(self.factory)
+        return not (isinstance(factory, type) and issubclass(factory, VectorisedTask))
 
     def make(
         self, num_copies: int, seed: int, with_state: bool = False, workers: int = 0
     ) -> "Environment":
         """Builds the copies. With `with_state` their views carry a global state.
 
-        With `workers`, that many processes share the copies of an outside environment.
+        With `workers`, that many processes share the copies of an outside environment. Copies
+        that would disturb each other get a process each in any case.
         """
         from covey.environments.joined_state import JoinedState
         from covey.environments.regrouped import Regrouped
@@ -153,33 +170,60 @@ class EnvironmentSource:
                 return drawn
         return self
 
+    def game_maker(self) -> Callable[[], "Game"]:
+        """Returns what builds one copy of an outside environment, in this process or another."""
+        return dataclasses.replace(self, factory=import_paths.portable(self.factory))._game
+
+    def examined(self) -> "Independence":
+        """Examines an outside environment once in a process, before any copy is at work there."""
+        from covey.environments.independence import examine
+
+        if self.independence is not None:
+            return self.independence
+        # A library's factory is made anew each time. A file's is new only after an edit.
+        by_library = isinstance(self.factory, str) and self.factory.partition(":")[0] in _LIBRARIES
+        factory = self.factory if by_library else resolved(self.factory)
+        key = factory if by_library else id(factory), repr(sorted(self.arguments.items()))
+        _, found = _examined.pop(key, None) or (factory, examine(self.game_maker()))
+        _examined[key] = factory, found  # Keeping the factory keeps its id from another.
+        if len(_examined) > _MOST_REMEMBERED:
+            del _examined[next(iter(_examined))]
+        return found
+
     def _make_plain(
         self, num_copies: int, seed: int, with_state: bool, workers: int
     ) -> "Environment":
         from covey.environments.vectorised import VectorisedTask
 
-        factory = resolved(self.factory)
-        if isinstance(factory, type) and issubclass(factory, VectorisedTask):
-            subclass: Callable[..., VectorisedTask] = factory  # Its signature is not the base's.
+        if not self.is_outside:
+            subclass: Callable[..., VectorisedTask] = resolved(self.factory)
             task = functools.partial(subclass, num_copies, seed, with_state)
             return task(**self._accepted_by(task))
 
-        from covey.environments.adapters.copies import seeds_for
-        from covey.environments.pool import Pool
-
-        seeds = seeds_for(num_copies, seed)
-        if not workers:
-            return self._copies(with_state, seeds)
-        portable = dataclasses.replace(self, factory=import_paths.portable(self.factory))
-        return Pool(functools.partial(portable._copies, with_state), seeds, workers)
-
-    def _copies(self, with_state: bool, seeds: Sequence[int]) -> "Environment":
         from covey.environments.adapters.copies import Copies
+        from covey.environments.adapters.seeding import seeds_for
+        from covey.environments.pool import MOST_WORKERS, Pool
+
+        seeds, found = seeds_for(num_copies, seed), self.examined()
+        if found.seeding.alone and (workers := num_copies) > MOST_WORKERS:
+            raise UsageError(
+                f"each copy of this environment needs a process, so it takes up to {MOST_WORKERS} "
+                f"copies, not {num_copies:,}."
+            )
+        make = functools.partial(
+            Copies, self.game_maker(), with_state=with_state, seeding=found.seeding
+        )
+        environment = Pool(make, seeds, workers) if workers else make(seeds)
+        environment.most_copies = found.most_copies
+        environment.notes += found.notes
+        return environment
+
+    def _game(self) -> "Game":
         from covey.environments.adapters.detection import as_game
 
         factory = resolved(self.factory)
-        arguments, as_team = self._accepted_by(factory), self.arguments.get(AS_TEAM)
-        return Copies(lambda: as_game(self._call(factory, arguments), as_team), seeds, with_state)
+        built = self._call(factory, self._accepted_by(factory))
+        return as_game(built, self.arguments.get(AS_TEAM))
 
     def _accepted_by(self, factory: Callable[..., Any]) -> dict[str, Any]:
         arguments = dict(self.arguments)

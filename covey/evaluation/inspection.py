@@ -2,23 +2,30 @@
 
 import contextlib
 import dataclasses
+import functools
+import sys
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
 import tree
 
+from covey.environments.adapters.copies import SAME_TWICE
 from covey.environments.base import Environment
 from covey.environments.checks import require_finite
 from covey.environments.joined_state import JoinedState
-from covey.environments.random_play import random_actions
+from covey.environments.random_play import random_steps
 from covey.environments.registry import EnvironmentSource
+from covey.environments.running_statistics import wrapper_with_statistics
+from covey.errors import UsageError
+from covey.evaluation.still_pictures import still_pictures
 from covey.executors.episodes import Episodes, EpisodeTracker
-from covey.types import ByGroup, Step, View
+from covey.specs import TeamSpec
+from covey.types import ByGroup
 
 MOST_SECONDS = 10.0
-_STEPS_REPEATED = 20
+_QUICK_STEPS = 64
 
 
 class Range:
@@ -44,18 +51,55 @@ class Inspection:
         steps: how many were played.
         rewards: by group, each agent's range in a step.
         has_state: whether the environment has a global state of its own.
-        problems: a sentence about each.
+        time_limit: the one that it declares.
+        notes: a sentence on each choice that was made in reading it.
+        problems: a sentence on each thing that is suspicious.
+        faults: the cause and the remedy of each thing that is surely wrong.
     """
 
     episodes: Episodes
     steps: int
     rewards: dict[str, Range]
     has_state: bool
+    time_limit: int | None
+    notes: list[str]
     problems: list[str]
+    faults: list[str]
 
 
 def inspect(source: EnvironmentSource, episodes: int, seed: int) -> Inspection:
     """Plays one copy for `episodes` episodes, or for `MOST_SECONDS` if that is less."""
+    deadline = functools.cache(lambda: time.monotonic() + MOST_SECONDS)  # From the first step.
+    found = _inspect(
+        source, seed, lambda steps, ended: time.monotonic() > deadline() or ended >= episodes
+    )
+    found.problems += _reward_problems(found.rewards)
+    if not (len(found.episodes.get("length", ())) or found.time_limit):
+        found.problems.append(
+            f"No episode ended in {found.steps:,} steps. Give it a time limit, as a truncation."
+        )
+    return found
+
+
+def require_trainable(source: EnvironmentSource, resuming: bool) -> None:
+    """Raises `UsageError` if a short play shows that training would give a wrong result.
+
+    It prints how the environment was read, and what is only suspicious. A run that has begun may
+    go on in any case.
+    """
+    if not source.is_outside:
+        return
+    found = _inspect(source, 0, lambda steps, ended: steps >= _QUICK_STEPS)
+    if found.faults and not resuming:
+        raise UsageError(found.faults[0])
+    for remark in found.notes + found.problems + found.faults:
+        print(f"covey: about the environment: {remark}", file=sys.stderr)
+
+
+def _inspect(
+    source: EnvironmentSource, seed: int, enough: Callable[[int, int], bool]
+) -> Inspection:
+    """`enough` takes the number of steps so far, and of the episodes that have ended."""
     with contextlib.closing(source.make(1, seed, with_state=True)) as environment:
         spec, tracker = environment.spec, EpisodeTracker(environment.spec, 1)
         rewards = {name: Range() for name in spec.groups}
@@ -63,53 +107,57 @@ def inspect(source: EnvironmentSource, episodes: int, seed: int) -> Inspection:
             name: tree.map_structure(lambda _: Range(), group.observation)
             for name, group in spec.groups.items()
         }
-        deadline, ended, steps = time.monotonic() + MOST_SECONDS, 0, 0
-        for view, step in _random_play(environment, seed):
+        ended, steps, age, at_limit = 0, 0, 0, []
+        for view, step in random_steps(environment, seed):
+            require_finite(spec, view)
+            require_finite(spec, step.reached, step.reward)
             tracker.add(view, step)
             for name in spec.groups:
-                rewards[name].add(step.reward[name][0], view.present[name][0])
+                paid = view.present[name][0] | (step.reward[name][0] != 0)
+                rewards[name].add(step.reward[name][0], paid)
                 for each in (view, step.reached):
                     pairs = map(tree.flatten, (seen[name], each.observation[name]))
                     for extent, values in zip(*pairs, strict=True):
                         extent.add(values[0], each.present[name][0])
-            steps, ended = steps + 1, ended + int(step.over[0])
-            if ended >= episodes or time.monotonic() > deadline:
+            steps, ended, age = steps + 1, ended + int(step.over[0]), age + 1
+            if step.over[0]:
+                if age == environment.time_limit and age > 1:
+                    at_limit.append(any(x.any() for x in step.discount.values()))
+                age = 0
+            if enough(steps, ended):
                 break
-        problems = [*_observation_problems(environment, seen), *_reward_problems(rewards)]
-        if not ended and not environment.time_limit:
-            problems.append(
-                f"No episode ended in {steps:,} steps. Give it a time limit, as a truncation."
-            )
-        has_state = not isinstance(environment, JoinedState)
-    if not _repeats(source, seed):
-        problems.append(
-            "Two copies with one seed and the same actions differed, so evaluations will not "
-            "repeat. Draw all random numbers from the seed that reset() is given."
+        problems = [*_observation_problems(environment, seen)]
+    notes = [*environment.notes]
+    if at_limit and not any(at_limit):
+        notes.append(
+            f"It ends its time limit of {environment.time_limit:,} steps with a termination, so "
+            "nothing after it is valued. If the limit only cuts play short, return a truncation."
         )
-    return Inspection(tracker.take(), steps, rewards, has_state, problems)
+    if source.is_outside:
+        problems += source.examined().problems
+    return Inspection(
+        episodes=tracker.take(),
+        steps=steps,
+        rewards=rewards,
+        has_state=not isinstance(environment, JoinedState),
+        time_limit=environment.time_limit,
+        notes=notes,
+        problems=problems,
+        faults=[*_faults(source, spec)] if source.is_outside else [],
+    )
 
 
-def require_trainable(source: EnvironmentSource, resuming: bool) -> None:
-    """Raises `UsageError` if a short play shows that training would give a wrong result."""
-
-
-def _random_play(environment: Environment, seed: int) -> Iterator[tuple[View, Step]]:
-    spec, rng, view = environment.spec, np.random.default_rng(seed), environment.reset()
-    while True:
-        require_finite(spec, view)
-        step = environment.step(random_actions(spec, view, rng))
-        require_finite(spec, step.reached, step.reward)
-        yield view, step
-        view = step.view
-
-
-def _repeats(source: EnvironmentSource, seed: int) -> bool:
-    def opening() -> list[np.ndarray]:
-        with contextlib.closing(source.make(1, seed)) as environment:
-            played = zip(range(_STEPS_REPEATED), _random_play(environment, seed), strict=False)
-            return tree.flatten([(view.observation, step.reward) for _, (view, step) in played])
-
-    return all(map(np.allclose, opening(), opening()))
+def _faults(source: EnvironmentSource, spec: TeamSpec) -> Iterator[str]:
+    if source.examined().reused:
+        yield SAME_TWICE
+    elif wrapper := wrapper_with_statistics(source.game_maker(), source.examined()):
+        yield (
+            f"{wrapper} keeps running statistics, so a score would depend on how many episodes "
+            "are played, and no snapshot would hold them. Remove them: Covey normalises by "
+            "itself, and keeps that in the snapshot."
+        )
+    if still := still_pictures(source, spec):
+        yield still
 
 
 def _reward_problems(rewards: dict[str, Range]) -> Iterator[str]:

@@ -60,7 +60,7 @@ def test_it_describes_the_team_and_the_agents_that_fit():
             "Overstepping",
             ["observation['scalar'] of 'agent_1' held 9.5, where its Box spans 0 to 6"],
         ),
-        ("Unseeded", ["Two copies with one seed"]),
+        pytest.param("Unseeded", ["Two copies with one seed"], marks=pytest.mark.full),
         ("Dull", ["group 'agent' never changed", "Every reward was 0"]),
         ("Endless", ["No episode ended"]),
     ],

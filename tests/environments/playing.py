@@ -2,12 +2,15 @@
 
 import numpy as np
 
+from covey.environments.independence import Independence
 from covey.environments.random_play import random_actions
 from covey.environments.registry import EnvironmentSource
 
 
 def make(factory, copies=1, seed=0, with_state=False, groups=None, **arguments):
-    return EnvironmentSource(factory, arguments, groups or {}).make(copies, seed, with_state)
+    """Takes the copies to be independent, so that it builds and steps no others."""
+    source = EnvironmentSource(factory, arguments, groups or {}, Independence())
+    return source.make(copies, seed, with_state)
 
 
 def play(environment, count):

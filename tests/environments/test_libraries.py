@@ -87,3 +87,18 @@ def test_it_trains_by_name(name, tmp_path):
         )
     )
     assert result.updates > 0 and math.isfinite(result.latest.score)
+
+
+def test_multiwalkers_time_limit_is_no_termination_and_its_fall_is_one():
+    limit = play(make("pettingzoo:sisl/multiwalker", max_cycles=2), 2)[1][-1]
+    assert limit.over[0] and limit.discount["walker"].tolist() == [[1, 1, 1]]
+    steps = play(make("pettingzoo:sisl/multiwalker"), 120)[1]
+    assert not next(step for step in steps if step.over[0]).discount["walker"].any()
+
+
+@pytest.mark.parametrize("name", ["cooperative_pong", "pistonball"])
+def test_butterflys_agents_see_the_game_move(name):
+    pytest.importorskip("pymunk" if name == "pistonball" else "pygame")
+    first, second = play(make(f"pettingzoo:butterfly/{name}"), 2)[1]
+    for group, before in first.view.observation.items():
+        assert not np.array_equal(before, second.view.observation[group])

@@ -7,6 +7,7 @@ import psutil
 import pytest
 import tree
 
+from covey.environments.independence import Independence
 from covey.environments.registry import EnvironmentSource
 from covey.errors import NodeError, UsageError
 from tests.environments import awkward
@@ -37,7 +38,7 @@ class RareNumber(awkward.MaskInInfo):
 
 
 def pooled(factory, workers, **arguments):
-    source = EnvironmentSource(factory, arguments)
+    source = EnvironmentSource(factory, arguments, independence=Independence())
     return contextlib.closing(source.make(3, seed=5, with_state=True, workers=workers))
 
 

@@ -3,6 +3,7 @@ import time
 import pytest
 
 from covey.environments import profile as profiling
+from covey.environments.independence import Independence
 from covey.environments.registry import EnvironmentSource
 from covey.errors import NonFiniteError
 from tests.environments import awkward
@@ -25,7 +26,7 @@ class Declared(awkward.Plain):
 
 class Slow(awkward.Plain):
     def step(self, actions):
-        time.sleep(0.05)
+        time.sleep(0.005)
         return super().step(actions)
 
 
@@ -62,11 +63,10 @@ def test_the_state_is_there_only_when_wanted():
     assert profile("spread", with_state=True).spec.state.shape == (54,)
 
 
-def test_a_slow_environment_is_timed_and_cut_short(monkeypatch):
-    monkeypatch.setattr(profiling, "_MAX_SECONDS", 0.1)
-    found = profile(Slow)
-    assert found.seconds_per_step >= 0.05
-    assert found.time_limit is None  # It stopped before the sixth step.
+def test_a_slow_environment_is_timed_and_read_like_a_fast_one():
+    found = profiling.profile(EnvironmentSource(Slow, independence=Independence()), False)
+    assert found.seconds_per_step >= 0.005
+    assert found.time_limit == 6
 
 
 @pytest.mark.parametrize(

@@ -103,3 +103,10 @@ def test_dm_env_gets_discrete_actions_in_its_own_dtype():
     environment = make(Counter, discrete=True)
     environment.reset()
     assert environment.step({"agent": np.int32([[[3]]])}).reward["agent"].tolist() == [[3]]
+
+
+def test_a_time_limit_that_was_put_on_by_hand_is_known():
+    def limited():
+        return gymnasium.wrappers.TimeLimit(gymnasium.make("Pendulum-v1").unwrapped, 3000)
+
+    assert make(limited).time_limit == 3000

@@ -9,6 +9,7 @@ import tree
 
 from covey.environments.adapters.game import Game, Outcome
 from covey.environments.adapters.player import Player
+from covey.environments.adapters.seeding import CopySeed, SeededGame, Seeding
 from covey.environments.adapters.teams import find_groups
 from covey.environments.base import Environment
 from covey.environments.conversion import to_environment
@@ -17,37 +18,38 @@ from covey.errors import UsageError
 from covey.specs import ArraySpec, TeamSpec
 from covey.types import ByGroup, Step, View
 
-MAX_COPIES = 1_024
-
-
-def seeds_for(num_copies: int, seed: int) -> list[int]:
-    if not 1 <= num_copies <= MAX_COPIES:
-        raise UsageError(
-            f"an outside environment takes 1 to {MAX_COPIES:,} copies, not {num_copies:,}"
-        )
-    # Halved, for the environments that hand their seed on as an int32.
-    return (np.random.SeedSequence(seed).generate_state(num_copies) // 2).tolist()
+SAME_TWICE = "the factory returned the same environment twice. Build a new one in each call."
 
 
 class Copies(Environment):
-    """The spec has a state only if one is wanted and the environment has its own."""
+    """The spec has a state only if one is wanted and the environment has its own.
+
+    Attributes:
+        games: a `SeededGame` for each copy.
+    """
 
     def __init__(
-        self, make_game: Callable[[], Game], seeds: Sequence[int], with_state: bool
+        self,
+        make_game: Callable[[], Game],
+        seeds: Sequence[CopySeed],
+        with_state: bool,
+        seeding: Seeding,
     ) -> None:
-        self.num_copies = num_copies = len(seeds)
+        self.num_copies = len(seeds)
         with contextlib.ExitStack() as opened:
-            games = [opened.enter_context(contextlib.closing(make_game())) for _ in seeds]
-            _require_distinct(games)
-            self.spec = _team_spec(games[0], games[0].reset(seeds[0]), with_state)
-            self._players = [Player(self.spec, games[i], i, seeds[i]) for i in range(num_copies)]
+            made = (contextlib.closing(SeededGame(make_game, seed, seeding)) for seed in seeds)
+            games: list[Any] = [*map(opened.enter_context, made)]
+            if len({id(game.core) for game in games}) < len(games):
+                raise UsageError(SAME_TWICE)
+            self.spec = _team_spec(games[0], games[0].reset(seeds[0].seed), with_state)
+            self._players = [Player(self.spec, x, i, seeds[i].seed) for i, x in enumerate(games)]
             self._opened = opened.pop_all()
         self.cooperative, self.interchangeable = games[0].cooperative, games[0].interchangeable
         self.time_limit, self.notes = games[0].time_limit, games[0].notes
         self.observation_spaces = {str(k): x for k, x in games[0].observation_spaces.items()}
         metadata = getattr(games[0].environment, "metadata", {})
         self.frames_per_second = metadata.get("render_fps") or self.frames_per_second
-        self._first_game = games[0]
+        self.games = games
 
     def reset(self) -> View:
         view = self.spec.blank_view(self.num_copies)
@@ -81,7 +83,7 @@ class Copies(Environment):
         return step._replace(view=view, extras=infos.extras())
 
     def render(self) -> Any:
-        return self._first_game.render()
+        return self.games[0].render()
 
     def close(self) -> None:
         self._opened.close()
@@ -99,14 +101,6 @@ def _state_spec(state: Any) -> ArraySpec:
     raise UsageError(
         f"the environment's state() returned a {type(state).__name__}. Return one array of numbers."
     )
-
-
-def _require_distinct(games: list[Game]) -> None:
-    cores = {id(getattr(game.environment, "unwrapped", game.environment)) for game in games}
-    if len(cores) < len(games):
-        raise UsageError(
-            "the factory returned the same environment twice. Build a new one in each call."
-        )
 
 
 def _without(view: View, leaving: ByGroup) -> View:

@@ -50,6 +50,11 @@ class Game(abc.ABC):
     time_limit: int | None = None
     notes: tuple[str, ...] = ()
 
+    @property
+    def core(self) -> Any:
+        """The environment without its wrappers."""
+        return getattr(self.environment, "unwrapped", self.environment)
+
     @abc.abstractmethod
     def reset(self, seed: int | None) -> Outcome:
         """Starts an episode. Without a seed, the random numbers go on from the last one."""
@@ -64,7 +69,7 @@ class Game(abc.ABC):
 
     def render(self) -> Any:
         """Returns what the environment draws when it is asked for an RGB array, if anything."""
-        core = getattr(self.environment, "unwrapped", self.environment)
+        core = self.core
         if not hasattr(core, "render"):
             return None
         if "mode" in inspect.signature(core.render).parameters:  # The way of Gym, and of rware.

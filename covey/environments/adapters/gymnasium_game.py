@@ -3,10 +3,19 @@
 from typing import Any
 
 import gymnasium
+from gymnasium.wrappers import TimeLimit
 
 from covey.environments.adapters.api_checks import checked_reset, checked_step
 from covey.environments.adapters.game import SOLE_AGENT, Game, Outcome
+from covey.environments.adapters.layers import layers_of
 from covey.errors import UsageError
+
+
+def time_limit_of(environment: gymnasium.Env) -> int | None:
+    """Only what `gymnasium.make` built has a spec, so it looks for the wrapper too."""
+    limits = [getattr(environment.spec, "max_episode_steps", None)]
+    limits += [x._max_episode_steps for x in layers_of(environment) if isinstance(x, TimeLimit)]
+    return min(filter(None, limits), default=None)
 
 
 class GymnasiumGame(Game):
@@ -19,7 +28,7 @@ class GymnasiumGame(Game):
         self.environment = environment
         self.observation_spaces = {SOLE_AGENT: environment.observation_space}
         self.action_spaces = {SOLE_AGENT: environment.action_space}
-        self.time_limit = getattr(environment.spec, "max_episode_steps", None)
+        self.time_limit = time_limit_of(environment)
 
     def reset(self, seed: int | None) -> Outcome:
         observation, info = checked_reset(self.environment, seed)

@@ -13,11 +13,15 @@ def bases_of(thing: Any) -> set[tuple[str, str]]:
     return {(str(cls.__module__).partition(".")[0], cls.__name__) for cls in type(thing).__mro__}
 
 
+def is_environment(thing: Any) -> bool:
+    return bool(bases_of(thing) & _SERVED)
+
+
 def layers_of(environment: Any) -> list[Any]:
     """Returns `environment` and those that it holds, each before the ones inside it."""
     layers = [environment]
     for layer in layers:
         for held in getattr(layer, "__dict__", {}).values():
-            if bases_of(held) & _SERVED and not any(held is known for known in layers):
+            if is_environment(held) and not any(held is known for known in layers):
                 layers.append(held)
     return layers

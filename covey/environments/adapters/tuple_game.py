@@ -9,7 +9,7 @@ from gymnasium.spaces import Tuple
 
 from covey.environments.adapters.api_checks import checked_reset, checked_step
 from covey.environments.adapters.game import Game, Outcome
-from covey.environments.adapters.gymnasium_game import GymnasiumGame
+from covey.environments.adapters.gymnasium_game import GymnasiumGame, time_limit_of
 from covey.environments.quirks import quirks_of
 from covey.errors import UsageError
 
@@ -62,7 +62,7 @@ class TupleGame(Game):
         core = environment.unwrapped
         self._quirks = quirks = quirks_of(type(core))
         self.cooperative = environment.metadata.get("cooperative", quirks.cooperative(core))
-        limits = quirks.time_limit(core), getattr(environment.spec, "max_episode_steps", None)
+        limits = quirks.time_limit(core), time_limit_of(environment)
         self.time_limit = min(filter(None, limits), default=None)
         note = (
             f"Read as a team of {len(self._agents)}, an agent for each place in its Tuple spaces, "
@@ -86,10 +86,8 @@ class TupleGame(Game):
         if not self._is_team and not _for_each(rewards):
             raise _one_agent("it has one reward, no n_agents, and unlike spaces in its places")
         self._is_team = True
-        terminations, truncations = (self._shared(x, "endings") for x in flags)
-        terminations, truncations = self._quirks.endings(
-            self.environment, terminations, truncations
-        )
+        endings = (self._shared(x, "endings") for x in flags)
+        terminations, truncations = self._quirks.endings(self.environment, *endings)
         self._playing = [x for x in self._playing if not (terminations[x] or truncations[x])]
         return Outcome(
             agents=self._playing,
