@@ -1,5 +1,6 @@
 """What all tests share: TensorFlow's start-up, and `--full` for the tests that are too many."""
 
+import collections
 import shutil
 import sys
 from pathlib import Path
@@ -42,3 +43,11 @@ def _logical_devices():
 def stored_run(tmp_path):
     """A copy of a finished run of mad4pg on spread, which costs no training."""
     return shutil.copytree(Path(__file__).parent / "stored" / "run", tmp_path / "stored")
+
+
+def pytest_terminal_summary(terminalreporter):
+    """Counts the faults of the torture test."""
+    reports = terminalreporter.getreports("passed")
+    faults = [fault for x in reports for key, fault in x.user_properties if key == "fault"]
+    for fault, count in sorted(collections.Counter(faults).items()):
+        terminalreporter.write_line(f"{count:5} × {fault}")

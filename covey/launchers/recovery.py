@@ -21,7 +21,7 @@ def read(run: RunDirectory, store: CheckpointStore) -> tuple[Checkpoint | None, 
     try:
         checkpoint = store.recover()
         if checkpoint is None and _snapshots(run):  # They are written after a checkpoint.
-            raise UsageError(f"the checkpoint is damaged: {run.checkpoints_path} has lost it.")
+            raise store.missing()
     except UsageError as error:
         remedy = "Restore it from a copy"
         for snapshot in _snapshots(run)[:1]:

@@ -77,6 +77,10 @@ class CheckpointStore:
         self._recovered = True
         return self._checkpoint(self._base) if self._base else None
 
+    def missing(self) -> UsageError:
+        """Returns the error for a run that has no checkpoint, and is known to have saved one."""
+        return DamageError(self._path / _NEWEST, "is missing")
+
     def holds(self, table: str) -> bool:
         return bool((base := self._recovered_base()) and table in base.replay)
 

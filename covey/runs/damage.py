@@ -49,7 +49,7 @@ def _checkpoint_and_metrics(run: RunDirectory) -> Iterator[str]:
     store = CheckpointStore(folder)
     if (manifest := store.newest_manifest()) is None:
         if run.snapshot_path("latest").exists():
-            yield f"the run is damaged: {folder} has lost its checkpoint."
+            yield str(store.missing())
         return
     yield from store.damage
     tally = Tally.read(manifest.progress, folder)
