@@ -9,11 +9,14 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
+from covey import user_modules
 from covey.errors import UsageError, unknown_name
 
 _FILE_MODULE_PREFIX = "covey_user_"
 
 _being_loaded: list[str] = []
+_added_folders: list[str] = []  # Of the files that have been loaded. They are on `sys.path`.
+_loaded_as: dict[int, tuple[ModuleType, str]] = {}  # By an object's id.
 
 
 def absolute(path: str) -> str:
@@ -25,23 +28,40 @@ def absolute(path: str) -> str:
 
 
 def load(path: str) -> Any:
-    """Returns the object that an import path names."""
+    """Returns the object that an import path names, as its file reads now."""
     location, _, name = absolute(path).rpartition(":")
     if not location or not name:
         raise UsageError(f"{path!r} must look like path/to/file.py:NAME or package.module:NAME")
-    _being_loaded.append(location)
-    try:
-        target: Any = _load_file(location) if location.endswith(".py") else _load_module(location)
-    except (ImportError, SyntaxError) as error:
-        raise UsageError(f"cannot import {location}: {error}") from error
-    finally:
-        _being_loaded.pop()
+    module = load_module(location)
+    target: Any = module
     for part in name.split("."):
         if not hasattr(target, part):
             public = [known for known in dir(target) if not known.startswith("_")]
             raise unknown_name(f"name in {location}:", part, public)
         target = getattr(target, part)
+    _loaded_as[id(target)] = module, absolute(path)
     return target
+
+
+def load_module(location: str) -> ModuleType:
+    """Takes what an import path has before its colon."""
+    _being_loaded.append(location)
+    try:
+        return _load_file(location) if location.endswith(".py") else _load_module(location)
+    except (ImportError, SyntaxError) as error:
+        raise UsageError(f"cannot import {location}: {error}") from error
+    finally:
+        _being_loaded.pop()
+
+
+def file_at(location: str) -> str:
+    """Returns the file that `load_module` would run, or "". It imports nothing."""
+    if location.endswith(".py"):
+        return os.path.realpath(os.path.expanduser(location))
+    ending = "/" + location.rpartition(".")[2]
+    files = user_modules.files_of(location) if not location.startswith(".") else []
+    whole = files and files[-1].removesuffix(".py").removesuffix("/__init__").endswith(ending)
+    return files[-1] if whole else ""
 
 
 def portable(target: Any) -> Any:
@@ -52,22 +72,33 @@ def portable(target: Any) -> Any:
 
 def path_of(target: Any) -> str | None:
     """Returns the import path of a function or class, or None if it has none, as a lambda."""
-    name = getattr(target, "__qualname__", "<")
-    module = sys.modules.get(getattr(target, "__module__", ""))
-    if "<" in name or module is None or hasattr(target, "__self__"):
-        return None
-    # The name may since have been given to something else, as by a decorator or a loop.
-    named: Any = module
-    for part in name.split("."):
-        named = getattr(named, part, None)
-    if named is not target:
-        return None
+    home = home_of(target)
+    if home is None:
+        return _loaded_as[id(target)][1] if found_in(target) else None
+    module, name = home
     file = getattr(module, "__file__", None)
     module_name = _importable_name(module)
     # A script, or a module beside it, cannot be imported by name from another directory.
     if "." in module_name or hasattr(module, "__path__"):
         return f"{module_name}:{name}"
     return absolute(f"{file}:{name}") if file and file.endswith(".py") else None
+
+
+def home_of(target: Any) -> tuple[ModuleType, str] | None:
+    """Returns the module that defines a function or class, and its name there."""
+    name = getattr(target, "__qualname__", "<")
+    module = sys.modules.get(getattr(target, "__module__", ""))
+    if not isinstance(name, str) or "<" in name or module is None or hasattr(target, "__self__"):
+        return None
+    # The name may since have been given to something else, as by a decorator or a loop.
+    return (module, name) if _member(module, name) is target else None
+
+
+def found_in(target: Any) -> tuple[ModuleType, str] | None:
+    """Returns where `load` found an object that has no home, as `wide = partial(...)`."""
+    module, path = _loaded_as.get(id(target), (None, ""))
+    name = path.rpartition(":")[2]
+    return (module, name) if module and _member(module, name) is target else None
 
 
 def require_not_loading() -> None:
@@ -79,6 +110,13 @@ def require_not_loading() -> None:
         )
 
 
+def _member(module: ModuleType, name: str) -> Any:
+    named: Any = module
+    for part in name.split("."):
+        named = getattr(named, part, None)
+    return named
+
+
 def _load_module(name: str) -> ModuleType:
     # A console script, unlike `python -m`, leaves the working directory off the path.
     if os.getcwd() not in sys.path:
@@ -86,7 +124,13 @@ def _load_module(name: str) -> ModuleType:
     if name.startswith("."):
         raise ImportError("a module's name cannot start with a dot")
     main = sys.modules["__main__"]
-    return main if _importable_name(main) == name else importlib.import_module(name)
+    if _importable_name(main) == name:
+        return main
+    if not user_modules.is_own(file := file_at(name)):
+        return importlib.import_module(name)
+    user_modules.forget_edited(file)
+    with user_modules.noting_imports():
+        return importlib.import_module(name)
 
 
 def _importable_name(module: ModuleType) -> str:
@@ -97,18 +141,41 @@ def _importable_name(module: ModuleType) -> str:
 def _load_file(file: str) -> ModuleType:
     name = _FILE_MODULE_PREFIX + hashlib.sha256(file.encode()).hexdigest()[:12]
     for known in (name, Path(file).stem, "__main__"):
-        loaded = getattr(sys.modules.get(known), "__file__", None)
-        if loaded and os.path.realpath(loaded) == file:
-            return sys.modules[known]
+        if user_modules.file_of(module := sys.modules.get(known)) == file:
+            assert module is not None
+            if os.path.isfile(file) and known != "__main__":
+                user_modules.forget_edited(module)
+            if known in sys.modules:
+                return module
     if not os.path.isfile(file):
         raise UsageError(f"no such file: {file}")
+    _look_beside(file)
+    user_modules.forget_edited(file)
     spec = importlib.util.spec_from_file_location(name, file)
     assert spec and spec.loader
-    module = sys.modules[name] = importlib.util.module_from_spec(spec)
-    sys.path.append(os.path.dirname(file))  # For the files beside it.
-    try:
-        spec.loader.exec_module(module)
-    except BaseException:
-        del sys.modules[name]
-        raise
+    with user_modules.noting_imports():
+        module = sys.modules[name] = importlib.util.module_from_spec(spec)
+        try:
+            spec.loader.exec_module(module)
+        except BaseException:
+            del sys.modules[name]
+            raise
     return module
+
+
+def _look_beside(file: str) -> None:
+    """Lets a file import those beside it, and not their namesakes beside an earlier file."""
+    folder = os.path.dirname(file)
+    others = [x for x in _added_folders if x != folder and x in sys.path]
+    beside = {path.stem for path in Path(folder).glob("*") if path.suffix in ("", ".py")}
+    for name, module in sys.modules.copy().items():
+        top = name.partition(".")[0]
+        if top in beside and user_modules.file_of(module).startswith(
+            tuple(f"{other}/{top}" for other in others)
+        ):
+            user_modules.forget(module)
+    if folder in _added_folders and folder in sys.path:
+        sys.path.remove(folder)
+    if folder not in sys.path:
+        sys.path.insert(min(map(sys.path.index, others), default=len(sys.path)), folder)
+        _added_folders[:] = [*others, folder]

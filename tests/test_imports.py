@@ -19,6 +19,7 @@ LAYERS = (
     ("trainers", "executors", "runs"),
     ("networks", "losses", "replay", "environments", "exploration"),
     ("errors", "extras", "import_paths", "parcel", "settings", "specs", "types"),
+    ("bytecode", "user_modules"),
 )
 DEPTH = {part: depth for depth, parts in enumerate(LAYERS) for part in parts}
 

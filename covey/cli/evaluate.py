@@ -13,6 +13,7 @@ from covey.cli.values import (
     whole_number,
 )
 from covey.evaluation import snapshot_scores
+from covey.evaluation.play import LONGEST_EPISODE
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -58,6 +59,8 @@ def _summary(player: str, scores: Mapping[str, Any]) -> str:
     error = " (95%: {:.4g} to {:.4g})".format(*scores["interval"]) if scores["interval"] else ""
     mean, team = f"{scores['mean_return']:.4g}{error}", f"{scores['team_return']:.4g}"
     lines = [f"{player}: mean return {mean}, team return {team}, {scores['episodes']:,} episodes"]
+    if scores["unfinished"]:
+        lines.append(f"  {scores['unfinished']:,} were cut off after {LONGEST_EPISODE:,} steps")
     if len(scores["group_returns"]) > 1:
         lines += [f"  {name}: {value:.4g}" for name, value in scores["group_returns"].items()]
     for kind, label in (("costs", "{} cost"), ("tallies", "{}")):

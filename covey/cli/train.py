@@ -15,13 +15,21 @@ from covey.cli.values import (
     parse_settings,
     whole_number,
 )
-from covey.environments.registry import normalised
+from covey.environments import credentials
+from covey.environments.registry import normalised, short_name
 from covey.errors import UsageError, unknown_name
+from covey.evaluation.play import LONGEST_EPISODE, UNFINISHED
 from covey.executors.episodes import COST, named
 from covey.launchers import requirements
 from covey.launchers.experiment import Budget, Experiment
-from covey.launchers.experiment_files import experiment_from, load_experiment, require_well_formed
-from covey.runs import config_file
+from covey.launchers.experiment_files import (
+    experiment_from,
+    require_well_formed,
+    resumed_experiment,
+    with_changes,
+)
+from covey.runs import config_file, run_config, stored_code
+from covey.runs.stored_values import is_unnamed
 from covey.settings import fields_of
 
 if TYPE_CHECKING:
@@ -49,6 +57,7 @@ def add_train_arguments(parser: argparse.ArgumentParser) -> None:
 def add_resume_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("directory", metavar="DIR", help="the run's directory")
     parser.add_argument("--steps", type=whole_number, metavar="N", help="the new total")
+    add_pairs(parser, "--env-arg", "KEY=VALUE", "adds to the environment's stored arguments")
     _add_shared_arguments(parser)
 
 
@@ -64,23 +73,35 @@ def train(options: argparse.Namespace) -> None:
     with config_file.naming_lines(
         options.config, {*changes, *tables["env_args"], *tables["frozen"]}
     ):
-        values = _from_file(options)
-        values |= {key: values.get(key, {}) | given for key, given in tables.items()}
-        experiment = experiment_from(values | changes, directory)
+        values = with_changes(_from_file(options), changes, tables, options.config)
+        experiment = experiment_from(values, directory)
     _launch(experiment, options)
 
 
 def _from_file(options: argparse.Namespace) -> dict[str, Any]:
-    values = config_file.read(options.config) if options.config else {}
+    if options.config and (run := run_config.run_of(options.config)):
+        values, repair = run_config.read(run, keep_every_setting=False)
+        if repair:
+            stored_code.say(repair)
+    else:
+        values = config_file.read(options.config) if options.config else {}
     require_well_formed(values)
+    for key in ("agent", "env"):
+        if getattr(options, key) and is_unnamed(values.get(key)):
+            del values[key]
     if options.agent in AGENTS and values.get("agent", options.agent) != options.agent:
         raise UsageError(
             f"{options.config} holds the settings of {values['agent']}, not {options.agent}. "
             "Leave AGENT out, or change `agent` in the file."
         )
-    if options.env and normalised(values.get("env", options.env)) != normalised(options.env):
+    if options.env and not _is_same_environment(values.get("env", options.env), options.env):
         values.pop("env_args", None)  # They belong to the file's environment.
     return values
+
+
+def _is_same_environment(stored: str, given: str) -> bool:
+    moved = short_name(stored) == short_name(given) and stored_code.has_only_moved(stored, given)
+    return moved or normalised(stored) == normalised(given)
 
 
 def _origins(given: list[str]) -> dict[str, Any]:
@@ -95,7 +116,8 @@ def _origins(given: list[str]) -> dict[str, Any]:
 def resume(options: argparse.Namespace) -> None:
     """Go on with a run from its last checkpoint."""
     _check_launcher(options)
-    _launch(load_experiment(options.directory, **_changes(options, "steps")), options)
+    env_args = parse_pairs("--env-arg", options.env_arg)
+    _launch(resumed_experiment(options.directory, _changes(options, "steps"), env_args), options)
 
 
 def _add_shared_arguments(parser: argparse.ArgumentParser) -> None:
@@ -137,7 +159,7 @@ def _check_launcher(options: argparse.Namespace) -> None:
             "the local launcher has one executor. Add --launcher ray or --launcher launchpad."
         )
     if options.launcher == "launchpad":
-        requirements.require_launchpad(options.typed)
+        requirements.require_launchpad([*map(credentials.hidden_text, options.typed)])
 
 
 def _launch(experiment: Experiment, options: argparse.Namespace) -> None:
@@ -151,15 +173,16 @@ def _launch(experiment: Experiment, options: argparse.Namespace) -> None:
 
 
 def _print_result(result: "Result") -> None:
-    assert result.latest and result.best
     means, best = result.latest.means, result.best
     print(f"Trained for {result.steps:,} steps and {result.updates:,} updates.")
     if not result.updates:
         print("That was too few steps for an update. Raise --steps, or lower min_replay_size.")
     print(
-        f"Mean return {means['mean_return']:.4g} over {means['episodes']:.0f} episodes. "
-        f"The best was {best.means['mean_return']:.4g}, at {best.steps:,} steps."
+        f"Mean return {means['mean_return']:.4g} over {means['episodes']:.0f} fresh episodes. "
+        f"The best snapshot, from {best.steps:,} steps, gets {best.means['mean_return']:.4g}."
     )
+    if share := means.get(UNFINISHED):
+        print(f"{share:.0%} of the episodes were cut off after {LONGEST_EPISODE:,} steps.")
     if costs := named(means, COST):
         print("Cost per episode:", ", ".join(f"{name} {x:.4g}" for name, x in costs.items()) + ".")
     print(f"Next:\n  covey evaluate {shlex.quote(str(result.directory))}")

@@ -9,8 +9,10 @@ from typing import Any
 
 import tomlkit
 
+from covey.environments import credentials
 from covey.errors import UsageError
 from covey.launchers.experiment import NAME_SETTINGS
+from covey.runs import stored_values
 
 ENVIRONMENT_HELP = "a name from `covey list`, or your own factory as file.py:NAME"
 PLAYER_HELP = "a run or snapshot, a function as file.py:NAME, or random"
@@ -26,11 +28,11 @@ def parse_value(text: str) -> Any:
         value = tomlkit.parse(f"value = {text}").unwrap()["value"]
         # A date, or text with a comment sign, was meant as the text that it is.
         if not hasattr(value, "isoformat") and ("#" not in text or isinstance(value, str)):
-            return value
+            return stored_values.decoded(value)
     if "#" not in text:
         with contextlib.suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
             value = ast.literal_eval(text.strip())
-            if value is None or isinstance(value, int | float | tuple | list | dict):
+            if value is None or isinstance(value, int | float | tuple | list | dict | set | bytes):
                 return value
     return text
 
@@ -53,7 +55,7 @@ def parse_pairs(
     for pair in pairs:
         key, equals, text = pair.partition("=")
         if not (equals and key.strip()):
-            raise UsageError(f"{flag} takes KEY=VALUE, unlike {pair!r}.")
+            raise UsageError(f"{flag} takes KEY=VALUE, unlike {credentials.hidden_text(pair)!r}.")
         values[key.strip()] = parse(text.strip())
     return values
 

@@ -6,6 +6,7 @@ import re
 from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
+from covey.environments import credentials
 from covey.errors import UsageError, unknown_name
 
 
@@ -77,4 +78,5 @@ def _is_number(value: Any) -> bool:
 
 
 def _bad_value(name: str, value: Any, wanted: str) -> UsageError:
-    return UsageError(f"environment argument {name} = {value!r}: it should be {wanted}").about(name)
+    shown = credentials.hidden(value, name)
+    return UsageError(f"environment argument {name} = {shown!r}: it should be {wanted}").about(name)

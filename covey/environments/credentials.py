@@ -69,7 +69,8 @@ def hidden_text(text: str) -> str:
     pieces, end = [], 0
     for match in _ASSIGNMENT.finditer(text):
         value = match["value"].strip("\"'")
-        if match.start() >= end and is_credential(match["name"], value):
+        asks_for_it = value.rstrip(".") == "VALUE"  # As Covey's own messages do.
+        if match.start() >= end and is_credential(match["name"], value) and not asks_for_it:
             pieces += [text[end : match.end()], match["value"].replace(value, HIDDEN)]
             end = match.end("value")
     return "".join([*pieces, text[end:]])

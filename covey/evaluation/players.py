@@ -20,8 +20,10 @@ from covey.environments.random_play import random_actions
 from covey.environments.registry import EnvironmentSource
 from covey.environments.spec_files import counterpart, spaces_mismatch
 from covey.errors import UsageError, unknown_name
-from covey.runs import snapshot_files
+from covey.runs import snapshot_files, stored_code
+from covey.runs.provenance import PLAYER, Code
 from covey.runs.snapshot_files import SnapshotDescription
+from covey.runs.source_digests import digest
 from covey.specs import TeamSpec
 from covey.types import View
 
@@ -79,6 +81,13 @@ class SnapshotPlayer(Player):
         self._team = SnapshotDescription.read(folder).team
         self.files = snapshot_files.read_files(folder)
 
+    @property
+    def digest(self) -> str:
+        """Of its weights, so that a copy has the same, and its run's next snapshot another."""
+        return digest(
+            *(x for name, x in sorted(self.files.items()) if name.startswith("variables"))
+        )
+
     def actor(self, spec: TeamSpec, group: str, num_copies: int, seed: int) -> GroupActor:
         own = counterpart(self._team, group, spec.groups[group], self._name)
         if difference := spaces_mismatch(self._team.groups[own], spec.groups[group]):
@@ -110,6 +119,17 @@ def stored_name(player: PlayerName) -> str | None:
     if _is_path(player):
         return os.path.abspath(os.path.expanduser(player))
     return import_paths.absolute(str(player))
+
+
+def identified(name: PlayerName, player: Player) -> Code:
+    if isinstance(player, SnapshotPlayer):
+        return Code(str(stored_name(name)), player.digest)
+    return stored_code.identified(name)
+
+
+def functions_among(players: Mapping[str, PlayerName]) -> dict[str, str]:
+    """Returns the import paths, by role."""
+    return {PLAYER + k: x for k, x in players.items() if isinstance(x, str) and not _is_path(x)}
 
 
 def load_player(player: PlayerName) -> Player:

@@ -10,20 +10,23 @@ from typing import Any
 import numpy as np
 
 from covey.environments.random_play import random_actions
-from covey.environments.registry import EnvironmentSource, Factory, normalised
+from covey.environments.registry import EnvironmentSource, Factory, normalised, resolved
 from covey.environments.spec_files import mismatch
-from covey.errors import UsageError
+from covey.errors import UsageError, refusing_exit
 from covey.evaluation import video as filming
-from covey.evaluation.play import copies_for, play, require_playable
-from covey.evaluation.players import Lineup, PlayerName, load_player
+from covey.evaluation.play import UNFINISHED, copies_for, play, require_playable
+from covey.evaluation.players import Lineup, PlayerName, functions_among, load_player
 from covey.executors.episodes import COST, INFO, INFO_SUM, RETURN, TALLY, Episodes, means, named
-from covey.runs.snapshot_files import SnapshotDescription, frozen_player, locate
+from covey.runs import credential_file, stored_code
+from covey.runs.migrations import descriptions
+from covey.runs.snapshot_files import SnapshotDescription, frozen_player, locate, run_around
 from covey.specs import BoxAction, TeamSpec
 from covey.types import ByGroup, View
 
 _ACTION_KIND_ARGUMENT = "continuous_actions"  # As mpe2 and the built-in tasks call it.
 
 
+@refusing_exit()
 def evaluate(
     path: str | os.PathLike[str],
     environment_factory: Factory | None = None,
@@ -74,9 +77,14 @@ class Match:
         description = SnapshotDescription.read(folder)
         frozen = description.frozen.keys() - players.keys()
         names = {group: frozen_player(folder, description, group) for group in frozen}
+        stored = functions_among(names)
+        if factory is None:
+            stored["env"] = _stored_environment(description)
+            _stored_arguments(folder, description, arguments)
+        stored_code.announce(stored, description.code)
         others = {group: load_player(name) for group, name in {**names, **players}.items()}
         own = {name: x for name, x in description.team.groups.items() if name not in others}
-        source = _named_source(description, factory, arguments)
+        source = _named_source(folder, description, factory, arguments)
         self._lineup = _fitted(Lineup(source, others), TeamSpec(own))
         from covey.runs.snapshots import Snapshot  # Bad input is refused before TensorFlow loads.
 
@@ -84,7 +92,7 @@ class Match:
 
     def play(self, episodes: int, seed: int, at_random: bool = False) -> Episodes:
         with contextlib.closing(self._lineup.make(1, seed)) as environment:
-            copies = copies_for(episodes, environment.vectorised)
+            copies = copies_for(episodes, environment.vectorised, environment.most_copies)
         with contextlib.closing(self._lineup.make(copies, seed)) as environment:
             spec, rng = environment.spec, np.random.default_rng(seed)
             act = self._actor(spec, copies)
@@ -122,6 +130,7 @@ def _summary(played: Episodes) -> dict[str, Any]:
         "group_returns": named(summary, RETURN),
         "episode_length": summary["length"],
         "episodes": summary["episodes"],
+        "unfinished": int(sum(played.get(UNFINISHED, ()))),
         "costs": named(summary, COST),
         "tallies": named(summary, TALLY),
         "info": named(summary, INFO),
@@ -130,17 +139,47 @@ def _summary(played: Episodes) -> dict[str, Any]:
 
 
 def _named_source(
-    description: SnapshotDescription, factory: Factory | None, arguments: Mapping[str, Any]
+    folder: Path,
+    description: SnapshotDescription,
+    factory: Factory | None,
+    given: Mapping[str, Any],
 ) -> EnvironmentSource:
-    if factory is not None and normalised(factory) != description.environment:
-        return EnvironmentSource(factory, arguments, description.groups)
+    if factory is None or _is_its_own(description, factory):
+        factory = _stored_environment(description) if factory is None else factory
+        arguments = _stored_arguments(folder, description, given)
+        if description.untyped:
+            arguments = descriptions.retyped(arguments, resolved(factory))
+    else:
+        arguments = description.implied.get("env_args", {})
+    return EnvironmentSource(stored_code.held(factory), {**arguments, **given}, description.groups)
+
+
+def _is_its_own(description: SnapshotDescription, factory: Factory) -> bool:
+    """The training environment is known by its code too, as after its file has moved."""
+    if normalised(factory) == description.environment:
+        return True
+    used = description.code.get("env")
+    return bool(used and used.digest and used.digest == stored_code.identified(factory).digest)
+
+
+def _stored_environment(description: SnapshotDescription) -> str:
     if description.environment is None:
         raise UsageError(
             "the snapshot's environment was built in Python in a way that cannot be stored. "
             "Name it with --env, or pass its factory."
         )
-    merged = {**description.env_args, **arguments}
-    return EnvironmentSource(description.environment, merged, description.groups)
+    return description.environment
+
+
+def _stored_arguments(
+    folder: Path, description: SnapshotDescription, given: Mapping[str, Any]
+) -> dict[str, Any]:
+    """Returns those that are not `given`."""
+    arguments = {name: x for name, x in description.env_args.items() if name not in given}
+    if run := run_around(folder):
+        arguments = credential_file.refilled(run, arguments)
+    credential_file.require_complete(arguments, "give it to covey.evaluate in env_args")
+    return arguments
 
 
 def _fitted(lineup: Lineup, team: TeamSpec) -> Lineup:

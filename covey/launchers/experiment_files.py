@@ -1,20 +1,29 @@
 """Between an `Experiment` and the plain values of config files and flags."""
 
-import json
 import os
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 import tree
 
 from covey import import_paths
 from covey.agents import registry
-from covey.environments.registry import EnvironmentSource, normalised
+from covey.environments import credentials
+from covey.environments.registry import EnvironmentSource, normalised, resolved
 from covey.errors import UsageError, about, unknown_name
-from covey.evaluation.players import load_player, stored_name
+from covey.evaluation.players import functions_among, load_player, stored_name
 from covey.launchers.experiment import Budget, Experiment, RunSettings
-from covey.runs import config_file
+from covey.runs import (
+    credential_file,
+    provenance,
+    run_config,
+    stored_code,
+    stored_values,
+)
 from covey.runs.directory import RunDirectory
+from covey.runs.migrations import descriptions
+from covey.runs.provenance import CODE_SETTINGS, PLAYER
 from covey.runs.snapshot_files import locate
 from covey.settings import as_values, build, fields_of
 
@@ -23,7 +32,7 @@ Names = dict[str, str | None]
 _FACTORIES = ("network_factory", "logger_factory")
 _NAMES = ("agent", "env", *_FACTORIES)
 _TABLES = ("env_args", "groups", "frozen")
-_FROZEN = "player of "  # Marks a frozen group among the `Names`.
+_AGAIN = "run its script again, with Experiment(resume=True) to go on with the same run"
 
 
 def experiment_from(
@@ -66,6 +75,7 @@ def settings_from(values: Mapping[str, Any]) -> tuple[Budget, RunSettings, Any]:
     for key, flag in (("agent", "AGENT"), ("env", "--env ENV")):
         if key not in values:
             raise UsageError(f"name the {key}: give {flag}, or set `{key}` in the config file.")
+    _require_named(values)
     with about("agent"):
         known = setting_names(values["agent"])
     for name in values:
@@ -101,6 +111,22 @@ def unknown_setting(name: str, agent: str, known: list[str]) -> UsageError:
     return error.about(name)
 
 
+def _require_named(values: Mapping[str, Any]) -> None:
+    """Refuses what a run could not store, which must never fall back on a default."""
+    flags = {key: f"--set {key}=file.py:NAME" for key in _NAMES}
+    names = {key: values.get(key) for key in _NAMES}
+    for group, name in values.get("frozen", {}).items():
+        names[PLAYER + group] = name
+        flags[PLAYER + group] = f"""--set 'frozen={{{group}="file.py:NAME"}}'"""
+    for role, name in names.items():
+        if stored_values.is_unnamed(name):
+            raise UsageError(
+                f"the run's {role} was built in Python, and cannot be imported by name. Name it "
+                f"with {flags[role]}, or {_AGAIN}."
+            )
+    credential_file.require_complete(values.get("env_args", {}), _AGAIN)
+
+
 def _function(key: str, path: str) -> Any:
     with about(key):
         if not callable(function := import_paths.load(path)):
@@ -115,7 +141,8 @@ def require_well_formed(values: Mapping[str, Any]) -> None:
             raise UsageError(f"{key} = {values[key]!r}: it should be a name in quotes").about(key)
     for key in _TABLES:
         if not isinstance(values.get(key, {}), Mapping):
-            message = f"{key} = {values[key]!r}: it should be a table, as in [{key}]"
+            shown = credentials.hidden(values[key])
+            message = f"{key} = {shown!r}: it should be a table, as in [{key}]"
             raise UsageError(message).about(key)
     for key in ("frozen", "init_from"):
         given = values.get(key, "")
@@ -132,73 +159,97 @@ def load_experiment(directory: str | os.PathLike[str], **changes: Any) -> Experi
         directory: the run.
         **changes: settings to replace, such as `steps`, the new total.
     """
+    return resumed_experiment(directory, changes, {})
+
+
+def resumed_experiment(
+    directory: str | os.PathLike[str], changes: Mapping[str, Any], env_args: Mapping[str, Any]
+) -> Experiment:
+    """As `load_experiment`. `env_args` add to the stored arguments."""
     run = RunDirectory(directory)
-    description = run.description()
-    if missing := {"agent", "python_only", "team"} - description.keys():
-        raise UsageError(f"the run.json of {run.path} is damaged: it has no {min(missing)!r}.")
-    if unnamed := description["python_only"]:
-        raise UsageError(
-            f"{run.path} was built in Python with a {' and '.join(unnamed)} that cannot be "
-            "imported by name. Run its script again, with Experiment(resume=True)."
-        )
+    provenance.require_intact(run)
     run.require_free()
-    return experiment_from(config_file.read(run.config_path) | changes, directory, resume=True)
+    stored = run_config.read(run).values
+    if "logger_factory" in run.description()["python_only"]:
+        stored.setdefault("logger_factory", stored_values.unnamed())
+    values = with_changes(stored, changes, {"env_args": env_args}, run.config_path)
+    if "agent" in values:
+        with about("agent"):
+            run_config.require_settings(run, stored, {*setting_names(values["agent"])} - {*changes})
+    return experiment_from(values, directory, resume=True)
+
+
+def with_changes(
+    stored: Mapping[str, Any],
+    changes: Mapping[str, Any],
+    additions: Mapping[str, Mapping[str, Any]],
+    path: str | os.PathLike[str] | None,
+) -> dict[str, Any]:
+    """Returns the values to run with. If they are a run's, it first says what code they name.
+
+    Args:
+        stored: the values of a config file.
+        changes: values that replace these.
+        additions: what is then added to the tables.
+        path: the file.
+    """
+    values = {**stored, **changes}
+    require_well_formed(values)
+    values |= {key: {**values.get(key, {}), **more} for key, more in additions.items()}
+    if path is None:
+        return values
+    values["env_args"] = credential_file.refilled(
+        Path(path).expanduser().parent, values["env_args"]
+    )
+    if run := run_config.run_of(path):
+        _require_named(values)
+        names = {key: values.get(key) for key in (*CODE_SETTINGS, "logger_factory")}
+        paths = {key: name for key, name in names.items() if isinstance(name, str)}
+        stored_code.announce(
+            paths | functions_among(values.get("frozen", {})), provenance.read(run).code
+        )
+        if run.description().get("untyped") and "env_args" not in changes and "env" in values:
+            retyped = descriptions.retyped(values["env_args"], resolved(values["env"]))
+            values["env_args"] = retyped | dict(additions["env_args"])
+    return values
 
 
 def stored_names(experiment: Experiment) -> Names:
     """Returns the import path of each factory in use, or None for one that has none."""
     environment = normalised(experiment.environment_factory)
-    plain = isinstance(environment, str) and _plain(experiment.env_args) is not None
     names = {
         "agent": registry.name_of(experiment.agent),
-        "env": str(environment) if plain else None,
+        "env": environment if isinstance(environment, str) else None,
     }
     if experiment.agent.network_factory:
         names["network_factory"] = import_paths.path_of(experiment.agent.network_factory)
     if experiment.logger_factory:
         names["logger_factory"] = import_paths.path_of(experiment.logger_factory)
-    return names | {_FROZEN + group: stored_name(x) for group, x in experiment.frozen.items()}
+    return names | {PLAYER + group: stored_name(x) for group, x in experiment.frozen.items()}
 
 
 def config_values(experiment: Experiment, names: Names | None = None) -> dict[str, Any]:
-    """Returns what `experiment_from` takes, without the factories that have no name.
+    """Returns what `experiment_from` takes, with a mark for what has no name or is secret.
 
     `names` are the `stored_names`, where another process has found them.
     """
     names, origins = names or stored_names(experiment), experiment.init_from
+    # A run that goes without its logger learns the same.
+    marked = {
+        k: x or stored_values.unnamed() for k, x in names.items() if x or k != "logger_factory"
+    }
     return {
-        **{key: name for key, name in names.items() if name and key in _NAMES},
+        **{key: name for key, name in marked.items() if key in _NAMES},
         "steps": experiment.steps,
         "seed": experiment.seed,
         **as_values(experiment.settings),
         **as_values(experiment.agent.config),
-        "env_args": _plain(experiment.env_args) or {},
+        "env_args": stored_code.shown_arguments(experiment.env_args),
         "groups": {name: [*map(str, ids)] for name, ids in experiment.groups.items()},
-        "frozen": {x: names[_FROZEN + x] for x in experiment.frozen if names[_FROZEN + x]},
+        "frozen": {group: marked[PLAYER + group] for group in experiment.frozen},
         **({"init_from": tree.map_structure(_absolute, origins)} if origins else {}),
-    }
-
-
-def origin(experiment: Experiment, names: Names | None = None) -> dict[str, Any]:
-    """Returns what run.json and a snapshot say of where they come from."""
-    names = names or stored_names(experiment)
-    values = config_values(experiment, names)
-    return {
-        "agent": values.get("agent"),
-        "environment": values.get("env"),
-        "env_args": values["env_args"],
-        "groups": values["groups"],
-        "frozen": {group: names[_FROZEN + group] for group in experiment.frozen},
     }
 
 
 def _absolute(path: str | os.PathLike[str]) -> str:
     return os.path.abspath(os.path.expanduser(path))
-
-
-def _plain(arguments: Mapping[str, Any]) -> dict[str, Any] | None:
-    """Returns the arguments as a file can hold them, or None if it cannot."""
-    try:
-        return json.loads(json.dumps(dict(arguments), default=lambda array: array.tolist()))
-    except (AttributeError, TypeError, ValueError):
-        return None

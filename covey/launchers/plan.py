@@ -19,16 +19,17 @@ from covey.agents.builder import Builder
 from covey.environments.base import Environment
 from covey.environments.profile import Profile, profile
 from covey.environments.spec_files import mismatch, spec_from_json
-from covey.errors import UsageError
+from covey.errors import UsageError, about, refusing_exit
 from covey.evaluation.inspection import require_trainable
-from covey.evaluation.players import Lineup, Player, load_player, stored_name
+from covey.evaluation.players import Lineup, Player, identified, load_player, stored_name
 from covey.launchers.experiment import Experiment, RunSettings
 from covey.launchers.experiment_files import Names, stored_names
 from covey.launchers.ranking import chosen_measure
 from covey.parcel import Parcel
 from covey.replay.tables import QueueSpec, TableSpec
-from covey.runs import config_file
+from covey.runs import digests, provenance, run_config, stored_code
 from covey.runs.directory import RunDirectory
+from covey.runs.provenance import PLAYER, Code
 from covey.runs.snapshot_files import SnapshotDescription, frozen_player
 from covey.settings import AUTO, as_values, build, fields_of, fill
 from covey.specs import TeamSpec
@@ -61,6 +62,9 @@ class Plan:
         names: its factories' import paths. A script's own have one only in the script's process.
         players: of the frozen groups, which are not in the profile.
         automatic: the settings that Covey chose, and the user did not.
+        code: what it runs, by role.
+        arguments: the environment's, as files may show them.
+        implied: the groups and arguments that keep the reading of the Covey that began the run.
     """
 
     experiment: Experiment
@@ -68,6 +72,9 @@ class Plan:
     names: Names
     players: Mapping[str, Player]
     automatic: tuple[str, ...]
+    code: Mapping[str, Code]
+    arguments: dict[str, Any]
+    implied: Mapping[str, Any]
 
     @property
     def builder(self) -> Builder[Any]:
@@ -114,6 +121,7 @@ class Plan:
         return make()
 
 
+@refusing_exit()
 def prepare(experiment: Experiment) -> Plan:
     """Returns the plan, or raises `UsageError`. It writes nothing into a run."""
     import_paths.require_not_loading()
@@ -122,11 +130,19 @@ def prepare(experiment: Experiment) -> Plan:
     run = None if experiment.directory is None else RunDirectory(experiment.directory)
     resume = bool(run and experiment.resume and run.exists())
     if run and resume:
+        provenance.require_intact(run)
         run.require_free()
         experiment = _with_stored_choices(experiment, run)
     elif run:
         run.require_new()
     players = _players(experiment, run if resume else None)
+    # Before any of it has run, and so changed the values that it holds.
+    names, factory = stored_names(experiment), stored_code.held(experiment.environment_factory)
+    code, arguments = (
+        _code(experiment, names, players),
+        stored_code.shown_arguments(experiment.env_args),
+    )
+    experiment = dataclasses.replace(experiment, environment_factory=factory)
     require_trainable(experiment.source, resuming=resume)
     facts = profile(Lineup(experiment.source, players), experiment.agent.needs_state)
     if (
@@ -143,22 +159,49 @@ def prepare(experiment: Experiment) -> Plan:
         experiment,
         agent=builder,
         settings=_chosen_settings(experiment.settings, facts, experiment.steps, tables[0]),
-        directory=run.path if run else _new_directory(experiment),
+        directory=run.path if run else _new_directory(names),
         resume=resume,
     )
     given = as_values(experiment.settings) | as_values(experiment.agent.config)
     automatic = tuple(name for name, value in given.items() if value == AUTO)
-    return Plan(resolved, facts, stored_names(resolved), players, automatic)
+    implied = run.description().get("implied", {}) if run and resume else {}
+    return Plan(resolved, facts, names, players, automatic, code, arguments, implied)
+
+
+def _code(experiment: Experiment, names: Names, players: Mapping[str, Player]) -> dict[str, Code]:
+    builder = experiment.agent
+    used = {
+        "env": experiment.environment_factory,
+        "network_factory": builder.network_factory,
+        "cell_function": getattr(builder.config, "cell_function", None),
+    }
+    code = {"agent": _agent_code(builder, names["agent"])}
+    for role, target in used.items():
+        if target is not None and target != "":
+            with about(role):
+                code[role] = stored_code.identified(target)
+    return code | {PLAYER + k: identified(x, players[k]) for k, x in experiment.frozen.items()}
+
+
+def _agent_code(builder: Builder[Any], name: str | None) -> Code:
+    if name and ":" not in name:
+        return Code(name)
+    code = stored_code.identified(type(builder))
+    # A subclass may have been given more than its settings.
+    more = {k: x for k, x in vars(builder).items() if k not in ("config", "network_factory")}
+    more = {key: value for key, value in more.items() if not key.startswith("_cell")}
+    return dataclasses.replace(code, digest=digests.of_value([code.digest, more])) if more else code
 
 
 def _players(experiment: Experiment, resumed: RunDirectory | None) -> dict[str, Player]:
     """A resumed run meets the snapshots that it began with, whatever has become of their runs."""
     names = dict(experiment.frozen)
-    if names and resumed and (latest := resumed.snapshot_path("latest")).exists():
-        description = SnapshotDescription.read(latest)
-        for group, name in description.frozen.items():
-            if name and group in names and stored_name(names[group]) == name:
-                names[group] = frozen_player(latest, description, group)
+    for folder in map(resumed.snapshot_path, ("best", "latest")) if names and resumed else ():
+        with contextlib.suppress(UsageError):  # The other one may be whole.
+            description = SnapshotDescription.read(folder)
+            for group, name in description.frozen.items():
+                if name and group in names and stored_name(experiment.frozen[group]) == name:
+                    names[group] = frozen_player(folder, description, group)
     return {group: load_player(name) for group, name in names.items()}
 
 
@@ -171,6 +214,7 @@ def _chosen_settings(
     turns = 5 if isinstance(table, QueueSpec) else 40
     # Adapted ones share only the policy's call, and a long run repays the making of more.
     affordable = 100 if facts.vectorised else min(max(steps // 20_000, 10), 50)
+    affordable = facts.most_copies or affordable
     most = min(steps // (turns * max(episode, 10)), affordable)
     most = max(min(most, 2000 // facts.spec.num_agents), 1)
     counts: Iterable[int] = _ROUND_COPIES
@@ -196,7 +240,10 @@ def _with_stored_choices(experiment: Experiment, run: RunDirectory) -> Experimen
     trained, given = run.description()["agent"], stored_names(experiment)["agent"]
     if trained and given and trained != given and ":" not in trained + given:
         raise UsageError(f"{run.path} is a run of {trained}, and cannot go on as {given}.")
-    stored = config_file.read(run.config_path)
+    stored = run_config.read(run).values
+    values = as_values(experiment.settings) | as_values(experiment.agent.config)
+    run_config.require_settings(run, stored, [name for name, x in values.items() if x == AUTO])
+    implied = run.description().get("implied", {})
 
     def kept(instance: T) -> T:
         names = stored.keys() & fields_of(type(instance)).keys()
@@ -204,12 +251,17 @@ def _with_stored_choices(experiment: Experiment, run: RunDirectory) -> Experimen
         return build(type(instance), as_values(instance) | unset)
 
     agent = experiment.agent.with_config(kept(experiment.agent.config))
-    return dataclasses.replace(experiment, agent=agent, settings=kept(experiment.settings))
+    return dataclasses.replace(
+        experiment,
+        agent=agent,
+        settings=kept(experiment.settings),
+        env_args={**implied.get("env_args", {}), **experiment.env_args},
+        groups={**implied.get("groups", {}), **experiment.groups},
+    )
 
 
-def _new_directory(experiment: Experiment) -> Path:
+def _new_directory(names: Names) -> Path:
     """Makes an empty folder, so that two runs that start together get different ones."""
-    names = stored_names(experiment)
     agent, environment = (re.split("[:/]", names[key] or key)[-1] for key in ("agent", "env"))
     stem = f"{agent}-{environment}-{datetime.datetime.now().astimezone():%Y%m%d-%H%M%S}"
     for attempt in itertools.count(1):

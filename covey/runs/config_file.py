@@ -19,7 +19,7 @@ _ARGUMENTS = "env_args"
 def read(path: str | os.PathLike[str]) -> dict[str, Any]:
     """Returns a file's values as plain Python ones."""
     try:
-        return parse(_text(path))
+        return parse(text_of(path))
     except tomlkit.exceptions.TOMLKitError as error:
         raise UsageError(f"{path} is not valid TOML: {error}") from error
 
@@ -40,13 +40,13 @@ def naming_lines(path: str | None, overridden: Collection[str] = ()) -> Iterator
             raise
         key = re.escape(error.key)
         assignment = re.compile(rf"""^[^#]*?(?<![\w-])["']?{key}["']?\s*=|^\s*\[+{key}[].]""")
-        for number, line in enumerate(_text(path).split("\n"), start=1):
+        for number, line in enumerate(text_of(path).split("\n"), start=1):
             if assignment.search(line):
                 raise UsageError(f"{path}, line {number}: {error}") from error
         raise
 
 
-def _text(path: str | os.PathLike[str]) -> str:
+def text_of(path: str | os.PathLike[str]) -> str:
     try:
         with open(os.path.expanduser(path), encoding="utf-8-sig") as file:
             text = file.read(_LARGEST_BYTES + 1)

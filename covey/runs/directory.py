@@ -8,14 +8,15 @@ import platform
 import shlex
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal, NoReturn
 
 import filelock
+import pydantic
 
+from covey.environments.spec_files import spec_from_json
 from covey.errors import UsageError
 from covey.runs import atomic, csv_files
-
-FORMAT_VERSION = 1
+from covey.runs.migrations import FORMAT_VERSION, descriptions
 
 _RECORDED_PACKAGES = (
     "covey",
@@ -35,6 +36,29 @@ _RECORDED_PACKAGES = (
 # Long enough that another process's `require_free`, which holds the lock for an instant, is not
 # mistaken for an owner.
 _LOCK_WAIT_SECONDS = 0.1
+
+
+class Facts(pydantic.BaseModel):
+    """The types of what run.json and a snapshot's covey.json may say."""
+
+    model_config = pydantic.ConfigDict(strict=True, defer_build=True)
+
+    agent: str | None = None
+    environment: str | None = None
+    env_args: dict[str, Any] = {}
+    groups: dict[str, list[str]] = {}
+    frozen: dict[str, str | None] = {}
+    implied: dict[Literal["env_args", "groups"], dict[str, Any]] = {}
+    python_only: list[str] = []
+    config: dict[str, Any] = {}
+    steps: int = 0
+
+
+class _Description(dict[str, Any]):
+    path: Path
+
+    def __missing__(self, key: str) -> NoReturn:
+        raise UsageError(f"{self.path} is damaged: it has no {key!r}.")
 
 
 class RunDirectory:
@@ -123,26 +147,46 @@ class RunDirectory:
                 self._acquire_lock().release()
 
     def description(self) -> dict[str, Any]:
-        """Returns the contents of run.json."""
+        """Returns the contents of run.json, as today's format has them."""
         path = self._description_path
         try:
-            record = json.loads(path.read_text(encoding="utf-8"))
+            record = json.loads(path.read_bytes())
         except (FileNotFoundError, NotADirectoryError):
             reason = "it has no run.json" if self.path.exists() else "it does not exist"
             raise UsageError(f"{self.path} is not a Covey run: {reason}.") from None
         except OSError as error:
             raise UsageError(f"cannot read {path}: {error.strerror}.") from error
-        except ValueError as error:
+        except (ValueError, RecursionError) as error:
             raise UsageError(f"{path} is damaged: {error}.") from error
         version = record.get("format_version") if isinstance(record, dict) else None
-        if not isinstance(version, int):
+        if not isinstance(version, int) or version < 1:
             raise UsageError(f"{path} is damaged: it has no format version.")
         if version > FORMAT_VERSION:
             raise UsageError(
                 f"{self.path} has format version {version}, and this Covey reads up to "
                 f"{FORMAT_VERSION}. Upgrade Covey."
             )
-        return record
+        try:
+            Facts.model_validate(record)
+            if "team" in record:
+                spec_from_json(record["team"])
+            snapshot = self.snapshot_path("latest") / "covey.json"
+            manifest = self.checkpoints_path / "checkpoint.json"
+            description = _Description(descriptions.run(record, snapshot, manifest))
+        except (ValueError, LookupError, TypeError, AttributeError) as error:
+            raise UsageError(f"{path} is damaged: {fault_in(error)}.") from error
+        description.path = path
+        return description
+
+    def update(self, config_text: str, changes: Mapping[str, Any]) -> None:
+        """Replaces config.toml, and then these parts of run.json.
+
+        After a kill between the two, the next resume finds an edited config.toml.
+        """
+        stored = json.loads(self._description_path.read_bytes())
+        record = {**stored, **changes, "format_version": FORMAT_VERSION}
+        self.write_config(config_text)
+        atomic.write_text(self._description_path, json.dumps(record, indent=2) + "\n")
 
     def write_config(self, text: str) -> None:
         """Replaces config.toml."""
@@ -170,6 +214,13 @@ class RunDirectory:
             yield
         except OSError as error:
             raise UsageError(f"cannot write to {self.path}: {error.strerror}.") from error
+
+
+def fault_in(error: Exception) -> str:
+    """Says what was wrong with a description, without quoting what may be a credential."""
+    if isinstance(error, pydantic.ValidationError):
+        return f"its {error.errors()[0]['loc'][0]} cannot be read"
+    return f"it has no {error}" if isinstance(error, KeyError) else str(error).rstrip(".")
 
 
 def _holds_data(path: Path) -> bool:

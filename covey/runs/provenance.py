@@ -1,17 +1,23 @@
 """What a run really used, and how that changed. It only reads data, and imports no user code."""
 
 import dataclasses
+import json
+import re
+from collections.abc import Mapping
 from typing import Any
 
 import pydantic
 
 from covey.environments import credentials
 from covey.errors import UsageError
-from covey.runs import config_file
-from covey.runs.directory import RunDirectory
+from covey.runs import config_file, stored_values
+from covey.runs.directory import RunDirectory, fault_in
+from covey.runs.migrations import descriptions
+from covey.runs.source_digests import digest
 from covey.settings import AUTO
 
 PLAYER = "player of "  # Before a frozen group's name, it makes a role.
+CODE_SETTINGS = ("agent", "env", "network_factory", "cell_function")  # The other roles.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -22,12 +28,12 @@ class Code:
         name: its name or import path, or for one that has none, such as a lambda, a description.
         digest: equal for like code wherever it lies. None for Covey's own and its libraries', and
             where the run did not record one.
-        source: a digest of its files alone, which can be checked without importing them.
+        files: the digest of each of its files, which can be checked without importing it.
     """
 
     name: str
     digest: str | None = None
-    source: str | None = None
+    files: dict[str, str] = dataclasses.field(default_factory=dict, compare=False)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -51,7 +57,7 @@ class Provenance:
 
     Attributes:
         task_name: what the user calls its task, if anything. So too `method_name`.
-        code: by role: "env", "agent", "network_factory", "player of GROUP".
+        code: by role: "env", "agent", "network_factory", "cell_function", "player of GROUP".
         changes: oldest first.
         config: the values of its config file, without credentials. An edit counts once it has run.
         automatic: the settings among them that Covey chose.
@@ -79,20 +85,69 @@ class _Record(pydantic.BaseModel):
 def read(run: RunDirectory) -> Provenance:
     """Raises `UsageError` if the run's files are damaged."""
     description = run.description()
-    try:
-        record = _Record.model_validate(description)
-    except pydantic.ValidationError as error:
-        raise UsageError(f"the run.json of {run.path} is damaged.") from error
-    config = config_file.read(run.config_path)
-    config["env_args"] = credentials.hidden(config.get("env_args", {}))
+    record = _record(run, description)
+    if (config := recorded_config(run, description)) is None:
+        config = _older_config(run, description)
     task, method = (config.get(key, AUTO) for key in ("task_name", "method_name"))
-    names = {key: config[key] for key in ("agent", "env", "network_factory") if key in config}
+    names = {key: config[key] for key in CODE_SETTINGS if config.get(key)}
     names |= {PLAYER + group: name for group, name in config.get("frozen", {}).items()}
     return Provenance(
         task_name=None if task == AUTO else task,
         method_name=None if method == AUTO else method,
-        code={role: Code(name) for role, name in names.items()} | record.code,
+        code={role: Code(str(name)) for role, name in names.items()} | record.code,
         changes=record.changes,
         config=config,
         automatic=record.automatic,
     )
+
+
+def recorded_config(run: RunDirectory, description: Mapping[str, Any]) -> dict[str, Any] | None:
+    """Returns run.json's copy of the config file, if it has one."""
+    if "config" not in description:
+        return None
+    config = stored_values.decoded(description["config"])
+    if not all(isinstance(config.get(key), dict) for key in ("env_args", "groups", "frozen")):
+        raise UsageError(f"the run.json of {run.path} is damaged: its config lacks a table.")
+    return dict(config)
+
+
+def sealed(description: Mapping[str, Any]) -> dict[str, Any]:
+    """Adds a checksum, so that damage is never taken for a change of task."""
+    text = json.dumps([description.get(key) for key in ("config", "code", "changes")])
+    # Paths may be replaced by hand, after a move.
+    return {**description, "checksum": digest(re.sub(r'(?<=")/[^"]*', "", text))}
+
+
+def require_intact(run: RunDirectory) -> None:
+    """Raises `UsageError` unless run.json can be trusted to go on from."""
+    description = run.description()
+    if missing := {"agent", "python_only", "team"} - description.keys():
+        raise UsageError(f"the run.json of {run.path} is damaged: it has no {min(missing)!r}.")
+    is_sealed = "config" in description or not description.get("untyped")
+    if is_sealed and (description.get("untyped") or sealed(description) != description):
+        raise UsageError(
+            f"the run.json of {run.path} is damaged: its checksum does not fit. Restore it from a "
+            "copy, or give the run's weights to a new one with --init-from."
+        )
+    _record(run, description)
+
+
+def _record(run: RunDirectory, description: Mapping[str, Any]) -> _Record:
+    try:
+        return _Record.model_validate(description)
+    except pydantic.ValidationError as error:
+        raise UsageError(f"the run.json of {run.path} is damaged: {fault_in(error)}.") from error
+
+
+def _older_config(run: RunDirectory, description: dict[str, Any]) -> dict[str, Any]:
+    """Its file may have been edited since it trained, which shows only for the task."""
+    config = config_file.read(run.config_path)
+    if not all(isinstance(config.get(key, {}), dict) for key in ("env_args", "groups", "frozen")):
+        raise UsageError(f"{run.config_path} is damaged.")
+    config = descriptions.config(config, description)
+    if description.get("untyped"):
+        unnamed = stored_values.unnamed()
+        config["env"] = description["environment"] or unnamed
+        config["env_args"] = stored_values.decoded(description["env_args"])
+        config["frozen"] = {k: x or unnamed for k, x in description.get("frozen", {}).items()}
+    return config | {"env_args": credentials.hidden(config.get("env_args", {}))}

@@ -6,12 +6,17 @@ import os
 from pathlib import Path
 from typing import Any
 
+import pydantic
+
+from covey.environments import credentials
 from covey.environments.spec_files import spec_from_json
 from covey.errors import UsageError
-from covey.runs.directory import RunDirectory
+from covey.runs import stored_values
+from covey.runs.directory import Facts, RunDirectory, fault_in
+from covey.runs.migrations import FORMAT_VERSION, descriptions
+from covey.runs.provenance import Code
 from covey.specs import TeamSpec
 
-FORMAT_VERSION = 1
 DESCRIPTION_NAME = "covey.json"
 
 FROZEN_FOLDER = "frozen"  # Holds a copy of each snapshot that played a frozen group.
@@ -19,7 +24,7 @@ FROZEN_FOLDER = "frozen"  # Holds a copy of each snapshot that played a frozen g
 Files = dict[str, bytes]  # By their paths inside a folder.
 
 _LARGEST_CARRIED_BYTES = 2**30
-_FACTS: dict[str, Any] = {"steps": int, "environment": str | None, "env_args": dict, "groups": dict}
+_CODE = pydantic.TypeAdapter(dict[str, Code])
 
 
 def locate(path: str | os.PathLike[str]) -> Path:
@@ -45,6 +50,9 @@ class SnapshotDescription:
         env_args: that environment's arguments.
         groups: the groups that the user named.
         frozen: who played each of the other groups, or None for a player that has no name.
+        code: what the run used, by role.
+        implied: the "groups" and "env_args" among the above that keep an older Covey's reading.
+        untyped: whether the arguments were stored without their types.
     """
 
     team: TeamSpec
@@ -53,6 +61,9 @@ class SnapshotDescription:
     env_args: dict[str, Any]
     groups: dict[str, list[str]]
     frozen: dict[str, str | None]
+    code: dict[str, Code]
+    implied: dict[str, dict[str, Any]]
+    untyped: bool
 
     @classmethod
     def read(cls, folder: Path) -> "SnapshotDescription":
@@ -60,14 +71,29 @@ class SnapshotDescription:
         try:
             record = json.loads(path.read_bytes())
             if record["format_version"] <= FORMAT_VERSION:
-                for name, kind in _FACTS.items():
-                    if not isinstance(record[name], kind):
-                        raise TypeError(f"{name} is {record[name]!r}")
-                team, frozen = spec_from_json(record["team"]), dict(record.get("frozen", {}))
-                return cls(team, **{x: record[x] for x in _FACTS}, frozen=frozen)
+                Facts.model_validate(record)
+                record = descriptions.snapshot(record)
+                return cls(
+                    team=spec_from_json(record["team"]),
+                    steps=record["steps"],
+                    environment=record["environment"],
+                    env_args={**stored_values.decoded(record["env_args"])},
+                    groups=record["groups"],
+                    frozen=record.get("frozen", {}),
+                    code=_CODE.validate_python(record.get("code", {})),
+                    implied=record.get("implied", {}),
+                    untyped=record.get("untyped", False),
+                )
         except (OSError, ValueError, LookupError, TypeError, AttributeError) as error:
-            raise UsageError(f"{path} is damaged: {type(error).__name__}: {error}") from error
+            raise UsageError(f"{path} is damaged: {fault_in(error)}.") from error
         raise UsageError(f"{folder} was written by a newer Covey. Upgrade Covey to read it.")
+
+
+def run_around(folder: Path) -> Path | None:
+    """Returns the run that holds a snapshot, unless that has been copied out of it."""
+    folder = folder.resolve()
+    run = RunDirectory(folder.parent.parent)
+    return run.path if run.snapshot_path(folder.name) == folder else None
 
 
 def frozen_player(folder: Path, description: SnapshotDescription, group: str) -> str | Path:
@@ -91,10 +117,18 @@ def read_files(folder: Path) -> Files:
             raise UsageError(f"{folder} is larger than the 1 GiB that a player may have.")
         files = {str(part.relative_to(folder)): part.read_bytes() for part in parts}
         if folder.stat().st_ino == before:
-            return files
+            return files | {DESCRIPTION_NAME: _without_credentials(files[DESCRIPTION_NAME])}
 
 
 def write_files(folder: Path, files: Files) -> None:
     for name, contents in files.items():
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         (folder / name).write_bytes(contents)
+
+
+def _without_credentials(description: bytes) -> bytes:
+    """An older Covey wrote them there."""
+    record = json.loads(description)
+    if (shown := credentials.hidden(record["env_args"])) is record["env_args"]:
+        return description
+    return json.dumps(record | {"env_args": shown}, indent=1).encode()

@@ -17,6 +17,7 @@ from covey.errors import UsageError
 NONE = "None"  # TOML has no null.
 
 _UNNAMED = "<unnamed"
+_LONGEST = 8 * 2**20  # In characters. A config file has room for little more.
 
 
 class _Kind(NamedTuple):
@@ -66,7 +67,7 @@ _TAGS = {kind.type: tag for tag, kind in _KINDS.items()}
 
 def encoded(value: Any, toml: bool = False) -> Any:
     """Returns plain data for strict JSON, or for TOML. Raises `TypeError` if there is none."""
-    kind = np.generic if isinstance(value, np.generic) else type(value)
+    kind: type = np.generic if isinstance(value, np.generic) else type(value)
     if value is None:
         return NONE if toml else None
     if kind is str and not _is_unicode(value):
@@ -109,10 +110,9 @@ def canonical(value: Any) -> str:
 
 def can_be_stored(value: Any) -> bool:
     try:
-        encoded(value)
-    except (TypeError, RecursionError):
+        return getattr(value, "size", 0) < _LONGEST and len(canonical(value)) < _LONGEST
+    except (TypeError, ValueError, RecursionError):
         return False
-    return True
 
 
 def unnamed(description: str = "") -> str:

@@ -38,12 +38,19 @@ def test_what_is_written_is_read_back(tmp_path):
 
 def test_a_runs_config_starts_its_like_and_flags_override_it(stored_run, tmp_path):
     new = tmp_path / "new"
-    flags = ["--steps=10", "--set=n-step=2", "--env-arg=max_cycles=5", "--out", new]
+    flags = [
+        "--steps=10",
+        "--set=n-step=2",
+        "--env-arg=max_cycles=5",
+        "--set=final_episodes=2",
+        "--out",
+        new,
+    ]
     status, out, err = call("train", "--config", stored_run / "config.toml", *flags)
     assert status == 0, err
     assert "too few steps for an update" in out
     old = config_values(experiment_from(config_file.read(stored_run / "config.toml"), None))
-    changes = {"steps": 10, "n_step": 2, "env_args": {"max_cycles": 5}}
+    changes = {"steps": 10, "n_step": 2, "final_episodes": 2, "env_args": {"max_cycles": 5}}
     assert (new / "config.toml").read_text() == config_file.as_text(old | changes)
 
 

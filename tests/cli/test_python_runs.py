@@ -68,11 +68,12 @@ def test_a_script_without_a_main_guard_is_not_run_again(tmp_path, monkeypatch):
 def test_only_what_can_be_imported_again_has_a_path(tmp_path):
     file = tmp_path / "shadowed.py"
     file.write_text("def make(): return 1\nfirst = make\ndef make(): return 2\n")
-    first, second = (import_paths.load(f"{file}:{name}") for name in ("first", "make"))
+    first, second = import_paths.load_module(str(file)).first, import_paths.load(f"{file}:make")
     assert import_paths.path_of(second) == f"{file}:make"
     assert import_paths.path_of(awkward.Plain) == "tests.environments.awkward:Plain"
     for nameless in (first, lambda: 0, functools.partial(second), awkward.Plain().reset):
         assert import_paths.path_of(nameless) is None
+    assert import_paths.path_of(import_paths.load(f"{file}:first")) == f"{file}:first"
 
 
 @pytest.mark.parametrize("program", [("-m", "package.script"), ("package/script.py",)])
