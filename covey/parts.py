@@ -4,6 +4,7 @@ from covey.agents.off_policy import OffPolicyBuilder
 from covey.agents.off_policy_config import OffPolicyConfig
 from covey.environments.random_play import random_actions
 from covey.executors.base import Executor
+from covey.networks.modes import training
 from covey.networks.policies import DecentralisedPolicy
 from covey.settings import setting, settings
 from covey.trainers.averages import single
@@ -25,4 +26,5 @@ __all__ = [
     "setting",
     "settings",
     "single",
+    "training",
 ]

@@ -27,7 +27,7 @@ class ActorCritic:
         vectors = {name: tf.zeros([1, 1, g.size, g.action.size]) for name, g in spec.groups.items()}
         critic(critic.situation(policy.features(view), view, memory), vectors)
 
-        encoders = variables_of(*(group.encoder for group in policy.groups.values()))
+        encoders = variables_of(*policy.encoders)
         self.critic_variables = [*critic.variables, *encoders]
         encoding = {id(variable) for variable in encoders}
         self.actor_variables = [v for v in policy.variables if id(v) not in encoding]

@@ -131,15 +131,15 @@ class Tower(snt.Module):
         self._head = AgentLinear(outputs, copies, "head", gain)
 
     def __call__(
-        self, inputs: tf.Tensor, first: tf.Tensor, state: tf.Tensor | None
+        self, inputs: tf.Tensor, seen: Seen, state: tf.Tensor | None
     ) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor | None]:
         """Returns the outputs, what they were read from, and the core's state after each step.
 
         `state` is `[batch, agent, size]`, and all else `[batch, time, agent, ...]`.
         """
-        hidden, states = self._torso(inputs), None
+        hidden, states = self._torso(inputs, seen.present), None
         if self._core:
-            states = self._core(hidden, first, state)
+            states = self._core(hidden, seen.first, state)
             hidden = tf.concat([hidden, states], axis=-1)
         return self._head(hidden), hidden, states
 
@@ -202,14 +202,14 @@ class Actor(snt.Module):
     def __call__(self, seen: Seen) -> Thoughts:
         features = self._features(seen)
         inputs, (own_state, *states) = self._inputs(features, seen), self._states(seen)
-        outputs, hidden, own_states = self._tower(inputs, seen.first, own_state)
+        outputs, hidden, own_states = self._tower(inputs, seen, own_state)
         label_logits, cores = self._label_head(hidden) if self._label_head else (), [own_states]
         if self._decoder:
             pairs = zip(self.classifiers, states, strict=True)
-            logits, _, more = zip(*(each(inputs, seen.first, x) for each, x in pairs), strict=True)
+            logits, _, more = zip(*(each(inputs, seen, x) for each, x in pairs), strict=True)
             label_logits, cores = tf.concat(logits, axis=-1), [*cores, *more]
             joined = tf.concat([outputs, self._verdicts(label_logits, seen)], axis=-1)
-            outputs, *_ = self._decoder(joined, seen.first, None)
+            outputs, *_ = self._decoder(joined, seen, None)
         kept = tf.concat(cores, axis=-1) if self._design.memory_size else ()
         return Thoughts(self._deviations(outputs), label_logits, features, kept)
 
@@ -222,12 +222,12 @@ class Actor(snt.Module):
     def classify(self, seen: Seen, index: int) -> tf.Tensor:
         """Returns the `[batch, time, agent, classes]` logits of one classifier."""
         inputs = self._inputs(self._features(seen), seen)
-        return self.classifiers[index](inputs, seen.first, self._states(seen)[1 + index])[0]
+        return self.classifiers[index](inputs, seen, self._states(seen)[1 + index])[0]
 
     def _features(self, seen: Seen) -> tf.Tensor:
         scaled = self.normaliser(seen.observation, seen.present)
         if self._encoder:
-            return zero_where_not(seen.present, self._encoder(scaled))
+            return zero_where_not(seen.present, self._encoder(scaled, seen.present))
         return tf.concat([flatten(array) for array in tree.flatten(scaled)], axis=-1)
 
     def _inputs(self, features: tf.Tensor, seen: Seen) -> tf.Tensor:

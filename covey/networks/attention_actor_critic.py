@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 
+import sonnet as snt
 import tensorflow as tf
 import tree
 
@@ -29,8 +30,10 @@ class AttentionActorCritic:
             critic(policy.features(view), actions, view.present)
         self.variables = [*policy.variables, *variables_of(*critics.values())]
 
-    def trained_by(self, critic: str) -> list[tf.Variable]:
+    def modules_trained_by(self, critic: str) -> list[snt.Module]:
         """Only the reward's critic trains the observation networks."""
-        encoders = [group.encoder for group in self.policy.groups.values()]
-        found = variables_of(self.critics[critic], *(encoders if critic == REWARD_CRITIC else ()))
+        return [self.critics[critic], *(self.policy.encoders if critic == REWARD_CRITIC else ())]
+
+    def trained_by(self, critic: str) -> list[tf.Variable]:
+        found = variables_of(*self.modules_trained_by(critic))
         return [variable for variable in found if variable.trainable]

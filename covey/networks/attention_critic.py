@@ -119,9 +119,9 @@ class AttentionCritic(snt.Module):
         own, attended = self._attend(features, actions, present)
         if self._option_encoders:
             every = {x: np.eye(a.shape[-1], dtype="f4")[:, None] for x, a in actions.items()}
-            return self._values_of(every, features, attended), attended
+            return self._values_of(every, features, present, attended), attended
         inputs = by_group(tf.concat([own, attended.context], axis=-1), self._spec)
-        values = {name: self._heads[name](self._torsos[name](x)) for name, x in inputs.items()}
+        values = {name: self._value(name, x, present[name]) for name, x in inputs.items()}
         return values, attended
 
     def taken_value(
@@ -133,7 +133,7 @@ class AttentionCritic(snt.Module):
             return {x: tf.reduce_sum(q * actions[x], axis=-1) for x, q in values.items()}, attended
         _, attended = self._attend(features, actions, present)
         taken = {x: a[:, :, None] * self._choice_masks(x) for x, a in actions.items()}
-        values = self._values_of(taken, features, attended)
+        values = self._values_of(taken, features, present, attended)
         return {name: tf.reduce_sum(q, axis=-1) for name, q in values.items()}, attended
 
     def _attend(
@@ -143,7 +143,9 @@ class AttentionCritic(snt.Module):
         acting = {name: tf.concat([x, actions[name]], axis=-1) for name, x in features.items()}
         return own, self._attention(own, self._action_encoders(acting), joined(present))
 
-    def _values_of(self, options: ByGroup, features: ByGroup, attended: Attended) -> ByGroup:
+    def _values_of(
+        self, options: ByGroup, features: ByGroup, present: ByGroup, attended: Attended
+    ) -> ByGroup:
         """Maps one-hot `options` to `[batch, time, agent, option]`.
 
         They broadcast to `[batch, time, option, agent, action.size]`.
@@ -163,9 +165,14 @@ class AttentionCritic(snt.Module):
                 for x in parts
             )
             own = self._option_encoders.of_group(name, tf.concat([feature, option], axis=-1))
-            value = self._heads[name](self._torsos[name](tf.concat([own, gathered], axis=-1)))
+            real = tf.repeat(present[name], count, axis=1)
+            value = self._value(name, tf.concat([own, gathered], axis=-1), real)
             values[name] = tf.transpose(tf.reshape(value, [-1, time, count, agents]), [0, 1, 3, 2])
         return values
+
+    def _value(self, group: str, codes: tf.Tensor, real: tf.Tensor) -> tf.Tensor:
+        """Takes `[batch, time, agent, width]` codes, and a bool `[batch, time, agent]`."""
+        return self._heads[group](self._torsos[group](codes, real))
 
     def _choice_masks(self, group: str) -> np.ndarray:
         """Returns `[choice, 1, action.size]`, with ones at each choice's options."""

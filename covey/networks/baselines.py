@@ -61,7 +61,7 @@ class Value(snt.Module):
         own = situation.knowledge[self._group]
         if tf.is_tensor(situation.state):
             own = tf.concat([own, tf.repeat(situation.state, own.shape[2], axis=2)], axis=-1)
-        return self._value(self._identified(own))
+        return self._value(self._identified(own), situation.present[self._group])
 
     def raw(self, values: tf.Tensor) -> tf.Tensor:
         """Brings outputs of any shape to the units of the reward."""
@@ -75,8 +75,8 @@ class Value(snt.Module):
         told = self._design.identity and self._design.shared_weights and inputs.shape[2] > 1
         return with_identity(inputs) if told else inputs
 
-    def _value(self, inputs: tf.Tensor) -> tf.Tensor:
-        return self._head(self._torso(inputs))[..., 0]
+    def _value(self, inputs: tf.Tensor, present: tf.Tensor) -> tf.Tensor:
+        return self._head(self._torso(inputs, present))[..., 0]
 
 
 class ActionValue(Value):
@@ -100,7 +100,7 @@ class ActionValue(Value):
 
     def __call__(self, situation: Situation) -> tf.Tensor:
         own, others = self._codes(situation)
-        return self._value(tf.concat([own, others], axis=-1))
+        return self._value(tf.concat([own, others], axis=-1), situation.present[self._group])
 
     def instead(self, situation: Situation, alternatives: tf.Tensor) -> tf.Tensor:
         """Returns `[batch, time, k, agent]`: each agent's Q if it alone acts otherwise.
@@ -114,7 +114,8 @@ class ActionValue(Value):
 
         action = tf.reshape(alternatives, [-1, time * count, *alternatives.shape[3:]])
         own = self._code(self._group, as_steps(situation.knowledge[self._group]), action)
-        values = self._value(tf.concat([own, as_steps(self._codes(situation)[1])], axis=-1))
+        inputs = tf.concat([own, as_steps(self._codes(situation)[1])], axis=-1)
+        values = self._value(inputs, as_steps(situation.present[self._group]))
         return tf.reshape(values, [-1, time, count, agents])
 
     def _codes(self, situation: Situation) -> tuple[tf.Tensor, tf.Tensor]:

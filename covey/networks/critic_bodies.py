@@ -14,14 +14,17 @@ _GROUP_EMBEDDING_SIZE = 2
 class FlatBody(snt.Module):
     """Joins everything into one vector, for Covey's MLP or the user's network."""
 
-    def __init__(self, network: snt.Module) -> None:
+    def __init__(self, network: snt.Module, of_team: bool) -> None:
+        """Unless the critic is `of_team`, its first set holds its own agent alone."""
         super().__init__(name="flat")
-        self._network = network
+        self._network, self._of_team = network, of_team
 
     def __call__(self, sets: Sequence[Nodes], context: Sequence[tf.Tensor]) -> tf.Tensor:
         """Returns `[batch, time, critic, width]`. `context` is `[batch, time, critic, ...]`."""
         parts = [flatten(field) for nodes in sets for field in nodes]
-        return self._network(tf.concat([*parts, *context], axis=-1))
+        judged = [flatten(nodes.present) for nodes in (sets if self._of_team else sets[:1])]
+        real = tf.reduce_any(tf.concat(judged, axis=-1) > 0, axis=-1)
+        return self._network(tf.concat([*parts, *context], axis=-1), real)
 
 
 class GraphBody(snt.Module):

@@ -97,13 +97,13 @@ class CriticSet(snt.Module):
             self._tables = critic_inputs.neighbour_tables(spec, name, design.neighbours)
         self._body: snt.Module
         if network := custom_network(factory, "critic", name, copies):
-            self._body = FlatBody(network)
+            self._body = FlatBody(network, of_team=not self._group)
         elif design.graph_pooling:
             num_sets = 1 + len(self._tables) if self._group else len(spec.groups)
             pooling, shrink = design.graph_pooling, design.graph_shrink
             self._body = GraphBody(design.layers, copies, num_sets, pooling, shrink)
         else:
-            self._body = FlatBody(AgentMLP(design.layers, copies, "mlp"))
+            self._body = FlatBody(AgentMLP(design.layers, copies, "mlp"), of_team=not self._group)
         self._head = AgentLinear(design.outputs, copies, "head", gain=0.1)
         self.value_scale = ValueScale(design.bounds)
 

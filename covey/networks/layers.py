@@ -14,9 +14,18 @@ Activation = Callable[[tf.Tensor], tf.Tensor]
 
 def variables_of(*modules: snt.Module | None) -> tuple[tf.Variable, ...]:
     """Returns the modules' variables. Sonnet's own property raises where there are none."""
+    return _holder(modules).variables
+
+
+def modules_in(*modules: snt.Module | None) -> tuple[tf.Module, ...]:
+    """Returns the modules and all their submodules."""
+    return _holder(modules).submodules
+
+
+def _holder(modules: Sequence[snt.Module | None]) -> tf.Module:
     holder = tf.Module()
     holder.modules = modules
-    return holder.variables
+    return holder
 
 
 def flatten(values: tf.Tensor, keep: int = 3) -> tf.Tensor:
@@ -85,8 +94,9 @@ class AgentMLP(snt.Module):
         self._activation = activation
         self._layers = [AgentLinear(size, copies, f"linear_{i}") for i, size in enumerate(sizes)]
 
-    def __call__(self, inputs: tf.Tensor) -> tf.Tensor:
+    def __call__(self, inputs: tf.Tensor, real: tf.Tensor | None = None) -> tf.Tensor:
         """Maps `[batch, time, agent, feature]` to `[batch, time, agent, sizes[-1]]`."""
+        del real  # Only a user's network in its place needs to know which rows are padding.
         for layer in self._layers:
             inputs = self._activation(layer(inputs))
         return inputs

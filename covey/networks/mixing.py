@@ -27,9 +27,14 @@ class MixingCritic(snt.Module):
         self._second_weights = generator(width, hidden, "second_weights", 0.1)
         self._second_bias = generator(1, width, "second_bias", 0.1)
 
-    def __call__(self, state: tf.Tensor, action: tf.Tensor) -> tf.Tensor:
-        """Returns `[batch, time]` for `[batch, time, 1, ...]` states and joined action vectors."""
-        state = _code(self._encoder, state)
+    def __call__(
+        self, state: tf.Tensor, action: tf.Tensor, real: tf.Tensor | None = None
+    ) -> tf.Tensor:
+        """Returns `[batch, time]` for `[batch, time, 1, ...]` states and joined action vectors.
+
+        Training needs the bool `[batch, time]` `real`, which is false for padding.
+        """
+        state = _code(self._encoder, state, real)
         # A state that never varies is scaled to 0, which would generate only weights of 0.
         state = tf.concat([state, tf.ones_like(state[..., :1])], axis=-1)
         weights = tf.reshape(self._first_weights(state), [-1, *state.shape[1:3], *self._shape])
@@ -47,11 +52,15 @@ class JoinedCritic(snt.Module):
         self._torso = AgentMLP([width] * 2, 1, "torso")
         self._head = AgentLinear(1, 1, "head", gain=0.1)
 
-    def __call__(self, state: tf.Tensor, action: tf.Tensor) -> tf.Tensor:
+    def __call__(
+        self, state: tf.Tensor, action: tf.Tensor, real: tf.Tensor | None = None
+    ) -> tf.Tensor:
         """Takes what `MixingCritic` does."""
-        inputs = tf.concat([_code(self._encoder, state), action], axis=-1)
+        inputs = tf.concat([_code(self._encoder, state, real), action], axis=-1)
         return self._head(self._torso(inputs))[..., 0, 0]
 
 
-def _code(encoder: snt.Module | None, state: tf.Tensor) -> tf.Tensor:
-    return encoder(state) if encoder else flatten(state)
+def _code(encoder: snt.Module | None, state: tf.Tensor, real: tf.Tensor | None) -> tf.Tensor:
+    if not encoder:
+        return flatten(state)
+    return encoder(state, None if real is None else real[:, :, None])

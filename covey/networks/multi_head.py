@@ -59,7 +59,8 @@ class MultiHeadPolicy(DecentralisedPolicy):
         super().build()
 
     def unroll(self, features: ByGroup, view: View, memory: ByGroup) -> tuple[ByGroup, ByGroup]:
-        return {x: self.heads[x](group.hidden(features[x])) for x, group in self.groups.items()}, {}
+        trunks = {x: group.hidden(features[x], view.present[x]) for x, group in self.groups.items()}
+        return {name: self.heads[name](trunk) for name, trunk in trunks.items()}, {}
 
     def greedy(self, view: View, outputs: ByGroup) -> ByGroup:
         best = {name: tf.gather(logits, self.best_head, axis=2) for name, logits in outputs.items()}
@@ -134,8 +135,9 @@ class BranchCritic(snt.Module):
             view: `[batch, 1, ...]`.
             actions: one-hot `[batch, 1, agent, head, action.size]`, as each head's team acts.
         """
-        state = self.normaliser(view.state, anyone_present(view))[:, :, None]
-        code = self.encoder(state if self._custom else flatten(state))
+        real = anyone_present(view)
+        state = self.normaliser(view.state, real)[:, :, None]
+        code = self.encoder(state if self._custom else flatten(state), real[:, :, None])
         taken = {x: tf.where(view.present[x][..., None, None], a, 0.0) for x, a in actions.items()}
         by_head = [flatten(tf.transpose(taken[name], [0, 1, 3, 2, 4])) for name in self._branches]
         joint = tf.concat(by_head, axis=-1)

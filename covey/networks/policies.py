@@ -108,24 +108,28 @@ class GroupPolicy(snt.Module):
         """Maps a nest of `[batch, time, agent, ...]` to `[batch, time, agent, feature]`."""
         scaled = self.normaliser(observation, present)
         if self.encoder:
-            return zero_where_not(present, self.encoder(scaled))
+            return zero_where_not(present, self.encoder(scaled, present))
         return tf.concat([flatten(array) for array in tree.flatten(scaled)], axis=-1)
 
-    def hidden(self, features: tf.Tensor) -> tf.Tensor:
-        """Runs the torso on `[batch, time, agent, feature]`, which further heads may share."""
-        return self._torso(with_identity(features) if self._identity else features)
+    def hidden(self, features: tf.Tensor, present: tf.Tensor) -> tf.Tensor:
+        """Runs the torso on `[batch, time, agent, feature]`, which further heads may share.
+
+        `present` is bool `[batch, time, agent]`.
+        """
+        return self._torso(with_identity(features) if self._identity else features, present)
 
     def __call__(
-        self, features: tf.Tensor, first: tf.Tensor, memory: tf.Tensor | None
+        self, features: tf.Tensor, present: tf.Tensor, first: tf.Tensor, memory: tf.Tensor | None
     ) -> tuple[tf.Tensor, tf.Tensor | None]:
         """Returns `[batch, time, agent, action.size]` outputs, and the memory after the last step.
 
         Args:
             features: `[batch, time, agent, feature]`.
+            present: bool `[batch, time, agent]`.
             first: bool `[batch, time, agent]`.
             memory: `[batch, agent, memory_size]`, or None for a feed-forward policy.
         """
-        hidden = self.hidden(features)
+        hidden = self.hidden(features, present)
         if not self._core:
             return self._head(hidden), None
         memories = self._core(hidden, first, memory)
@@ -177,6 +181,16 @@ class DecentralisedPolicy(Policy):
             if self.memory_size
         }
 
+    @property
+    def encoders(self) -> list[snt.Module]:
+        """The observation networks."""
+        return [group.encoder for group in self.groups.values() if group.encoder]
+
+    @property
+    def acting_modules(self) -> list[snt.Module]:
+        """Those of all groups."""
+        return [module for group in self.groups.values() for module in group.acting_modules]
+
     def update_statistics(self, view: View) -> None:
         """Fits the normalisers to a `[batch, time, ...]` view."""
         for name, group in self.groups.items():
@@ -200,7 +214,7 @@ class DecentralisedPolicy(Policy):
         outputs, memories = {}, {}
         for name, group in self.groups.items():
             outputs[name], memories[name] = group(
-                features[name], view.first[name], memory.get(name)
+                features[name], view.present[name], view.first[name], memory.get(name)
             )
         return outputs, memories if self.memory_size else {}
 

@@ -38,7 +38,8 @@ class SoftActorCritic(ActorCritic):
             name: AgentLinear(1, copies, for_group("value_head", name), gain=0.1)
             for name, copies in self.learners.items()
         }
-        self.values(policy.features(tree.map_structure(tf.constant, policy.spec.blank_view(1, 1))))
+        view = tree.map_structure(tf.constant, policy.spec.blank_view(1, 1))
+        self.values(policy.features(view), view)
         heads = variables_of(*self._value_heads.values())
         self.actor_variables = [*self.actor_variables, *heads]
         self.variables = [*self.variables, *heads]
@@ -47,10 +48,10 @@ class SoftActorCritic(ActorCritic):
         """Returns `[batch, time, agent, action.size]`, for the arguments of `action_values`."""
         return self.policy.unroll(features, view, {})[0]
 
-    def values(self, features: ByGroup) -> ByGroup:
-        """Returns V, `[batch, time, agent]`, for `[batch, time, agent, feature]`."""
+    def values(self, features: ByGroup, view: View) -> ByGroup:
+        """Returns V, `[batch, time, agent]`, for the arguments of `action_values`."""
         return {
-            name: head(self.policy.groups[name].hidden(features[name]))[..., 0]
+            name: head(self.policy.groups[name].hidden(features[name], view.present[name]))[..., 0]
             for name, head in self._value_heads.items()
         }
 

@@ -5,6 +5,7 @@ import tensorflow as tf
 from covey.losses.masks import mean_weights, weighted_sum
 from covey.networks.baselines import ActionValue, Situation, Value
 from covey.networks.categorical import Categorical
+from covey.networks.modes import training
 from covey.specs import ActionSpec, DiscreteAction
 from covey.trainers import minibatches, rollouts
 from covey.trainers.averages import before_and_after, per_agent
@@ -69,9 +70,9 @@ class CriticLearner:
         def loss(rows: tuple[Situation, tf.Tensor], _: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
             part, wanted = rows
             real = part.present[self._group]
-            return weighted_sum((critic(part) - wanted) ** 2, mean_weights(real)), tf.reduce_any(
-                real
-            )
+            with training(critic):
+                errors = (critic(part) - wanted) ** 2
+            return weighted_sum(errors, mean_weights(real)), tf.reduce_any(real)
 
         before = critic(situation)
         rows = minibatches.steps_as_rows((situation, target))

@@ -19,6 +19,7 @@ from covey.networks import actions
 from covey.networks.actor_critic import ActorCritic
 from covey.networks.critic_inputs import TEAM
 from covey.networks.critics import Situation
+from covey.networks.modes import training
 from covey.specs import DiscreteAction
 from covey.trainers import batches
 from covey.trainers.averages import per_agent, single
@@ -97,11 +98,15 @@ class DPGTrainer(PhasedTrainer):
         return rows
 
     def _forward(self, rows: Rows) -> Findings:
+        policy, apart = self._online.policy, self._options.policy_on_next_observations
         with tf.GradientTape(persistent=True) as tape:
-            now = self._perceive(self._online, rows, after=False)
-            critic_loss, critic_metrics, extremes = self._critic_loss(rows, now)
-            if self._options.policy_on_next_observations:
-                now = self._perceive(self._online, rows, after=True)
+            with training(*policy.encoders if apart else [policy]):
+                now = self._perceive(self._online, rows, after=False)
+            with training(self._online.critic):
+                critic_loss, critic_metrics, extremes = self._critic_loss(rows, now)
+            if apart:
+                with training(*policy.acting_modules):
+                    now = self._perceive(self._online, rows, after=True)
             policy_loss, policy_metrics = self._policy_loss(rows, now, tape)
         gradients = (
             self._critic_optimiser.gradients(tape, critic_loss),
@@ -142,7 +147,9 @@ class DPGTrainer(PhasedTrainer):
             name: actions.as_vector(group.action, rows.batch.action[name])
             for name, group in self.policy.spec.groups.items()
         }
-        outputs = self._online.critic(now.situation, taken, self._shuffle_seed())
+        # A short sequence's last view is real, and the action beside it is padding.
+        situation = now.situation._replace(present=batches.acted(rows.batch))
+        outputs = self._online.critic(situation, taken, self._shuffle_seed())
 
         total, metrics, extremes = 0.0, {}, {}
         for name, output in outputs.items():

@@ -15,6 +15,7 @@ from covey.networks import actions
 from covey.networks.actors import Seen
 from covey.networks.categorical import Categorical
 from covey.networks.layers import flatten, joined
+from covey.networks.modes import training
 from covey.networks.on_policy import ActorsAndMixer
 from covey.networks.reward_normaliser import RewardNormaliser
 from covey.specs import DiscreteAction
@@ -112,8 +113,8 @@ class LICATrainer(PhasedTrainer, QueueTrainer):
         return zero_where_not(batch.valid, found)
 
     def _forward(self, rows: Rows) -> Findings:
-        with tf.GradientTape() as tape:
-            value = self._networks.critic(rows.state, rows.action)
+        with tf.GradientTape() as tape, training(self._networks.critic):
+            value = self._networks.critic(rows.state, rows.action, rows.weights > 0)
             error = value - rows.target
             loss = weighted_sum(error**2, rows.weights)
         logged = {
@@ -132,7 +133,7 @@ class LICATrainer(PhasedTrainer, QueueTrainer):
         return {"critic_gradient_norm": single(norm, due)}
 
     def _policy_forward(self, rows: Rows) -> Findings:
-        with tf.GradientTape() as tape:
+        with tf.GradientTape() as tape, training(self.policy):
             logits = {name: actor(rows.seen[name]).outputs for name, actor in self._actors.items()}
             policies = self._policies(rows.seen, logits)
             relaxed = {

@@ -10,6 +10,7 @@ from covey.losses.masks import mean_weights_per_agent, weighted_sum
 from covey.networks.attention import Attended, pairs_of
 from covey.networks.attention_actor_critic import REWARD_CRITIC, AttentionActorCritic
 from covey.networks.layers import by_group, joined, variables_of
+from covey.networks.modes import training
 from covey.networks.names import for_group
 from covey.networks.reward_normaliser import GroupRewardNormaliser
 from covey.trainers.averages import per_agent, single
@@ -76,7 +77,7 @@ class MAACTrainer(SoftTrainer[AttentionActorCritic, O]):
         targets, gradients = self._critic_targets(rows), {}
         metrics: Metrics = {}
         for name, critic in self._online.critics.items():
-            with tf.GradientTape() as tape:
+            with tf.GradientTape() as tape, training(*self._online.modules_trained_by(name)):
                 features = self._online.policy.features(rows.view)
                 q, attended = critic.taken_value(features, rows.action, rows.view.present)
                 errors = {x: tf.square(q[x] - targets[name][x]) for x in q}

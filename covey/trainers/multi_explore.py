@@ -14,6 +14,7 @@ from covey.losses import soft_policy
 from covey.losses.masks import weighted_sum, zero_where_not
 from covey.networks.categorical import Categorical
 from covey.networks.layers import joined, variables_of
+from covey.networks.modes import training
 from covey.networks.multi_head import MultiHeadActorCritic, anyone_present
 from covey.trainers.averages import per_agent, single
 from covey.trainers.base import Metrics
@@ -83,7 +84,7 @@ class MultiHeadTrainer(SoftTrainer[MultiHeadActorCritic, ExplorationOptions]):
         targets, errors, metrics = self._critic_targets(rows), {}, {}
         taken = {name: action[..., None, :] for name, action in rows.action.items()}
         by_head = {name: tf.tile(x, [1, 1, 1, *self._head_axes, 1]) for name, x in taken.items()}
-        with tf.GradientTape() as tape:
+        with tf.GradientTape() as tape, training(self._online.critic):
             branches = self._online.critic(rows.view, by_head)
             for name, (extrinsic_target, intrinsic_target) in targets.items():
                 extrinsic, intrinsic = (

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import tensorflow as tf
 import tree
 
+from covey.networks.modes import training
 from covey.trainers import replicas
 from covey.trainers.base import Metrics, Trainer, compiled, for_each_batch
 from covey.types import Nest
@@ -51,7 +52,10 @@ class PhasedTrainer(Trainer):
 
     @abc.abstractmethod
     def _forward(self, rows: Nest) -> Findings:
-        """Computes losses and gradients on prepared `[batch, ...]` rows, and changes nothing."""
+        """Computes losses and gradients on prepared `[batch, ...]` rows, and changes no weight.
+
+        It runs inside `training(self.policy)`. A `training` of its own takes that one's place.
+        """
 
     @abc.abstractmethod
     def _backward(self, findings: Findings, progress: tf.Tensor) -> Metrics:
@@ -59,7 +63,11 @@ class PhasedTrainer(Trainer):
 
     def _phases(self) -> list[Phase]:
         """Returns an update's passes. Each sees the weights that those before it have changed."""
-        return [Phase(self._forward, self._backward)]
+        return [Phase(self._forward_in_training, self._backward)]
+
+    def _forward_in_training(self, rows: Nest) -> Findings:
+        with training(self.policy):
+            return self._forward(rows)
 
     def _make_step(self) -> Callable[[Nest, tf.Tensor], Metrics]:
         if self._strategy is None:

@@ -4,6 +4,8 @@ import tensorflow as tf
 import tree
 
 from covey.networks.actors import Actor, Seen, Thoughts
+from covey.networks.custom import has_modes
+from covey.networks.modes import training
 from covey.specs import ActionSpec
 from covey.trainers import minibatches
 from covey.trainers.averages import Average, before_and_after, per_agent, single
@@ -30,6 +32,7 @@ class PolicyLearner:
         self._actor, self._options = actor, options
         self.objective = Objective(actor, action, options)
         self._classifiers = ClassifierLearner(actor, labels, options)
+        self._has_modes = has_modes(actor)
         self._optimiser = None
         if options.policy_update != "trpo":
             rate, norm = options.policy_learning_rate, options.max_gradient_norm
@@ -73,6 +76,10 @@ class PolicyLearner:
         if self._actor.classifiers and not classifiers_first:
             metrics |= self._classifiers.learn(replayed, rate_factor)
             last = self._actor(seen)
+        if self._has_modes and not self._optimiser:
+            # Like the normaliser, moving averages follow TRPO's step, whose bound they could break.
+            with training(self._actor):
+                self._actor(seen)
 
         losses = (per_agent(x, seen.present) for x in (loss_before, loss_after))
         metrics |= before_and_after("policy_loss", losses)
@@ -100,7 +107,7 @@ class PolicyLearner:
         options, objective = self._options, self.objective
 
         def loss(part: Lesson, index: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-            losses = objective.losses(part, self._actor(part.seen), self._for_head(replayed, index))
+            losses = self._training_losses(part, self._for_head(replayed, index))
             present = part.seen.present
             return tf.reduce_sum(objective.mean(losses, present)), tf.reduce_any(present)
 
@@ -117,11 +124,24 @@ class PolicyLearner:
             loss = objective.mean(objective.losses(lesson, new, replayed), seen.present)
             return loss, *objective.divergences(seen, old, new)
 
+        def training_loss() -> tf.Tensor:
+            losses = self._training_losses(lesson, replayed, moves_averages=False)
+            return objective.mean(losses, seen.present)
+
         shares = Shares(self._actor.acting_modules, self._actor.copies)
-        norm, taken = TrustRegion(shares, self._options).step(measure)
+        region = TrustRegion(shares, self._options)
+        norm, taken = region.step(measure, training_loss if self._has_modes else None)
         due = tf.reduce_any(seen.present)
         logged = {"policy_gradient_norm": norm, "step_fraction": taken}
         return {name: single(tf.reduce_mean(values), due) for name, values in logged.items()}
+
+    def _training_losses(
+        self, lesson: Lesson, replayed: Seen | None, moves_averages: bool = True
+    ) -> tf.Tensor:
+        """Returns `[batch, time, agent]`, from the pass that trains the policy."""
+        acting = self._actor(lesson.seen) if self._has_modes else None
+        with training(self._actor, moves_averages=moves_averages):
+            return self.objective.losses(lesson, self._actor(lesson.seen), replayed, acting)
 
     def _label_metrics(self, seen: Seen, before: Thoughts, after: Thoughts) -> Metrics:
         def per_label(values: tf.Tensor, count: tf.Tensor) -> Average:

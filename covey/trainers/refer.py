@@ -13,7 +13,9 @@ from acme.tf import losses
 
 from covey.losses import refer, soft_values, squashed_gaussian
 from covey.losses.masks import mean_weights, weighted_sum, zero_where_not
+from covey.networks.custom import has_modes
 from covey.networks.layers import variables_of
+from covey.networks.modes import training
 from covey.networks.names import for_group
 from covey.networks.reward_normaliser import RewardNormaliser
 from covey.networks.soft_actor_critic import SoftActorCritic
@@ -129,19 +131,23 @@ class ReFERTrainer(PhasedTrainer):
         return Rows(batch.view, groups)
 
     def _forward(self, rows: Rows) -> Findings:
-        targets = self._critic_targets(rows)
-        view = batches.in_time(rows.view, slice(0, 1))
+        view, acting_means = batches.in_time(rows.view, slice(0, 1)), {}
+        with training():
+            targets = self._critic_targets(rows)
+            if has_modes(self.policy):  # Dropout is no distance from the behaviour.
+                acting_means = self._online.means(self.policy.features(view), view)
         critic_losses, policy_losses, metrics = {}, {}, {}
         with tf.GradientTape(persistent=True) as tape:
             features = self.policy.features(view)
             taken = {name: x.action for name, x in rows.groups.items()}
-            q_taken = self._online.action_values(features, view, taken)
+            with training(self._online.critic):
+                q_taken = self._online.action_values(features, view, taken)
             # Only the critic's loss trains the observation network.
             frozen = tree.map_structure(tf.stop_gradient, features)
             noise = {name: x.noise[:, :1] for name, x in rows.groups.items()}
             for name, now in self._appraise(self._online, frozen, view, noise).items():
                 stored = rows.groups[name]
-                log_ratio = self._log_ratio(stored, now.mean)
+                log_ratio = self._log_ratio(stored, acting_means.get(name, now.mean))
                 near = refer.is_near(log_ratio, self._c_max())
                 trusted = self._trusted_weights(stored.weights, near)
                 critic_loss = losses.huber(q_taken[name] - targets[name], 1.0)
@@ -198,7 +204,7 @@ class ReFERTrainer(PhasedTrainer):
     ) -> dict[str, Appraisal]:
         """Takes a `[batch, 1, ...]` view, and its `[batch, 1, agent, ...]` features and noise."""
         deviation = self._options.policy_deviation
-        means, values = networks.means(features, view), networks.values(features)
+        means, values = networks.means(features, view), networks.values(features, view)
         draws = {name: mean + deviation * noise[name] for name, mean in means.items()}
         actions = tree.map_structure(tf.tanh, draws)
         q = networks.action_values(features, view, actions)

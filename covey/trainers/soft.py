@@ -12,6 +12,7 @@ from covey.losses import soft_policy
 from covey.losses.masks import mean_weights_per_agent, weighted_sum
 from covey.networks import actions
 from covey.networks.categorical import Categorical
+from covey.networks.modes import training
 from covey.networks.policies import DecentralisedPolicy
 from covey.specs import DiscreteAction
 from covey.trainers import batches
@@ -131,7 +132,8 @@ class SoftTrainer(PhasedTrainer, Generic[N, O]):
 
     def _policy_forward(self, rows: Rows) -> Findings:
         losses, metrics = [], {}
-        with tf.GradientTape() as tape:
+        trained = [module for name in self._spec.groups for module in self._acting_modules(name)]
+        with tf.GradientTape() as tape, training(*trained):
             features = self._online.policy.features(rows.view)
             policies, fresh = self._draw(self._online.policy, features, rows.view, rows.noise)
             with tape.stop_recording():

@@ -33,10 +33,17 @@ class TrustRegion:
     def __init__(self, shares: Shares, options: TrustRegionOptions) -> None:
         self._shares, self._options = shares, options
 
-    def step(self, measure: Measure) -> tuple[tf.Tensor, tf.Tensor]:
-        """Returns the gradient's norm, and the part of the full step that was taken, or 0."""
+    def step(
+        self, measure: Measure, training_loss: Callable[[], tf.Tensor] | None = None
+    ) -> tuple[tf.Tensor, tf.Tensor]:
+        """Returns the gradient's norm, and the part of the full step that was taken, or 0.
+
+        `measure` must not be random. `training_loss` may be, and gives the gradient in its place.
+        """
         start = [tf.identity(variable) for variable in self._shares.variables]
-        loss, gradient = self._gradient(lambda: measure()[0])
+        loss, gradient = self._gradient(training_loss or (lambda: measure()[0]))
+        if training_loss:
+            loss = measure()[0]
         direction = self._solve(lambda x: self._curvature(measure, start, x), gradient)
         # Every iterate of conjugate gradients has xᵀFx = xᵀg.
         squared = self._shares.dot(direction, gradient)
