@@ -11,7 +11,6 @@ import numpy as np
 
 from covey.environments.spec_files import counterpart, spaces_mismatch, spec_from_json
 from covey.errors import UsageError, unknown_name
-from covey.networks.names import for_group
 from covey.runs.checkpoints import Arrays, CheckpointStore
 from covey.runs.directory import RunDirectory
 from covey.runs.migrations.weights import migrated
@@ -98,7 +97,7 @@ def _parts(names: Iterable[str], team: TeamSpec) -> dict[tuple[bool, str | None]
 def _owner(name: str, team: TeamSpec) -> str | None:
     """Modules that serve one group end in its name, as in online/policy/group_red/head/w."""
     for module in name.split("/")[1:-1]:
-        if found := [group for group in team.groups if module.endswith(for_group("", group))]:
+        if found := [group for group in team.groups if module.endswith(f"_{group}")]:
             return max(found, key=len)
     return None
 
@@ -120,9 +119,7 @@ def _fitted(
     taken = {}
     for name, current in wanted.items():
         owner = _owner(name, team)
-        stored = name
-        if owner:
-            stored = name.replace(for_group("", owner) + "/", for_group("", theirs[owner]) + "/", 1)
+        stored = name.replace(f"_{owner}/", f"_{theirs[owner]}/", 1) if owner else name
         if stored not in offered or len(offered) != len(wanted):
             raise UsageError("its layers differ. The agent and its network settings shape them.")
         taken[name] = values = donor.weights[stored]

@@ -24,7 +24,6 @@ from covey.networks.layers import (
     with_identity,
 )
 from covey.networks.memory import AgentGRU
-from covey.networks.names import for_group
 from covey.networks.normalisers import Normaliser
 from covey.specs import BoxAction, DiscreteAction, GroupSpec, TeamSpec
 from covey.types import ByGroup, Nest
@@ -157,7 +156,7 @@ class Actor(snt.Module):
     def __init__(
         self, name: str, group: GroupSpec, design: ActorDesign, factory: NetworkFactory | None
     ) -> None:
-        super().__init__(name=for_group("group", name))
+        super().__init__(name=f"group_{name}")
         self._design, self._action = design, group.action
         self.copies = copies = 1 if design.shared_weights else group.size
         self._identity = design.identity and copies < group.size

@@ -18,7 +18,6 @@ from covey.networks.layers import (
     variables_of,
     with_identity,
 )
-from covey.networks.names import for_group
 from covey.specs import DiscreteAction, GroupSpec, TeamSpec
 from covey.types import ByGroup
 
@@ -52,7 +51,7 @@ class Encoders(snt.Module):
         super().__init__(name=name)
         groups = spec.groups.items()
         self._layers = {
-            x: AgentLinear(design.width, design.copies(g), for_group("of", x)) for x, g in groups
+            x: AgentLinear(design.width, design.copies(g), f"of_{x}") for x, g in groups
         }
         self._told = {x for x, g in groups if design.identity and design.copies(g) < g.size}
 
@@ -96,10 +95,8 @@ class AttentionCritic(snt.Module):
         for key, group in spec.groups.items():
             copies, outputs = design.copies(group), 1 if option_as_input else group.action.size
             torso = custom_network(network_factory, "critic", key, copies)
-            self._torsos[key] = torso or AgentMLP(
-                layers, copies, for_group("torso", key), leaky_relu
-            )
-            self._heads[key] = AgentLinear(outputs, copies, for_group("head", key), gain=0.1)
+            self._torsos[key] = torso or AgentMLP(layers, copies, f"torso_{key}", leaky_relu)
+            self._heads[key] = AgentLinear(outputs, copies, f"head_{key}", gain=0.1)
 
     @property
     def variables_serving_all(self) -> tuple[tf.Variable, ...]:

@@ -10,7 +10,6 @@ import tensorflow as tf
 from covey.losses.masks import zero_where_not
 from covey.networks.custom import NetworkFactory, custom_network
 from covey.networks.layers import AgentLinear, AgentMLP, with_identity
-from covey.networks.names import for_group
 from covey.networks.normalisers import RunningMoments
 from covey.specs import TeamSpec
 from covey.types import ByGroup, Nest
@@ -48,7 +47,7 @@ class Value(snt.Module):
     def __init__(
         self, group: str, spec: TeamSpec, design: BaselineDesign, factory: NetworkFactory | None
     ) -> None:
-        super().__init__(name=for_group("critic", group))
+        super().__init__(name=f"critic_{group}")
         self._group, self._design = group, design
         copies = 1 if design.shared_weights else spec.groups[group].size
         self.returns = RunningMoments((), "returns")
@@ -92,9 +91,7 @@ class ActionValue(Value):
         super().__init__(group, spec, design, factory)
         self._others = max(spec.num_agents - 1, 1)
         self._encoders = {
-            name: AgentMLP(
-                design.layers[:1], 1 if design.shared_weights else x.size, for_group("of", name)
-            )
+            name: AgentMLP(design.layers[:1], 1 if design.shared_weights else x.size, f"of_{name}")
             for name, x in spec.groups.items()
         }
 

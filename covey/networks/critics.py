@@ -15,7 +15,6 @@ from covey.networks.critic_inputs import TEAM, Nodes
 from covey.networks.custom import NetworkFactory, custom_network
 from covey.networks.layers import AgentLinear, AgentMLP, flatten, with_identity
 from covey.networks.memory import AgentGRU
-from covey.networks.names import for_group
 from covey.networks.normalisers import Normaliser
 from covey.networks.value_scale import ValueScale
 from covey.specs import TeamSpec
@@ -87,7 +86,7 @@ class CriticSet(snt.Module):
     def __init__(
         self, name: str, spec: TeamSpec, design: CriticDesign, factory: NetworkFactory | None
     ) -> None:
-        super().__init__(name=for_group("for", name))
+        super().__init__(name=f"for_{name}")
         self._group = None if design.sees == TEAM else name
         self._size = spec.groups[name].size if self._group else 1
         copies = 1 if design.shared_weights else self._size
@@ -150,7 +149,7 @@ class Critic(snt.Module):
             name: CriticMemory(
                 design.memory_size,
                 1 if design.shared_weights else spec.groups[name].size,
-                for_group("memory_of", name),
+                f"memory_of_{name}",
             )
             for name in self._observed
             if design.memory_size

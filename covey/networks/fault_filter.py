@@ -7,7 +7,6 @@ import tensorflow as tf
 
 from covey.losses.masks import zero_where_not
 from covey.networks.layers import AgentLinear, flatten, leaky_relu
-from covey.networks.names import for_group
 from covey.networks.normalisers import Normaliser
 from covey.specs import GroupSpec
 
@@ -20,7 +19,7 @@ class FaultFilter(snt.Module):
     """
 
     def __init__(self, name: str, group: GroupSpec, copies: int, tolerance: float) -> None:
-        super().__init__(name=for_group("filter", name))
+        super().__init__(name=f"filter_{name}")
         size = math.prod(group.observation.shape)
         self._tolerance = tolerance
         self.normaliser = Normaliser(group.observation, standardise=True)

@@ -10,7 +10,6 @@ import tree
 
 from covey.networks.custom import NetworkFactory, custom_network
 from covey.networks.layers import AgentLinear, AgentMLP, flatten, variables_of
-from covey.networks.names import for_group
 from covey.networks.normalisers import Normaliser
 from covey.networks.policies import DecentralisedPolicy
 from covey.specs import GroupSpec, TeamSpec
@@ -21,7 +20,7 @@ class _Heads(snt.Module):
     """One group's heads, each with a hidden layer."""
 
     def __init__(self, name: str, group: GroupSpec, copies: int, heads: int, width: int) -> None:
-        super().__init__(name=for_group("heads", name))
+        super().__init__(name=f"heads_{name}")
         self._shape = group.size, heads, group.action.size
         self._by_head = copies * heads, width
         self._hidden = AgentLinear(heads * width, copies, "hidden")
@@ -71,7 +70,7 @@ class _Branches(snt.Module):
     """A small network for each of a group's agents and each branch."""
 
     def __init__(self, name: str, group: GroupSpec, branches: int, layers: Sequence[int]) -> None:
-        super().__init__(name=for_group("branches", name))
+        super().__init__(name=f"branches_{name}")
         self._shape, copies = (group.size, branches), group.size * branches
         # The first layer is split, so that its larger part is one matrix product for all.
         self._from_state = AgentLinear(copies * layers[0], 1, "from_state")

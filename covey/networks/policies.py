@@ -21,7 +21,6 @@ from covey.networks.layers import (
     with_identity,
 )
 from covey.networks.memory import AgentGRU
-from covey.networks.names import for_group
 from covey.networks.normalisers import Normaliser
 from covey.specs import GroupSpec, TeamSpec
 from covey.types import ByGroup, Nest, View
@@ -85,7 +84,7 @@ class GroupPolicy(snt.Module):
         network_factory: NetworkFactory | None,
         activation: Activation = tf.nn.relu,
     ) -> None:
-        super().__init__(name=for_group("group", name))
+        super().__init__(name=f"group_{name}")
         copies = 1 if shared_weights else group.size
         self._identity = identity and copies < group.size
         self.normaliser = Normaliser(group.observation, standardise)

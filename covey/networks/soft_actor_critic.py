@@ -6,7 +6,6 @@ import tree
 from covey.networks.actor_critic import ActorCritic
 from covey.networks.critics import Critic
 from covey.networks.layers import AgentLinear, variables_of
-from covey.networks.names import for_group
 from covey.networks.policies import DecentralisedPolicy
 from covey.types import ByGroup, View
 
@@ -35,7 +34,7 @@ class SoftActorCritic(ActorCritic):
         groups = policy.spec.groups
         self.learners = {name: 1 if shared_weights else x.size for name, x in groups.items()}
         self._value_heads = {
-            name: AgentLinear(1, copies, for_group("value_head", name), gain=0.1)
+            name: AgentLinear(1, copies, f"value_head_{name}", gain=0.1)
             for name, copies in self.learners.items()
         }
         view = tree.map_structure(tf.constant, policy.spec.blank_view(1, 1))

@@ -11,7 +11,6 @@ from covey.networks.attention import Attended, pairs_of
 from covey.networks.attention_actor_critic import REWARD_CRITIC, AttentionActorCritic
 from covey.networks.layers import by_group, joined, variables_of
 from covey.networks.modes import training
-from covey.networks.names import for_group
 from covey.networks.reward_normaliser import GroupRewardNormaliser
 from covey.trainers.averages import per_agent, single
 from covey.trainers.base import Metrics
@@ -57,9 +56,7 @@ class MAACTrainer(SoftTrainer[AttentionActorCritic, O]):
             for name in online.critics
         }
         self._reward_normalisers = {
-            name: GroupRewardNormaliser(
-                1 if options.shared_weights else group.size, for_group("for", name)
-            )
+            name: GroupRewardNormaliser(1 if options.shared_weights else group.size, f"for_{name}")
             for name, group in self._spec.groups.items()
         }
 

@@ -16,7 +16,6 @@ from covey.losses.masks import mean_weights, weighted_sum, zero_where_not
 from covey.networks.custom import has_modes
 from covey.networks.layers import variables_of
 from covey.networks.modes import training
-from covey.networks.names import for_group
 from covey.networks.reward_normaliser import RewardNormaliser
 from covey.networks.soft_actor_critic import SoftActorCritic
 from covey.trainers import batches
@@ -99,7 +98,7 @@ class ReFERTrainer(PhasedTrainer):
         self._critic_optimisers, self._policy_optimisers = {}, {}
         beta, max_norm = options.initial_beta if options.refer else 1.0, options.max_gradient_norm
         for name, learners in online.learners.items():
-            self._reward_normalisers[name] = RewardNormaliser(for_group("for", name))
+            self._reward_normalisers[name] = RewardNormaliser(f"for_{name}")
             self._betas[name] = tf.Variable([float(beta)] * learners, trainable=False)
             self._critic_optimisers[name] = Optimiser(
                 online.trained_by_critic_loss(name), options.critic_learning_rate, max_norm
