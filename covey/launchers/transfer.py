@@ -2,9 +2,11 @@
 
 import collections
 import dataclasses
+import itertools
 import json
 import os
-from collections.abc import Iterable, Mapping
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -47,6 +49,7 @@ def initialise(trainer: Trainer, origins: Origins) -> list[str]:
         raise unknown_name("group to initialise:", min(unknown), team.groups)
     donors = {path: _read(path) for path in paths.values()}
     lines = []
+    loaded: dict[str, np.ndarray] = {}
     for (is_policy, group), names in _parts(state, team).items():
         # What serves all groups has to come from where they all do.
         origin = {paths.get(name) for name in ([group] if group else team.groups)}
@@ -61,11 +64,32 @@ def initialise(trainer: Trainer, origins: Origins) -> list[str]:
                 raise UsageError(f"cannot take {what} from {path}: {error}") from None
             lines.append(f"{what} starts afresh: {error}")
             continue
-        targets = {_TARGET + name.removeprefix(_ONLINE): x for name, x in taken.items()}
-        state |= taken | {name: values for name, values in targets.items() if name in state}
+        loaded |= taken
         lines.append(f"loaded {what} from {path}")
-    trainer.restore(state)
+    own = by_name(_ONLINE.rstrip("/"), trainer.policy.variables)
+    if missed := [x for x in own if x in state and not x.startswith(_POLICY) and x not in loaded]:
+        whole = [*donors.values()] if paths.keys() == team.groups.keys() else []
+        loaded |= _ungrouped({name: state[name] for name in missed}, whole)
+    as_online = {_ONLINE + x.removeprefix(_TARGET): x for x in state if x.startswith(_TARGET)}
+    twins = _matched(state, as_online)
+    targets = {as_online[twins[name]]: values for name, values in loaded.items() if name in twins}
+    trainer.restore(state | loaded | targets)
     return lines
+
+
+def _ungrouped(wanted: Arrays, donors: Sequence[_Donor]) -> Arrays:
+    """Returns the policy's weights whose names show no group, as a `keras.Sequential`'s do not."""
+    if len(donors) == 1:
+        weights = donors[0].weights
+        offered = [x for x in weights if x.startswith(_ONLINE) and not x.startswith(_POLICY)]
+        taken = {name: weights[stored] for name, stored in _matched(wanted, offered).items()}
+        alike = all(values.shape == wanted[name].shape for name, values in taken.items())
+        if alike and len(taken) == len(offered) == len(wanted):
+            return taken
+    raise UsageError(
+        f"cannot tell which weights to take for the policy's {min(wanted).removeprefix(_ONLINE)}. "
+        "Take all groups from one snapshot of the same network, such as RUN/snapshots/latest."
+    )
 
 
 def _read(path: str | os.PathLike[str]) -> _Donor:
@@ -116,13 +140,15 @@ def _fitted(
     offered = _parts(donor.weights, donor.team).get((is_policy, group and theirs[group]), [])
     if not offered:
         raise UsageError("it has no such network.")
+    owners = {name: _owner(name, team) for name in wanted}
+    renamed = {x: x.replace(f"_{y}/", f"_{theirs[y]}/", 1) if y else x for x, y in owners.items()}
+    stored = _matched(renamed.values(), offered)
+    if not len(stored) == len(offered) == len(wanted):
+        raise UsageError("its layers differ. The agent and its network settings shape them.")
     taken = {}
-    for name, current in wanted.items():
-        owner = _owner(name, team)
-        stored = name.replace(f"_{owner}/", f"_{theirs[owner]}/", 1) if owner else name
-        if stored not in offered or len(offered) != len(wanted):
-            raise UsageError("its layers differ. The agent and its network settings shape them.")
-        taken[name] = values = donor.weights[stored]
+    for name, owner in owners.items():
+        current = wanted[name]
+        taken[name] = values = donor.weights[stored[renamed[name]]]
         if owner and values.shape != current.shape:
             sizes = donor.team.groups[theirs[owner]].size, team.groups[owner].size
             taken[name] = _for_team_size(values, *sizes)
@@ -132,6 +158,27 @@ def _fitted(
                 "The network settings shape it, and so may the size of the team."
             )
     return taken
+
+
+def _matched(names: Iterable[str], others: Iterable[str]) -> dict[str, str]:
+    """Pairs names that differ only in their numbers, in the order of those.
+
+    Keras counts its layers over a whole process, so one network's dense_1 is another's dense_5.
+    """
+
+    def ranked(some: Iterable[str]) -> dict[tuple[str, int], str]:
+        ranks: dict[str, Iterator[int]] = collections.defaultdict(itertools.count)
+        numbered = sorted((_split_numbers(name), name) for name in some)
+        return {(stem, next(ranks[stem])): name for (stem, _), name in numbered}
+
+    found = ranked(others)
+    return {name: found[key] for key, name in ranked(names).items() if key in found}
+
+
+def _split_numbers(name: str) -> tuple[str, list[int]]:
+    """Maps a/dense_3/kernel to a/dense/kernel and [0, 3, 0]."""
+    parts = [re.fullmatch(r"(.*?)(?:[_#](\d+))?", part, re.DOTALL) for part in name.split("/")]
+    return "/".join(x[1] for x in parts if x), [int(x[2] or 0) for x in parts if x]
 
 
 def _for_team_size(weights: np.ndarray, before: int, after: int) -> np.ndarray:

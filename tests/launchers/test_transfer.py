@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+import sonnet as snt
 import tensorflow as tf
 import tree
 
@@ -20,8 +21,9 @@ class Team(awkward.Plain):
         self.possible_agents = ids
 
 
-def new_trainer(*ids, agent="maddpg", **settings):
+def new_trainer(*ids, agent="maddpg", factory=None, **settings):
     builder = small_builder(agent, **settings)
+    builder.network_factory = factory
     facts = profile(EnvironmentSource(Team, {"ids": ids}), builder.needs_state)
     builder = builder.with_config(builder.resolve(facts, 1000))
     return builder.make_trainer(facts.spec, iter(()), seed=0)
@@ -55,6 +57,20 @@ def test_only_the_named_groups_are_loaded(tmp_path):
     lines = transfer.initialise(new, {"red": snapshot_of(old, tmp_path / "a")})
     assert (outputs(new, "red"), outputs(new, "blue")) == (outputs(old, "red"), blue)
     assert "the policy of blue starts afresh" in lines
+
+
+@pytest.mark.parametrize(
+    "chain", [tf.keras.Sequential, pytest.param(snt.Sequential, marks=pytest.mark.full)]
+)
+def test_keras_layers_are_loaded_whatever_names_they_were_given(chain, tmp_path):
+    def factory(role, group):
+        layers = [tf.keras.layers.Dense(4) for _ in range(4)]
+        return chain(layers) if role == "policy" else None
+
+    old, new = (new_trainer(0, 1, factory=factory, shared_weights=False) for _ in range(2))
+    transfer.initialise(new, snapshot_of(old, tmp_path / "a"))
+    for loaded in (new, new._target):
+        np.testing.assert_array_equal(outputs(loaded, "agent"), outputs(old, "agent"))
 
 
 def test_a_policy_of_another_shape_is_refused(tmp_path):
