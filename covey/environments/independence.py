@@ -163,6 +163,11 @@ def _unseedable(found: Independence, make_game: MakeGame) -> Independence:
     if not found.run(episodes_vary, make_game, found.seeding):
         note = "Its episodes differed only by the actions, whatever the seed."
         return dataclasses.replace(found, notes=(*found.notes, note))
+    seeding = dataclasses.replace(found.seeding, forced=True, by_method=True)
+    first, second = (found.run(trial, make_game, seeding, x) for x in (_SEED, _OTHER_SEED))
+    if first != second:
+        note = "It ignores the seed of reset(), so Covey calls its seed()."
+        return Independence(seeding, (*found.notes, note), found.problems)
     note = (
         "It ignores the seed of reset(), and its episodes come in a fixed order. So the seed "
         "decides how many Covey skips, and no two copies of a batch play the same one."

@@ -58,7 +58,8 @@ def _changes(source: EnvironmentSource, groups: list[str], render: bool = False)
     with contextlib.closing(source.make(1, seed=0)) as environment:
         for view, step in itertools.islice(random_steps(environment, 0), _STEPS_COMPARED):
             if render:
-                environment.render()
+                with contextlib.suppress(NotImplementedError):
+                    environment.render()
             for name in groups:
                 is_image = _are_images(environment.spec, name)
                 for changed in itertools.compress(_changed(name, view, step.view), is_image):

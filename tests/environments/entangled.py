@@ -142,6 +142,11 @@ class CountsEpisodes(Sign):
         super().begin(self.episodes)
 
 
+class SeedMethod(CountsEpisodes):
+    def seed(self, seed):
+        self.episodes = seed
+
+
 class FixedTask(dm_env.Environment):
     def __init__(self):
         self._random = np.random.RandomState(7)
@@ -202,6 +207,15 @@ class StateInLibrary(Sign):
 class StateInModuleWithEntropy(StateInModule):
     def draw(self):
         return random.SystemRandom().uniform(-1, 1)
+
+
+class ClockInModule(Sign):
+    """It draws no random number."""
+
+    time = property(lambda _: WORLD["time"], lambda _, x: WORLD.update(time=x))
+
+    def draw(self):
+        return self.time / LENGTH
 
 
 class OneAtATime(Sign):

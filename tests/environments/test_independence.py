@@ -27,6 +27,7 @@ BADLY_SEEDED = [
     entangled.SeedsPython,
     entangled.GeneratorInModule,
     entangled.CountsEpisodes,
+    entangled.SeedMethod,
     entangled.FixedTask,
 ]
 
@@ -94,6 +95,11 @@ def test_an_environment_that_seeds_every_episode_alike_stays_deterministic():
     assert numbers_seen(entangled.AlwaysTheSame).T.tolist() == [[*first] * EPISODES] * COPIES
 
 
+def test_a_seed_method_is_preferred_to_skipping_episodes():
+    assert EnvironmentSource(entangled.SeedMethod).examined().most_copies is None
+    assert EnvironmentSource(entangled.CountsEpisodes).examined().most_copies == 1
+
+
 def test_a_world_that_the_first_reset_draws_is_kept():
     made = EnvironmentSource(entangled.LateWorld).make(2, seed=0)
     assert made.reset().observation["agent"].ravel() == pytest.approx(
@@ -129,6 +135,13 @@ def test_copies_that_share_a_simulator_get_a_process_each(factory):
     seen = numbers_seen(factory, copies=2, meanwhile=evaluate)
     assert len(np.unique(seen)) == seen.size
     assert set(psutil.Process().children()) <= before
+
+
+@pytest.mark.full
+def test_shared_state_shows_without_random_numbers():
+    assert (
+        numbers_seen(entangled.ClockInModule, copies=2).T.tolist() == [[0, 0.25, 0.5, 0.75] * 3] * 2
+    )
 
 
 def test_a_factory_that_cannot_leave_its_process_is_refused_only_if_it_must():

@@ -153,6 +153,18 @@ class TakenIsGone(Rounds):
         self.mask[action] = self.episodes < 20
 
 
+class MasksOnlyOnTurn(Rounds):
+    def observation_space(self, agent):
+        return spaces.Box(0, 3)
+
+    def observe(self, agent):
+        return np.zeros(1, np.float32)
+
+    def take(self, action):
+        self.mask[action] = 0
+        self.infos["second"] = {"action_mask": self.mask}
+
+
 class SeesThePick(Rounds):
     def seen(self, agent):
         return self.picked
@@ -173,6 +185,7 @@ class SeesNoise(Rounds):
     [
         (TakenIsGone, "action_mask"),
         (lambda: aec_to_parallel(TakenIsGone()), "action_mask"),
+        (MasksOnlyOnTurn, "action_mask"),
         (SeesThePick, "observation"),
     ],
 )

@@ -171,6 +171,8 @@ class Black(Sign):
 class DrawsInSomeMode(Black):
     """Each episode opens with a true picture."""
 
+    render = gymnasium.Env.render
+
     def __init__(self, render_mode=None):
         super().__init__()
         self.render_mode = render_mode

@@ -22,12 +22,14 @@ class Seeding:
         shared: the generators of `generators.SHARED` that it uses. Each copy gets its own streams.
         forced: seed the generators that it holds, and give a seed to every reset.
         alone: the copy has a process to itself, so its modules' generators count as held.
+        by_method: when it is forced, call its `seed` method too, as the old Gym API did.
         skipping: its episodes come in a fixed order, so each copy skips those of the others.
     """
 
     shared: tuple[str, ...] = ()
     forced: bool = False
     alone: bool = False
+    by_method: bool = False
     skipping: bool = False
 
 
@@ -91,6 +93,8 @@ class SeededGame:
             self._reset(seed)  # It may build its world only now, which must stay as it was written.
             self.streams.restart(seed)
             generators.reseed(self.held_generators(), seed)
+            if self._seeding.by_method:
+                self._with_streams(self._game.core.seed)(seed)
         return self._reset(seed)
 
     def _next_episode(self) -> Outcome:

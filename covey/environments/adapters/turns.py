@@ -42,8 +42,10 @@ class TurnGuard(BaseWrapper):
         agent = self.env.agent_selection
         if agent in self._shown and not (terminated or truncated):
             shown, mask = self._shown[agent]
-            if mask is not None and _differ(_flat(mask), _flat(find_mask(observation, info))):
-                raise self._refusal(agent, MASK_KEY)
+            if (now := find_mask(observation, info)) is not None:
+                legal = _flat(now)
+                if _differ(np.ones_like(legal) if mask is None else _flat(mask), legal):
+                    raise self._refusal(agent, MASK_KEY)
             if not self._masks_only:
                 self._compare(agent, shown, _flat(observation))
         return result
