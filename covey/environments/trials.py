@@ -4,7 +4,7 @@ import contextlib
 import dataclasses
 import functools
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator, Iterator
 from typing import Any
 
 import numpy as np
@@ -66,7 +66,7 @@ def trial(make_game: MakeGame, seeding: Seeding, seed: int, steps: int | None = 
 
 def moments(
     record: Record, make_game: MakeGame, seeding: Seeding, seed: int, steps: int | None
-) -> Iterator[bool]:
+) -> Generator[None, None, None]:
     """Plays a trial into `record`, and pauses after every reset and step."""
     try:
         with contextlib.closing(Copies(make_game, [CopySeed(seed)], False, seeding)) as copy:
@@ -75,12 +75,12 @@ def moments(
             opening = _positions(game, held)
             for fingerprint in _play(copy, steps):
                 record.play.append(fingerprint)
-                yield True
+                yield
             record.shared = game.streams.used()  # In case it takes no reset in mid-episode.
             for _ in range(_RESTARTS):
                 for fingerprint in _play(copy, _STEPS_AFTER_RESTART):
                     record.restarts.append(fingerprint)
-                    yield True
+                    yield
             now = _positions(game, game.held_generators())
             record.streams = {x for name, x in opening.items() if now.get(name, x) != x}
             record.shared = game.streams.used()

@@ -166,9 +166,9 @@ def _set_state(generator: Any, state: Any) -> None:
 
 def _first_state(generator: Any, key: list[int]) -> Any:
     if isinstance(generator, np.random.Generator):
-        return type(generator.bit_generator)(key).state  # type: ignore[call-arg]
+        return type(generator.bit_generator)(key).state
     if isinstance(generator, np.random.RandomState):
-        return type(generator._bit_generator)(key).state  # type: ignore[call-arg]
+        return type(generator._bit_generator)(key).state
     return random.Random(str(key)).getstate()
 
 
