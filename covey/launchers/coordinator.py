@@ -36,7 +36,7 @@ _LONGEST_PAUSE = 0.02
 
 @contextlib.contextmanager
 def serve(plan: Plan, open_to_network: bool = False) -> Iterator[str]:
-    """Serves all of a run's tables, and yields their loopback address."""
+    """Serves all of a run's tables, and yields their address."""
     served = [reports.make_table(), *map(latest.make_table, (BOARD, WEIGHTS, CANDIDATE))]
     for spec in plan.builder.make_tables(plan.spec):
         served += tables.make_tables(spec)

@@ -1,4 +1,4 @@
-"""Runs an experiment in one process, with a Reverb server that no other host can reach."""
+"""Runs an experiment in one process, with a Reverb server that no other user or host can reach."""
 
 import contextlib
 import functools

@@ -20,7 +20,7 @@ from covey.launchers.progress import Progress
 from covey.launchers.ranking import Means, rank
 from covey.launchers.stalls import warn
 from covey.replay import reports
-from covey.runs import final_scores
+from covey.runs import final_scores, provenance
 from covey.runs.backups import Backups
 from covey.runs.checkpoints import Checkpoint, CheckpointStore
 from covey.runs.directory import RunDirectory
@@ -206,9 +206,11 @@ class TrainerNode:
         else:  # It was killed before its first checkpoint.
             self._initialise()
         recovery.go_back(self._run, self._store, self._metrics, tally, self._backups)
-        if (task_start := records.resume(self._plan, self._run, tally.steps)) != tally.task_start:
+        records.resume(self._plan, self._run, tally.steps)
+        task_changes = sum(change.task for change in provenance.read(self._run).changes)
+        if task_changes != tally.task_changes:
             recovery.forget_scores(self._run, tally, self._backups)
-            tally.task_start, self._best_weights = task_start, ()
+            tally.task_changes, self._best_weights = task_changes, ()
             self._export("latest", self.weights(), tally.steps)
         return tally
 

@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable, Iterator
 
 from covey.errors import UsageError
-from covey.runs import config_file, final_scores
+from covey.runs import final_scores, provenance, run_config
 from covey.runs.checkpoints import CheckpointStore
 from covey.runs.directory import RunDirectory
 from covey.runs.progress import Tally
@@ -24,8 +24,8 @@ def problems(run: RunDirectory) -> list[str]:
 def _problems(run: RunDirectory) -> list[str]:
     found: list[str] = []
     checks: list[Callable[[], object]] = [
-        run.description,
-        lambda: config_file.read(run.config_path),
+        lambda: provenance.require_intact(run),
+        lambda: found.extend(filter(None, [run_config.read(run).repair])),
         lambda: found.extend(_checkpoint_and_metrics(run)),
         lambda: run.metric_rows("evaluation"),
         lambda: found.extend(_snapshot(run, "latest")),

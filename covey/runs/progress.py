@@ -37,7 +37,7 @@ class Tally(pydantic.BaseModel):
 
     Attributes:
         seconds: the time spent running, over all resumes.
-        task_start: the steps at which the task last changed. The scores are from after that.
+        task_changes: how often a resume has changed the task. The scores are of the last one.
         best_group_returns: each group's highest return in any evaluation.
         executor_states: what each executor last reported of itself, by its index.
     """
@@ -45,7 +45,7 @@ class Tally(pydantic.BaseModel):
     steps: int = 0
     episodes: int = 0
     seconds: float = 0.0
-    task_start: int = 0
+    task_changes: int = 0
     latest: Evaluation | None = None
     best: Evaluation | None = None
     best_group_returns: dict[str, float] = {}
