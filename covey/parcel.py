@@ -5,9 +5,7 @@ import importlib.machinery
 import importlib.util
 import os
 import pickle
-import site
 import sys
-import sysconfig
 from collections.abc import Sequence
 from pathlib import Path
 from types import ModuleType
@@ -16,6 +14,7 @@ from typing import Any, NamedTuple
 import cloudpickle
 
 from covey.errors import UsageError
+from covey.user_modules import is_installed, source_of
 
 
 class _Source(NamedTuple):
@@ -41,13 +40,13 @@ class Parcel:
                 f"the experiment cannot be sent to other processes: {error}. Let its factories "
                 "make such objects, rather than refer to them."
             ) from error
-        folders = [os.path.abspath(folder) for folder in sys.path if not _is_installed(folder)]
+        folders = [os.path.abspath(folder) for folder in sys.path if not is_installed(folder)]
         self._contents = {"thing": pickled, "sources": _user_sources(), "folders": folders}
 
     def open(self) -> Any:
         if self._thing is None:
             sys.path += [folder for folder in self._contents["folders"] if folder not in sys.path]
-            sys.meta_path.append(_Importer(self._contents["sources"]))
+            sys.meta_path.insert(0, _Importer(self._contents["sources"]))
             self._thing = pickle.loads(self._contents["thing"])
         return self._thing
 
@@ -57,7 +56,7 @@ class Parcel:
 
 
 class _Importer(importlib.abc.MetaPathFinder, importlib.abc.Loader):
-    """Imports from the parcel what this host cannot find itself."""
+    """Gives each module the text that the sender loaded, whatever this host has in its file."""
 
     def __init__(self, sources: dict[str, _Source]) -> None:
         self.sources = sources
@@ -65,19 +64,22 @@ class _Importer(importlib.abc.MetaPathFinder, importlib.abc.Loader):
     def find_spec(
         self, fullname: str, path: Sequence[str] | None, target: object = None
     ) -> importlib.machinery.ModuleSpec | None:
-        if fullname in self.sources:
-            file = self.sources[fullname].file
-            folders = [os.path.dirname(file)] if file.endswith("/__init__.py") else None
-            return importlib.util.spec_from_file_location(
-                fullname, file, loader=self, submodule_search_locations=folders
-            )
-        if any(name.startswith(f"{fullname}.") for name in self.sources):
-            return importlib.machinery.ModuleSpec(fullname, None, is_package=True)
-        return None
+        if not any(f"{name}.".startswith(f"{fullname}.") for name in self.sources):
+            return None
+        others = (x for x in sys.meta_path if not isinstance(x, _Importer))
+        local = next(filter(None, (x.find_spec(fullname, path) for x in others)), None)
+        if fullname not in self.sources:
+            return local or importlib.machinery.ModuleSpec(fullname, None, is_package=True)
+        # It may look for other files beside its own, which this host may keep elsewhere.
+        file = local.origin if local and local.origin else self.sources[fullname].file
+        folders = [os.path.dirname(file)] if file.endswith("/__init__.py") else None
+        return importlib.util.spec_from_file_location(
+            fullname, file, loader=self, submodule_search_locations=folders
+        )
 
     def exec_module(self, module: ModuleType) -> None:
         file, text = self.sources[module.__name__]
-        exec(compile(text, file, "exec", dont_inherit=True), vars(module))
+        exec(compile(text, module.__file__ or file, "exec", dont_inherit=True), vars(module))
 
     def get_source(self, fullname: str) -> str:
         """Lets tracebacks quote a file that this host lacks."""
@@ -95,11 +97,7 @@ def _user_sources() -> dict[str, _Source]:
         file = getattr(module, "__dict__", {}).get("__file__")
         if name.partition(".")[0] in ("__main__", "covey") or not isinstance(file, str):
             continue
-        if file.endswith(".py") and not _is_installed(file) and os.path.isfile(file):
-            sources[name] = _Source(file, Path(file).read_bytes())
+        if file.endswith(".py") and not is_installed(file) and os.path.isfile(file):
+            loaded = source_of(module) if isinstance(module, ModuleType) else None
+            sources.setdefault(name, _Source(file, loaded or Path(file).read_bytes()))
     return sources
-
-
-def _is_installed(path: str) -> bool:
-    homes = [sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages()]
-    return path.startswith(tuple(homes))

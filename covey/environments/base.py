@@ -27,6 +27,7 @@ class Environment(abc.ABC):
         observation_spaces: an outside environment's own, by agent.
         frames_per_second: the pace of its videos.
         most_copies: how many copies are worth making, if each further one is dear.
+        independence: what was found to keep an outside environment's copies independent.
         notes: a sentence on each choice that was made in reading it.
     """
 
@@ -41,6 +42,7 @@ class Environment(abc.ABC):
     observation_spaces: Mapping[str, Any] = {}
     frames_per_second: float = 10
     most_copies: int | None = None
+    independence: Any = None
     notes: tuple[str, ...] = ()
 
     def declared(self) -> dict[str, Any]:

@@ -5,7 +5,7 @@ import statistics
 import time
 from collections.abc import Mapping
 from contextlib import closing
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -46,6 +46,7 @@ class Profile:
         label_classes: how many classes it declares for them.
         num_copies: how many copies an executor is to step, if the user has said.
         most_copies: how many copies are worth making, if each further one is dear.
+        independence: what keeps its copies independent, so that no other process need find out.
     """
 
     spec: TeamSpec
@@ -63,6 +64,7 @@ class Profile:
     label_classes: Mapping[str, int] = dataclasses.field(default_factory=dict)
     num_copies: int | None = None
     most_copies: int | None = None
+    independence: Any = None
 
 
 def profile(source: Source, with_state: bool) -> Profile:
@@ -86,6 +88,7 @@ def profile(source: Source, with_state: bool) -> Profile:
             labels=tuple(sorted(seen.names[LABELS])),
             label_classes=dict(environment.label_classes),
             most_copies=environment.most_copies,
+            independence=environment.independence,
         )
 
 

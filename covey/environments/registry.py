@@ -214,7 +214,7 @@ class EnvironmentSource:
             Copies, self.game_maker(), with_state=with_state, seeding=found.seeding
         )
         environment = Pool(make, seeds, workers) if workers else make(seeds)
-        environment.most_copies = found.most_copies
+        environment.independence, environment.most_copies = found, found.most_copies
         environment.notes += found.notes
         return environment
 
@@ -241,7 +241,8 @@ class EnvironmentSource:
                 raise
             given = ", ".join(f"{name}={x!r}" for name, x in credentials.hidden(arguments).items())
             cause = f"the environment cannot be built with {given}: {type(error).__name__}: {error}"
-            raise UsageError(credentials.scrubbed(cause, arguments)) from error
+            shown = credentials.scrubbed(cause, arguments)
+            raise UsageError(shown) from (error if shown == cause else None)
 
 
 def resolved(factory: Factory) -> Callable[..., Any]:

@@ -7,7 +7,9 @@ import psutil
 import pytest
 import tree
 
+from covey import import_paths
 from covey.environments.independence import Independence
+from covey.environments.pool import in_new_process
 from covey.environments.registry import EnvironmentSource
 from covey.errors import NodeError, UsageError
 from tests.environments import awkward
@@ -71,3 +73,13 @@ def test_a_refusal_in_a_worker_stays_one():
     refused = pytest.raises(UsageError, match=awkward.REFUSED[awkward.WrongShape])
     with pooled(awkward.WrongShape, 1) as environment, refused:
         play(environment, 4)
+
+
+def test_a_worker_runs_the_code_that_was_loaded_and_not_a_later_edit(tmp_path):
+    (tmp_path / "edited_helper.py").write_text("def answer(): return 1")
+    (tmp_path / "user.py").write_text(
+        "import edited_helper\ndef ask(): return edited_helper.answer()"
+    )
+    ask = import_paths.load(f"{tmp_path}/user.py:ask")
+    (tmp_path / "edited_helper.py").write_text("def answer(): return 22")
+    assert in_new_process(ask) == 1
