@@ -16,7 +16,7 @@ def run(experiment: Experiment, num_executors: int, address: str | None = None) 
         experiment: what to train.
         num_executors: how many Ray actors collect.
         address: a cluster's "HOST:PORT", or "auto". It opens replay, which has no authentication,
-            to the network. By default everything stays on this machine, and closed to others.
+            to the network. By default everything stays on this machine, closed to other users.
 
     Raises:
         UsageError: for bad input.
@@ -40,14 +40,17 @@ def run(experiment: Experiment, num_executors: int, address: str | None = None) 
     with (
         ray_connection.connected(address, num_executors) as host,
         interrupts.deferred() as stop,
-        coordinator.serve(plan, open_to_network=clustered) as loopback,
+        coordinator.serve(plan, open_to_network=clustered) as served_at,
     ):
-        replay = f"{host}:{loopback.rpartition(':')[2]}" if clustered else loopback
+        replay = f"{host}:{served_at.rpartition(':')[2]}" if clustered else served_at
         if clustered:
-            warn(f"replay at {replay} is open to the network, with no authentication.")
+            warn(
+                f"replay at {replay} is open to the network, with no authentication. Any user of "
+                "a host that reaches it can read replay, and replace the executors' weights."
+            )
         with contextlib.closing(
             ray_actors.Actors(parcel, replay, num_executors, clustered)
         ) as actors:
             return coordinator.train(
-                plan, loopback, num_executors, actors.supervise, lambda: stop.signal_number
+                plan, served_at, num_executors, actors.supervise, lambda: stop.signal_number
             )

@@ -24,7 +24,9 @@ class Worker:
         """Returns what the node raised, so that only a death makes the call itself fail."""
         try:
             from covey.launchers import tensorflow_setup, workers
+            from covey.replay import server
 
+            server.prepare_to_connect(address)
             plan = parcel.open()
             tensorflow_setup.configure(plan.settings.threads, use_gpu=False)
             workers.work(plan, address, name, index)

@@ -1,14 +1,16 @@
 """A small process that ends others when their launcher does, even by `kill -9`.
 
-Ray's agents would otherwise linger, trying to report the death of the rest.
+Ray's processes would otherwise linger, and its folder would stay.
 """
 
 import contextlib
 import select
+import shutil
 import signal
 import subprocess
 import sys
 from collections.abc import Iterable, Iterator
+from pathlib import Path
 
 import psutil
 
@@ -16,10 +18,10 @@ _SECONDS_BETWEEN_LOOKS = 2.0
 
 
 @contextlib.contextmanager
-def reaping(roots: Iterable[psutil.Process]) -> Iterator[None]:
-    """Kills `roots` and their descendants when the block or this process ends."""
+def reaping(roots: Iterable[psutil.Process], folder: Path) -> Iterator[None]:
+    """When the block or this process ends, kills the trees of `roots` and deletes `folder`."""
     ids = [str(process.pid) for process in _with_descendants(roots)]
-    command = [sys.executable, "-m", __name__, *ids]
+    command = [sys.executable, "-m", __name__, str(folder), *ids]
     with subprocess.Popen(command, stdin=subprocess.PIPE, start_new_session=True):
         yield
 
@@ -48,4 +50,5 @@ def _with_descendants(processes: Iterable[psutil.Process]) -> set[psutil.Process
 
 
 if __name__ == "__main__":
-    _reap(map(int, sys.argv[1:]))
+    _reap(map(int, sys.argv[2:]))
+    shutil.rmtree(sys.argv[1], ignore_errors=True)

@@ -29,7 +29,10 @@ class Rendezvous:
     """
 
     def __init__(self) -> None:
-        self._folder = Path(tempfile.mkdtemp(prefix="covey-launchpad-"))
+        # Once it is removed, another user could make the outer folder again, and leave a pickle for
+        # a late node. The inner one's name is never shown to them.
+        self._folder = Path(tempfile.mkdtemp(prefix="covey-launchpad-"), secrets.token_hex(16))
+        self._folder.mkdir()
         self.stderr_path = self._folder / "stderr"
         atexit.register(self.remove)
         self.sign_in(LAUNCHER)
@@ -70,7 +73,7 @@ class Rendezvous:
         return pickle.loads(note) if (note := self._read("outcome")) else None
 
     def remove(self) -> None:
-        shutil.rmtree(self._folder, ignore_errors=True)
+        shutil.rmtree(self._folder.parent, ignore_errors=True)
 
     def _write(self, name: str, note: bytes) -> bool:
         draft = self._folder / f"draft-{secrets.token_hex(8)}"

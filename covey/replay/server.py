@@ -1,52 +1,84 @@
-"""A Reverb server that only this machine can reach, unless it is opened on purpose."""
+"""A Reverb server that only its own user can reach, unless it is opened on purpose."""
 
 import contextlib
 import os
-import socket
-import tempfile
 from collections.abc import Iterator, Sequence
 
-import psutil
 import reverb
 
+from covey.errors import UsageError
+from covey.replay import private_socket
 from covey.replay.quiet import served_here, silenced
 
 
 @contextlib.contextmanager
 def serve(tables: Sequence[reverb.Table], open_to_network: bool = False) -> Iterator[str]:
-    """Runs a server in this process, and yields its loopback address."""
-    bypass_proxies("127.0.0.1")
-    # Covey saves replay itself, but Reverb's default checkpointer would leave a folder behind.
-    with tempfile.TemporaryDirectory(prefix="covey-reverb-") as unused, silenced():
-        checkpointer = reverb.checkpointers.DefaultCheckpointer(unused)
-        server = reverb.Server(tables, checkpointer=checkpointer)
-    address = f"127.0.0.1:{server.port}"
-    served_here.add(address)
-    try:
-        if not open_to_network:
-            restrict_to_loopback(server.port)
+    """Runs a server in this process, and yields its address for `reverb.Client`.
+
+    That is a private Unix socket, or with `open_to_network` "127.0.0.1:PORT", where the port is
+    open on every interface.
+
+    Raises:
+        UsageError: if this system cannot keep the server private.
+    """
+    with contextlib.ExitStack() as stack:
+        if open_to_network:
+            bypass_proxies("127.0.0.1")
+            address = f"127.0.0.1:{stack.enter_context(_running(tables)).port}"
+        else:
+            address = _start_privately(tables, stack)
+        served_here.add(address)
+        stack.callback(served_here.remove, address)
         yield address
+
+
+def prepare_to_connect(address: str) -> None:
+    """Call it in a process that the server's did not start, before opening a client.
+
+    Raises:
+        UsageError: if the server is closed to this process, where a client would wait for ever.
+    """
+    scheme, _, path = address.partition(":")
+    if scheme != "unix":
+        bypass_proxies(address.rpartition(":")[0])
+    elif not os.access(path, os.W_OK):
+        raise UsageError(
+            "replay is closed to this Ray, which runs as another user or in another container. "
+            "Pass its address, which opens replay to the network, or let Covey start a private Ray."
+        )
+
+
+def _start_privately(tables: Sequence[reverb.Table], stack: contextlib.ExitStack) -> str:
+    try:
+        listener, address = stack.enter_context(private_socket.unix_listener())
+        with private_socket.diverted_port() as port:
+            ours = private_socket.listeners_on(port)
+            stack.enter_context(_running(tables, port))
+            if not (reverbs := private_socket.listeners_on(port) - ours):
+                raise OSError("/proc does not show Reverb's socket")
+            for descriptor in reverbs:
+                private_socket.replace_listener(descriptor, listener)
+    except OSError as error:
+        raise UsageError(
+            f"replay cannot be closed to other users here: {error}. That takes Linux 4.6 or later "
+            "with /proc, and a TMPDIR that can hold a Unix socket, as a local disk can."
+        ) from error
+    return address
+
+
+@contextlib.contextmanager
+def _running(tables: Sequence[reverb.Table], port: int | None = None) -> Iterator[reverb.Server]:
+    # Covey saves replay itself. Here Reverb finds no checkpoint, and no client can have one made.
+    checkpointer = reverb.checkpointers.DefaultCheckpointer(os.devnull)
+    with silenced():
+        server = reverb.Server(tables, port, checkpointer)
+    try:
+        yield server
     finally:
-        served_here.remove(address)
         with silenced():
             server.stop()
-
-
-def restrict_to_loopback(port: int) -> None:
-    """Ties this process's listeners on `port` to the loopback device.
-
-    Reverb listens on every interface, has no authentication, and has no option for either.
-    """
-    listeners = [
-        connection
-        for connection in psutil.Process().net_connections("tcp")
-        if connection.status == psutil.CONN_LISTEN and connection.laddr.port == port
-    ]
-    if not listeners:
-        raise RuntimeError(f"cannot find the socket on port {port}, to close it to other hosts")
-    for listener in listeners:
-        with socket.fromfd(listener.fd, listener.family, listener.type) as duplicate:
-            duplicate.setsockopt(socket.SOL_SOCKET, socket.SO_BINDTODEVICE, b"lo")
+        if port:
+            del server._port  # Or Reverb would return it to portpicker, which logs a complaint.
 
 
 def bypass_proxies(host: str) -> None:

@@ -13,6 +13,7 @@ from pathlib import Path
 import psutil
 import pytest
 
+from tests import second_user
 from tests.launchers.runs import wait_for
 
 ROOT = Path(__file__).parents[2]
@@ -62,10 +63,15 @@ class Machine:
         )
         # A cluster's head asks cloud metadata servers where it is, unless this file exists.
         (home / "ray_bootstrap_config.yaml").write_text("{}")
+        # As open as /tmp, and with too long a path for a socket.
+        self.temporary = home / ("temporary-" * 11)
+        self.temporary.mkdir(exist_ok=True)
+        for folder in (home, self.temporary):
+            folder.chmod(0o1777)
         self.variables = {
             **{name: x for name, x in os.environ.items() if not name.startswith("RAY_")},
             "HOME": str(home),
-            "TMPDIR": str(home),
+            "TMPDIR": str(self.temporary),
             "RAY_USAGE_STATS_ENABLED": "0",
             "RAY_AUTH_TOKEN": home.name,
         }
@@ -103,6 +109,13 @@ class Machine:
         rows = [line.split() for line in text.splitlines()]
         return {int(row[1].rpartition(":")[2], 16) for row in rows if row[3] == "0A"}
 
+    def open_to(self, user):
+        """Returns the sockets and the temporary folders of this host that `user` gets into."""
+        folders = [str(x) for x in self.temporary.iterdir() if x.is_dir() and any(x.iterdir())]
+        return second_user.open_to(
+            user, self.host, [*second_user.sockets_of(self.processes()), *folders]
+        )
+
     def assert_no_process_is_left(self, seconds=5):
         with contextlib.suppress(AssertionError):
             wait_for(lambda: not self.processes(), seconds)
@@ -119,7 +132,7 @@ class Machine:
 
 @contextlib.contextmanager
 def on(hosts):
-    # Not under pytest's tmp_path: Ray's sockets need short paths.
+    # Not under pytest's tmp_path: that is private, and too long for a cluster's sockets.
     with (
         tempfile.TemporaryDirectory(prefix="c", ignore_cleanup_errors=True) as home,
         contextlib.ExitStack() as stack,

@@ -1,5 +1,6 @@
 """A Ray cluster of two hosts."""
 
+import dataclasses
 import shutil
 
 import pytest
@@ -7,6 +8,7 @@ import pytest
 from tests.launchers import probe
 from tests.launchers.machines import needs
 from tests.launchers.runs import Run
+from tests.second_user import NOBODY
 
 RAY_START = "-m", "ray.scripts.scripts", "start", "--block", "--disable-usage-stats"
 SMALL = f"--object-store-memory={80 * 2**20}"
@@ -15,7 +17,8 @@ pytestmark = [needs("ray"), pytest.mark.full_on_310]
 
 def start_ray(machine, *flags, prefix=()):
     own = f"--node-ip-address={machine.host.address}"
-    command = machine.start(*RAY_START, SMALL, own, *flags, prefix=prefix, RAY_worker_niceness="0")
+    variables = {"RAY_worker_niceness": "0", "TMPDIR": str(machine.home)}
+    command = machine.start(*RAY_START, SMALL, own, *flags, prefix=prefix, **variables)
     command.wait_for(lambda: "Ray runtime started" in command.stdout + command.stderr)
 
 
@@ -41,3 +44,11 @@ def test_executors_on_a_host_without_the_users_files_fill_replay(both_machines, 
     places = {(trace["network"], trace["file_exists"]) for trace in run.traces("executor")}
     assert places == {(second.network, False)}
     assert int(run.metrics("trainer")[-1]["updates"]) == (396 - 40) * 2 // 32 * 2
+
+
+@pytest.mark.full
+def test_the_second_user_does_get_into_a_ray_without_a_token(machine):
+    machine.variables["RAY_AUTH_MODE"] = "disabled"
+    machine.host = dataclasses.replace(machine.host, address="127.0.0.1")
+    start_ray(machine, "--head", "--port=6379", "--num-cpus=0", "--include-dashboard=false")
+    assert 6379 in machine.open_to(NOBODY)

@@ -9,6 +9,7 @@ import pytest
 
 from tests.launchers.machines import LAUNCHPAD, RAY, needs
 from tests.launchers.runs import ENDLESS, NO_TRAINING, Run
+from tests.second_user import NOBODY
 
 full = pytest.mark.full
 each_launcher = pytest.mark.parametrize("launcher", [LAUNCHPAD, RAY])
@@ -23,10 +24,10 @@ def start(machine, run, launcher, steps=ENDLESS, executors=1, **changes):
     return command
 
 
-def assert_closed_to_the_second_host(first, second):
-    ports = first.listening_ports()
-    assert any(first.host.reaches(first.host, port) for port in ports)
-    assert [port for port in ports if second.host.reaches(first.host, port)] == []
+def assert_private(first, second):
+    assert any(str(place).startswith("/proc/") for place in first.open_to(os.getuid()))  # Replay.
+    assert first.open_to(NOBODY) == set()
+    assert [x for x in first.listening_ports() if second.host.reaches(first.host, x)] == []
 
 
 def assert_finished(run, command, steps):
@@ -41,22 +42,24 @@ def assert_finished(run, command, steps):
 def test_a_launchpad_run_is_private_and_ends_cleanly_at_its_budget(both_machines, run):
     first, second = both_machines
     command = start(first, run, "launchpad", steps=600)
-    assert len(first.listening_ports()) == 1  # Reverb's, and no Courier.
-    assert_closed_to_the_second_host(first, second)
+    assert not first.listening_ports()  # Neither Reverb's nor Courier's.
+    assert_private(first, second)
     run.withdraw("slow")
     assert_finished(run, command, 600)
     assert (command.stderr, run.saved_rows()) == ("", 600)
     assert int(run.metrics("trainer")[-1]["updates"]) == (596 - 40) * 2 // 32 * 2
     first.assert_no_process_is_left()
-    assert not list(first.home.glob("covey-*"))
+    assert not list(first.temporary.glob("covey-*"))
 
 
 @needs("ray")
 @pytest.mark.full_on_310
 def test_a_ray_run_is_private_outlives_a_killed_executor_and_ends_cleanly(both_machines, run):
     first, second = both_machines
+    first.variables |= {"RAY_AUTH_MODE": "disabled", "RAY_USE_TLS": "0"}
     command = start(first, run, "ray", steps=2000, **NO_TRAINING)
-    assert_closed_to_the_second_host(first, second)
+    assert any(first.host.reaches(first.host, port) for port in first.listening_ports())
+    assert_private(first, second)
     victim = psutil.Process(run.traces("executor")[0]["pid"])
     assert victim.nice() == psutil.Process().nice()
     assert not [x for x in first.processes() if "dashboard.py" in " ".join(x.cmdline())]
@@ -66,12 +69,13 @@ def test_a_ray_run_is_private_outlives_a_killed_executor_and_ends_cleanly(both_m
     assert len({trace["pid"] for trace in run.traces("executor 0")}) == 2
     assert "covey: executor 0 died, and starts again (1 of at most 3 times).\n" in command.stderr
     first.assert_no_process_is_left()
+    assert not list(first.temporary.glob("*ray*"))
 
 
 @full
 def test_a_local_run_is_private(both_machines, run):
     start(both_machines[0], run, "local", **NO_TRAINING)
-    assert_closed_to_the_second_host(*both_machines)
+    assert_private(*both_machines)
 
 
 @full
@@ -112,6 +116,7 @@ def test_no_process_outlives_a_killed_launcher(machine, run, launcher):
     run.order("hang executor 0")
     command.process.kill()
     machine.assert_no_process_is_left(seconds=30)
+    assert not list(machine.temporary.glob("covey-*"))
 
 
 @full
