@@ -80,6 +80,10 @@ class Builder(abc.ABC, Generic[C]):
             UsageError: if the agent cannot serve the environment with these settings.
         """
 
+    def settings_of_role(self, role: str) -> tuple[str, ...]:
+        """Returns the settings that shape only the network which a factory's `role` replaces."""
+        return (f"{role}_layers",)
+
     @abc.abstractmethod
     def make_policy(self, spec: TeamSpec) -> Policy:
         """Returns the team's policy with its variables, for executors and snapshots."""

@@ -1,6 +1,7 @@
 """`covey train` and `covey resume`."""
 
 import argparse
+import dataclasses
 import os
 import shlex
 from typing import TYPE_CHECKING, Any
@@ -75,6 +76,8 @@ def train(options: argparse.Namespace) -> None:
     ):
         values = with_changes(_from_file(options), changes, tables, options.config)
         experiment = experiment_from(values, directory)
+    if options.config and run_config.run_of(options.config):
+        experiment = dataclasses.replace(experiment, inherited=frozenset(values.keys() - changes))
     _launch(experiment, options)
 
 

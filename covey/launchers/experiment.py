@@ -92,6 +92,7 @@ class Experiment:
         directory: where the run is stored. By default, a new folder under runs/.
         settings: the settings that belong to no agent.
         resume: whether to go on with a run that `directory` holds. Otherwise one is refused.
+        inherited: the settings that were taken from a stored run, and not given by the user.
     """
 
     agent: "Builder[Any]"
@@ -106,6 +107,7 @@ class Experiment:
     directory: str | os.PathLike[str] | None = None
     settings: RunSettings = dataclasses.field(default_factory=RunSettings)
     resume: bool = False
+    inherited: frozenset[str] = frozenset()
 
     def __post_init__(self) -> None:
         budget = build(Budget, {"steps": self.steps, "seed": self.seed})

@@ -22,9 +22,11 @@ from covey.environments.spec_files import mismatch, spec_from_json
 from covey.errors import UsageError, about, refusing_exit
 from covey.evaluation.inspection import require_trainable
 from covey.evaluation.players import Lineup, Player, identified, load_player, stored_name
+from covey.launchers import tensorflow_setup
 from covey.launchers.experiment import Experiment, RunSettings
 from covey.launchers.experiment_files import Names, stored_names
 from covey.launchers.ranking import chosen_measure
+from covey.launchers.unused_settings import without_unused_settings
 from covey.parcel import Parcel
 from covey.replay.tables import QueueSpec, TableSpec
 from covey.runs import digests, provenance, run_config, stored_code
@@ -152,6 +154,7 @@ def prepare(experiment: Experiment) -> Plan:
     ):
         raise UsageError(f"the environment is no longer the run's: {difference}.")
     facts = dataclasses.replace(facts, num_copies=experiment.settings.num_copies)
+    experiment = _with_settings_that_count(experiment, facts, run if resume else None)
     builder = experiment.agent.with_config(experiment.agent.resolve(facts, experiment.steps))
     for table in (tables := builder.make_tables(facts.spec)):
         table.require_memory()
@@ -166,6 +169,20 @@ def prepare(experiment: Experiment) -> Plan:
     automatic = tuple(name for name, value in given.items() if value == AUTO)
     implied = run.description().get("implied", {}) if run and resume else {}
     return Plan(resolved, facts, names, players, automatic, code, arguments, implied)
+
+
+def _with_settings_that_count(
+    experiment: Experiment, facts: Profile, resumed: RunDirectory | None
+) -> Experiment:
+    if experiment.agent.network_factory:  # Its networks are about to be tried in this process.
+        tensorflow_setup.configure(experiment.settings.threads, experiment.agent.replicas)
+    stored = run_config.read(resumed).values if resumed else None
+    agent, lines = without_unused_settings(
+        experiment.agent, facts, experiment.steps, stored, experiment.inherited
+    )
+    for line in lines:
+        stored_code.say(line)
+    return dataclasses.replace(experiment, agent=agent)
 
 
 def _code(experiment: Experiment, names: Names, players: Mapping[str, Player]) -> dict[str, Code]:

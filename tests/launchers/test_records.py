@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import sonnet as snt
 
 import covey
 from covey.agents import ddpg
@@ -152,7 +153,12 @@ def test_a_learning_setting_is_recorded_as_no_change_of_task(run):
 def test_what_has_no_name_is_asked_for_and_never_replaced_by_a_default(depot, tmp_path):
     def experiment(folder, size=1):
         return covey.Experiment(
-            agent=ddpg.Builder(ddpg.Config(**SMALL), network_factory=lambda role, group: None),
+            agent=ddpg.Builder(
+                ddpg.Config(**SMALL),
+                network_factory=lambda role, group: (
+                    snt.Flatten() if role == "observation" else None
+                ),
+            ),
             environment_factory=depot,
             env_args={"more": lambda: size, "place": (2, 3)},
             directory=tmp_path / folder,

@@ -82,7 +82,7 @@ WITH_DROPOUT = {
         [snt.nets.MLP([50]), tf.nn.relu, snt.Sequential([snt.Flatten(), snt.Dropout(0.5)])]
     ),
     "partial": lambda: snt.Sequential([functools.partial(snt.Dropout(0.5), is_training=True)]),
-    "function": lambda: snt.Sequential([lambda x, is_training: snt.Dropout(0.5)(x, is_training)]),
+    "function": lambda: snt.Sequential([lambda x, is_training: tf.nn.dropout(x, is_training / 2)]),
     "keras": lambda: tf.keras.Sequential([tf.keras.layers.Dense(50), tf.keras.layers.Dropout(0.5)]),
     "keras in sonnet": lambda: snt.Sequential([snt.Linear(50), tf.keras.layers.Dropout(0.5)]),
 }

@@ -59,6 +59,16 @@ class DPGBuilder(OffPolicyBuilder[DPGConfig]):
             config = fill(config, sequence_length=limit if limit <= _LONGEST_WHOLE_EPISODE else 20)
         return self._with_replay_chosen(config, profile, steps)
 
+    def settings_of_role(self, role: str) -> tuple[str, ...]:
+        names, config = super().settings_of_role(role), self.config
+        if role != "critic":
+            return names
+        # "mlp" is true of a user's critic. Beside a state, "graph" also labels the actions.
+        body = (
+            ("critic_body",) if config.critic_body == "graph" and config.critic != "state" else ()
+        )
+        return (*names, *body, "pooling", "graph_shrink")
+
     def make_policy(self, spec: TeamSpec) -> DecentralisedPolicy:
         return DecentralisedPolicy(
             spec,

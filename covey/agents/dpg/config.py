@@ -2,6 +2,7 @@
 
 from typing import Literal
 
+from covey.agents.needs import Needs, unless
 from covey.agents.off_policy_config import OffPolicyConfig
 from covey.settings import Layers, inherited, setting, settings
 
@@ -104,3 +105,12 @@ class DPGConfig(OffPolicyConfig):
                 "critic = networked and neighbours go together, as in --set critic=networked "
                 '--set \'neighbours={agent_0=["agent_1"], agent_1=["agent_0"]}\''
             )
+
+    def unused_settings(self) -> Needs:
+        return (
+            unless(self.shared_weights, "shared_weights = true", "agent_identity")
+            | unless(self.recurrent, "recurrent = true", "memory_size", "sequence_length")
+            | unless(self.critic_body != "mlp", "critic_body = graph", "pooling", "graph_shrink")
+            | unless(self.critic != "decentralised", "a critic of several agents", "shuffle_agents")
+            | unless(self.output_penalty, "an output_penalty", "output_slack")
+        )

@@ -63,6 +63,11 @@ class OnPolicyBuilder(RolloutBuilder[PPOConfig]):
             label_batch_size=max(256 // length, 1),
         )
 
+    def settings_of_role(self, role: str) -> tuple[str, ...]:
+        if (role, self.config.critic) == ("critic", "counterfactual"):
+            return ()  # The first of its layers is also the width of the agents' codes.
+        return super().settings_of_role(role)
+
     def make_networks(self, spec: TeamSpec) -> ActorsAndBaselines:
         config = self.config
         design = BaselineDesign(

@@ -4,6 +4,7 @@ from typing import Annotated, Literal
 
 import pydantic
 
+from covey.agents.needs import Needs, unless
 from covey.settings import LARGEST_COUNT, Layers, inherited, setting, settings
 
 Critic = Literal["decentralised", "centralised", "counterfactual"]
@@ -43,6 +44,11 @@ class RolloutConfig:
         1.0, "the part of the rates that is lost, linearly, by the last step", ge=0, le=1
     )
     max_gradient_norm: float = setting(10.0, "clips each optimiser's gradients; 0 is off", ge=0)
+
+    def unused_settings(self) -> Needs:
+        return unless(self.shared_weights, "shared_weights = true", "agent_identity") | unless(
+            self.recurrent, "recurrent = true", "memory_size"
+        )
 
 
 @settings
@@ -156,6 +162,28 @@ class PPOConfig(RolloutConfig):
     def replays_labels(self) -> bool:
         return bool(self.label_steps) and (self.label_replay or self.auxiliary == "classifiers")
 
+    def unused_settings(self) -> Needs:
+        rule, classifiers = self.policy_update, self.auxiliary == "classifiers"
+        descent = "policy_learning_rate", "policy_epochs", "policy_minibatches"
+        region = "max_kl", "conjugate_gradient_steps", "damping", "backtrack_ratio", "backtracks"
+        entropy = "entropy_softplus", "entropy_stop_gradient"
+        head = "label_weight", "label_loss", "label_replay"
+        replay = "label_steps", "label_replay_size", "label_batch_size"
+        classifier = "classifier_layers", "classifier_learning_rate", "classifier_gradient"
+        return (
+            super().unused_settings()
+            | unless(rule == "ppo", "policy_update = ppo", "clip_range")
+            | unless(rule == "trpo", "policy_update = trpo", *region)
+            | unless(rule != "trpo", "policy_update = ppo or vpg", *descent)
+            | unless(self.critic == "counterfactual", "critic = counterfactual", "baseline_draws")
+            | unless(self.advantage == "return", "advantage = return", "gae_lambda")
+            | unless(self.entropy_mode != "none", "an entropy_mode", *entropy)
+            | unless(self.auxiliary == "head", "auxiliary = head", *head)
+            | unless(self.label_replay or classifiers, "label_replay or classifiers", *replay)
+            | unless(classifiers, "auxiliary = classifiers", *classifier)
+            | unless(not self.true_labels, "true_labels = false", "classifier_gradient")
+        )
+
 
 @settings
 class VPGConfig(PPOConfig):
@@ -220,3 +248,10 @@ class LICAConfig(RolloutConfig):
     gumbel: bool = setting(False, "show the critic Gumbel-softmax draws in place of probabilities")
     temperature: float = setting(1.0, "of those draws", ge=1e-3)
     straight_through: bool = setting(False, "make them one-hot, and keep their gradients")
+
+    def unused_settings(self) -> Needs:
+        return (
+            super().unused_settings()
+            | unless(self.critic_body == "mixing", "critic_body = mixing", "hypernetwork_width")
+            | unless(self.gumbel, "gumbel = true", "temperature", "straight_through")
+        )

@@ -1,5 +1,6 @@
 """The settings of soft actor-critic with ReF-ER."""
 
+from covey.agents.needs import Needs, unless
 from covey.agents.off_policy_config import OffPolicyConfig
 from covey.settings import Layers, inherited, setting, settings
 
@@ -41,3 +42,9 @@ class ReFERConfig(OffPolicyConfig):
     annealing_rate: float = setting(
         0.0, "divides c_max - 1 and both rates by 1 + this × updates, as 5e-7; 0 is off", ge=0, le=1
     )
+
+    def unused_settings(self) -> Needs:
+        rules = "mask_far_samples", "far_fraction_limit", "initial_beta", "beta_rate"
+        return unless(self.shared_weights, "shared_weights = true", "agent_identity") | unless(
+            self.refer, "refer = true", *rules
+        )

@@ -4,6 +4,7 @@ from typing import Annotated, Literal, get_args
 
 import pydantic
 
+from covey.agents.needs import Needs, unless
 from covey.agents.off_policy_config import OffPolicyConfig
 from covey.settings import Layers, inherited, setting, settings
 
@@ -42,6 +43,9 @@ class SoftConfig(OffPolicyConfig):
     target_update_rate: float = setting(
         0.02, "τ, how far the targets move in one update", gt=0, le=1
     )
+
+    def unused_settings(self) -> Needs:
+        return unless(self.shared_weights, "shared_weights = true", "agent_identity")
 
 
 @settings
@@ -85,6 +89,10 @@ class MediumConfig(MAACConfig):
     filter_warm_up: int = setting(
         200, "updates that train the autoencoders alone, on random play", ge=1, le=10**7
     )
+
+    def unused_settings(self) -> Needs:
+        names = "filter_tolerance", "filter_learning_rate", "filter_warm_up"
+        return super().unused_settings() | unless(self.fault_filter, "fault_filter = true", *names)
 
 
 @settings
@@ -153,6 +161,17 @@ class MultiExploreConfig(SoftConfig):
     def __post_init__(self) -> None:
         if len(set(self.kinds)) < len(self.kinds):
             raise ValueError(f"kinds = {list(self.kinds)} names a kind twice.")
+
+    def unused_settings(self) -> Needs:
+        curiosity = "intrinsic_weight", "intrinsic_discount", "extrinsic_head"
+        selector = [f"selector_{x}" for x in ("steps", "learning_rate", "entropy_weight", "l2")]
+        period = self.target_update_period
+        return (
+            super().unused_settings()
+            | unless(not period, "target_update_period = 0", "target_update_rate")
+            | unless(self.kinds, "some kinds", *curiosity)
+            | unless(self.selector == "learned", "selector = learned", *selector)
+        )
 
     @property
     def heads(self) -> tuple[str, ...]:
