@@ -2,7 +2,6 @@
 
 import contextlib
 import dataclasses
-import json
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
@@ -18,7 +17,7 @@ from covey.reports import naming
 from covey.reports.finding import find
 from covey.reports.naming import grouped
 from covey.reports.results import MEAN_RETURN, End, Run, Sample, may_be_absent
-from covey.runs import damage, final_scores, provenance
+from covey.runs import config_file, damage, final_scores, provenance
 from covey.runs.checkpoints import CheckpointStore
 from covey.runs.directory import RunDirectory
 from covey.runs.progress import Tally
@@ -138,8 +137,8 @@ def _measured(stored: _Stored, shown: str, measure: str, is_reported: bool, note
         count = f"{np.sum(~whole)} of its {len(whole)} evaluations"
         notes.about(directory, shown, f"{shown}: {count} lack a number, and are left out.")
     evaluations = dict(zip(names, table[whole].T, strict=True))
-    spaces = json.dumps(directory.description().get("team", {}).get("groups"))
-    return Run(directory.path, shown, stored.provenance, measure, evaluations, stored.ends, spaces)
+    team = directory.description().get("team", {}).get("groups", {})
+    return Run(directory.path, shown, stored.provenance, measure, evaluations, stored.ends, team)
 
 
 def _require_never_logged(stored: _Stored, measure: str) -> None:
@@ -163,7 +162,11 @@ def _also_logged(run: RunDirectory) -> Iterator[dict[str, float]]:
 def _shown(path: Path, config: Mapping[str, Any]) -> str:
     """Sweeps used to name their folders by all the environment's arguments."""
     text = str(Path(*map(credentials.hidden_text, path.parts)))
-    for key, value in config.get("env_args", {}).items():
+    arguments = dict(config.get("env_args", {}))
+    if "=" in text:
+        with contextlib.suppress(UsageError, TypeError):
+            arguments |= credentials.hidden(config_file.read(path / "sweep.toml").get("env_args"))
+    for key, value in arguments.items():
         if credentials.is_hidden(value):
             text = re.sub(rf"(?<=,{re.escape(key)}=)[^,/]*", credentials.HIDDEN, text)
     return text

@@ -2,12 +2,13 @@
 
 import collections
 import functools
+import json
 from collections.abc import Callable, Hashable, Iterable, Mapping
 from typing import Any, NamedTuple, TypeVar
 
 from covey.agents import registry
 from covey.environments import credentials
-from covey.environments.registry import short_name
+from covey.environments.registry import AS_TEAM, short_name
 from covey.launchers.experiment import INCIDENTAL_SETTINGS, RunSettings
 from covey.reports.results import Run
 from covey.runs import stored_values
@@ -23,6 +24,7 @@ _NOT_OF_THE_METHOD = INCIDENTAL_SETTINGS | {
     *("evaluation_period", "evaluation_episodes", "final_episodes", "logger_factory"),
 }
 _ENVIRONMENT, _AGENT, _CHANGES = "environment ", "agent ", "changes "  # No argument has a space.
+_TEAM, _SPACES = "agents ", "spaces "
 _UNNAMED = Code("unnamed")
 
 
@@ -83,7 +85,10 @@ def _name_tasks(runs: list[Run]) -> list[str]:
     notes, labels = [], []
     for common, alike in grouped(variants, title).items():
         keys = _differing(alike)
-        labels += [(x, _label(common, x, keys, text)) for x in alike]
+        # The team follows from the rest, and is shown only where nothing else differs.
+        label_of = functools.partial(_label, common, keys=keys - {_TEAM, _SPACES}, text=text)
+        for label, same in grouped(alike, label_of).items():
+            labels += [(x, _label(label, x, _differing(same), text)) for x in same]
         if keys and alike[0].runs[0].provenance.task_name:
             notes.append(f"The runs called {common} differ in {_listed(keys)}, so they are apart.")
     _assign("task", labels)
@@ -141,7 +146,7 @@ def _task_facts(run: Run) -> _Facts:
     environment = record.code.get("env", _UNNAMED)
     facts = {_ENVIRONMENT: _code(environment)}
     for key, value in record.config.get("env_args", {}).items():
-        if not (isinstance(value, str) and value == credentials.HIDDEN):
+        if key != AS_TEAM and not (isinstance(value, str) and value == credentials.HIDDEN):
             exact = stored_values.canonical(value)
             facts[key] = _Fact(exact, (value_text(value), repr(value), exact))
     players = {x.removeprefix(PLAYER): y for x, y in record.code.items() if x.startswith(PLAYER)}
@@ -149,8 +154,10 @@ def _task_facts(run: Run) -> _Facts:
         facts[f"frozen {group}"] = _code(player)
         if members := record.config.get("groups", {}).get(group):
             facts[f"group {group}"] = _setting(members)
+    # Whether or not `AS_TEAM` was given, this is what came of it.
+    facts[_TEAM] = _setting(sum(len(group["agents"]) for group in run.team.values()))
     if _is_unknown(environment):
-        facts["spaces "] = _Fact(run.spaces, ())
+        facts[_SPACES] = _Fact(json.dumps(run.team), ())
     return facts
 
 

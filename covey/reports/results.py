@@ -3,7 +3,7 @@
 import dataclasses
 from collections.abc import Mapping
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -68,7 +68,7 @@ class Run:
         shown_path: its directory, without any credential that a folder's name may hold.
         evaluations: for "steps", which rise, and each column that the report needs, `[evaluation]`.
         ends: by rising steps.
-        spaces: its team's, as text.
+        team: its groups' agents and spaces, as run.json has them.
         task: names its environment, with whatever tells it from others.
         method: names its agent, with whatever tells it from others on its task.
     """
@@ -79,7 +79,7 @@ class Run:
     measure: str
     evaluations: dict[str, np.ndarray]
     ends: list[End]
-    spaces: str
+    team: dict[str, Any]
     task: str = ""
     method: str = ""
 

@@ -30,6 +30,16 @@ def coded(role, name, digest):
     return {"record": code(role, name, digest * 16)}
 
 
+def team(*agents):
+    space = {"kind": "array", "shape": [1], "dtype": "float32", "categories": [], "start": []}
+    group = {
+        "agents": agents,
+        "observation": space,
+        "action": {"kind": "box", "shape": [1], "low": [0], "high": [1]},
+    }
+    return {"team": {"groups": {"all": group}, "state": None}}
+
+
 CHANGED = {"record": {"changes": [{"steps": 50, "task": False, "what": ["clip: 0.1 to 0.2"]}]}}
 LAMBDA, FILE = "lambda in a.py", "/home/game.py:Game"
 
@@ -63,6 +73,7 @@ LAMBDA, FILE = "lambda in a.py", "/home/game.py:Game"
         ({"env_args": {"x": 1}}, {"env_args": {"x": True}}, "spread x={}/ppo|1|true"),
         ({"env_args": {"x": 1}}, {"env_args": {"x": "1"}}, "spread x={}/ppo|#1|'1'"),
         ({"env_args": {"x": [1]}}, {"env_args": {"x": (1,)}}, "spread x={}/ppo|#1|(1,)"),
+        ({"record": team("a")}, {"record": team("a", "b")}, "spread agents={}/ppo|1|2"),
         ({"method_name": "Ours"}, {"method_name": "ours"}, "spread/{}|Ours|ours"),
         ({"method_name": "Ours"}, {"method_name": "Ours", "agent": "vpg"}, None),
         ({"method_name": "ppo clip=0.1"}, {"method_name": "ppo clip=0.1", "clip": 0.3}, None),
@@ -72,8 +83,8 @@ LAMBDA, FILE = "lambda in a.py", "/home/game.py:Game"
             "Hard environment={}/ppo|spread|recall",
         ),
         (
-            {"env": unnamed(), "record": {"team": {"groups": {"cat": {}}}}},
-            {"env": unnamed(), "record": {"team": {"groups": {"dog": {}}}}},
+            {"env": unnamed(), "record": team("cat")},
+            {"env": unnamed(), "record": team("dog")},
             None,
         ),
     ],
@@ -92,6 +103,7 @@ def test_unlike_runs_get_a_row_each(first, second, labels, tmp_path):
     ("first", "second"),
     [
         (coded("env", FILE, "a"), coded("env", "/moved/game.py:Game", "a")),
+        ({"env_args": {"as_team": True}, "record": team("a")}, {"record": team("a")}),
         (automatic(num_copies=5), {"num_copies": 5}),
         ({}, {"replicas": 1, "groups": {}}),  # The first is from before the setting.
         ({"env_args": {"api_key": "first-key"}}, {"env_args": {"api_key": "second-key"}}),

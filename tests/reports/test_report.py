@@ -66,6 +66,8 @@ def test_a_report_calls_nothing_that_a_run_names_and_shows_no_credential(stored_
     description |= {"environment": "os:mkdir", "env_args": {"path": arguments["path"]}}
     (stored_run / "snapshots/latest/covey.json").write_text(json.dumps(description))
     shutil.copytree(stored_run / "snapshots/latest", stored_run / "snapshots/best")
+    description["env_args"] = arguments
+    (stored_run / "snapshots/latest/covey.json").write_text(json.dumps(description))
     (tmp_path / "imported.py").write_text(f"open({str(tmp_path / 'called')!r}, 'w')")
     config = (stored_run / "config.toml").read_text().replace('"spread"', '"os:mkdir"')
     config = config.replace('"mad4pg"', f'"{tmp_path}/imported.py:Agent"')
@@ -75,10 +77,12 @@ def test_a_report_calls_nothing_that_a_run_names_and_shows_no_credential(stored_
     sweep = tmp_path / "sweep"
     case = sweep / "os-mkdir,api_key=hunter2,url=https-me-swordfish-example.org/mad4pg"
     shutil.copytree(stored_run, case / "seed-0")
+    (case / "seed-1").mkdir()  # It never started.
+    (case / "seed-1/sweep.toml").write_text(config)
     write_run(sweep / "other", [1], env="os:mkdir")
 
     status, out, err = call("report", sweep)
-    assert status == 0 and "imported.py:Agent" in out and "example.org" in out
+    assert status == 0 and "imported.py:Agent" in out and "example.org" in out and "seed-1" in out
     assert not (tmp_path / "called").exists()
     written = b"".join([*files_in(sweep / "report").values(), (out + err).encode()])
     assert [secret for secret in secrets if secret.encode() in written] == []
