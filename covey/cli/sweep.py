@@ -3,6 +3,7 @@
 import argparse
 import os
 import shlex
+import sys
 from pathlib import Path
 from typing import Any
 
@@ -54,12 +55,16 @@ def sweep(options: argparse.Namespace) -> None:
     """Train agents × environments × settings × seeds. Run again, it does only what is left."""
     _check_launcher(options)
     out, members = _planned(options)
+    for member in {member.directory.parent: member for member in members}.values():
+        member.conceal_credentials()
     for member in members:
         member.require_unchanged()
-    pending = [member for member in members if member.final_return() is None]
-    print(
-        f"{len(members):,} runs in {out}: {len(members) - len(pending):,} are finished.", flush=True
-    )
+    problems = {member.directory: member.problems() for member in members}
+    pending = [member for member in members if problems[member.directory] or not member.scores()]
+    print(f"{len(members):,} runs in {out}: {len(members) - len(pending):,} are finished.")
+    for directory in filter(problems.get, problems):
+        print(f"{directory} is damaged:", *problems[directory])
+    sys.stdout.flush()
     failed = _run(pending, options) if pending else []
     if len(failed) < len(members):
         print(f"Next:\n  covey report {shlex.quote(str(out))}")

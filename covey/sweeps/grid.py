@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from covey.agents.registry import AGENTS
+from covey.environments import credentials
 from covey.environments.registry import short_name
 from covey.errors import UsageError, about
 from covey.launchers import experiment_files
@@ -43,22 +44,29 @@ def members(description: Mapping[str, Any], out: Path) -> list[Member]:
     if count > MOST_RUNS:
         raise UsageError(f"the sweep has {count:,} runs, and the limit is {MOST_RUNS:,}.")
     own = {name: _table(name, common.pop(name)) for name in {*AGENTS, *agents} & common.keys()}
+    for name in own.keys() & agents:
+        _require_no_axis(own[name], f"[{name}]", "agent", "env", "seed")
     experiment_files.require_well_formed(common)
     with about("agents"):
         known = {agent: experiment_files.setting_names(agent) for agent in agents}
     _require_known([*common, *(x for x in varied if not x.startswith(_ARGUMENT))], known)
 
-    cases: list[tuple[Path, Values]] = []
+    cases: list[Member] = []
     for environment, agent in itertools.product(map(_environment, environments), agents):
-        folder, particular = environment
+        title, named, particular = environment
         shared = {key: value for key, value in common.items() if key in known[agent]}
         base = _merged(shared, particular, own.get(agent, {}), {"agent": agent})
         for choice in _choices(varied, known[agent]):
-            name = _folder(short_name(agent), choice)
-            cases.append((out / folder / name, _merged(base, _nested(choice))))
+            folder = (
+                out / _folder(title, _shown(named)) / _folder(short_name(agent), _shown(choice))
+            )
+            former = out / _folder(title, named) / _folder(short_name(agent), choice)
+            cases.append(Member(folder, _merged(base, _nested(choice)), former))
     _require_sound(cases, seeds)
     return [
-        Member(path / f"seed-{x}", values | {"seed": x}) for x in seeds for path, values in cases
+        Member(case.directory / f"seed-{x}", case.values | {"seed": x}, case.former_folder)
+        for x in seeds
+        for case in cases
     ]
 
 
@@ -68,13 +76,23 @@ def _listed(description: Values, key: str) -> list[Any]:
     if not (given and given[-1]):
         raise UsageError(f"name the {key}: give --{key}, or set `{key}` in the sweep's file.")
     listed = given[-1] if isinstance(given[-1], list) else [given[-1]]
-    return [each for index, each in enumerate(listed) if each not in listed[:index]]
+    return list({repr(each): each for each in listed}.values())
 
 
 def _table(key: str, value: Any) -> Values:
     if not isinstance(value, Mapping):
         raise UsageError(f"{key} = {value!r}: it should be a table, as in [{key}]").about(key)
     return dict(value)
+
+
+def _require_no_axis(table: Values, where: str, *axes: str) -> None:
+    """A folder's name says which agent, environment and seed it holds, so no table may differ."""
+    if key := next((key for key in table if key.removesuffix("s") in axes), None):
+        axis = key.removesuffix("s")
+        raise UsageError(
+            f"{where} cannot have its own `{key}`. Set `{axis}s` at the top of the file, for all. "
+            f"To give some runs other {axis}s, run a second sweep with the same --out."
+        )
 
 
 def _seeds(given: Any) -> list[int] | range:
@@ -103,8 +121,14 @@ def _varied(given: Any) -> dict[str, list[Any]]:
     varied |= {_ARGUMENT + k: x for k, x in _table("env_args", varied.pop("env_args", {})).items()}
     for key, values in varied.items():
         if not (isinstance(values, list | tuple) and values):
-            message = f"{key} = {values!r}: what varies should be a list of its values"
+            shown = credentials.hidden(values, key)
+            message = f"{key} = {shown!r}: what varies should be a list of its values"
             raise UsageError(message).about(key.removeprefix(_ARGUMENT))
+        if len({repr(credentials.hidden(x, key)) for x in values}) < len({*map(repr, values)}):
+            raise UsageError(
+                f"{key} varies in what looks like a credential, which no folder or report may "
+                "show. Give it one value, or if it is no secret, another name."
+            ).about(key.removeprefix(_ARGUMENT))
     return {key: list({repr(x): x for x in values}.values()) for key, values in varied.items()}
 
 
@@ -119,16 +143,18 @@ def _require_known(names: list[str], known: Mapping[str, list[str]]) -> None:
             raise experiment_files.unknown_setting(name, " or ".join(known), valid)
 
 
-def _environment(given: Any) -> tuple[str, Values]:
-    """Returns an environment's folder, and the values that its table holds."""
+def _environment(given: Any) -> tuple[str, Values, Values]:
+    """Returns the name and the arguments that its folder shows, and what its table holds."""
     values = dict(given) if isinstance(given, Mapping) else {"env": given}
     name = values.pop("name", None)
     experiment_files.require_well_formed(values)
     if "env" not in values:
-        raise UsageError(f"each table in envs needs an `env`, unlike {given!r}.").about("envs")
+        message = f"each table in envs needs an `env`, unlike {credentials.hidden(given)!r}."
+        raise UsageError(message).about("envs")
+    _require_no_axis(values, f"the table of {values['env']} in envs", "agent", "seed")
     if name is not None:
-        return _folder(str(name), {}), values
-    return _folder(short_name(values["env"]), values.get("env_args", {})), values
+        return str(name), {}, values
+    return short_name(values["env"]), values.get("env_args", {}), values
 
 
 def _choices(varied: Mapping[str, list[Any]], known: list[str]) -> Iterator[Values]:
@@ -152,6 +178,11 @@ def _merged(*layers: Values) -> Values:
     return merged
 
 
+def _shown(choice: Values) -> Values:
+    hidden = credentials.hidden(choice)
+    return {key: x for key, x in hidden.items() if str(x) != credentials.HIDDEN}
+
+
 def _folder(name: str, choice: Mapping[str, Any]) -> str:
     parts = [name, *(f"{k.removeprefix(_ARGUMENT)}={value_text(x)}" for k, x in choice.items())]
     text = ",".join(re.sub(r"[^\w.=+-]+", "-", re.sub(r"[][{}]", "", part)) for part in parts)
@@ -160,13 +191,14 @@ def _folder(name: str, choice: Mapping[str, Any]) -> str:
     return text.lstrip(".-") or "unnamed"
 
 
-def _require_sound(cases: list[tuple[Path, Values]], seeds: list[int] | range) -> None:
-    path, count = collections.Counter(path for path, _ in cases).most_common(1)[0]
+def _require_sound(cases: list[Member], seeds: list[int] | range) -> None:
+    path, count = collections.Counter(case.directory for case in cases).most_common(1)[0]
     if count > 1:
         raise UsageError(f"two cases would share {path}. Give each table in envs a `name`.")
-    for _, values in cases:
-        experiment_files.settings_from(values | {"seed": max(seeds)})
-    by_source = {repr([*map(x.get, ("env", "env_args", "groups"))]): x for _, x in cases}
+    for case in cases:
+        experiment_files.settings_from(case.values | {"seed": max(seeds)})
+    keys = "env", "env_args", "groups"
+    by_source = {repr([*map(case.values.get, keys)]): case.values for case in cases}
     for values in by_source.values():
         with _leaving_faults_to_the_run():
             experiment_files.source_from(parse(as_text(values)))  # As the run will read them.

@@ -1,73 +1,155 @@
 """One run of a sweep: whether it is finished, and the command that advances it."""
 
+import contextlib
 import dataclasses
+import json
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from covey.environments import credentials
 from covey.errors import UsageError
-from covey.launchers.experiment import INCIDENTAL_SETTINGS, Budget
-from covey.runs import atomic, config_file
+from covey.launchers.experiment import INCIDENTAL_SETTINGS, NAME_SETTINGS, Budget
+from covey.runs import atomic, config_file, credential_file, damage, final_scores, provenance
 from covey.runs.directory import RunDirectory
+from covey.runs.migrations import sweeps as earlier_sweeps
 from covey.runs.snapshot_files import SnapshotDescription
-from covey.settings import build
-
-_REQUEST_NAME, _LOG_NAME = "sweep.toml", "sweep.log"
+from covey.runs.stored_code import edited_code
+from covey.settings import AUTO, build
+from covey.sweeps import request
 
 
 @dataclasses.dataclass(frozen=True)
 class Member:
-    """`values` are those of a config file. The run keeps them, to tell a changed sweep by."""
+    """`values` are those of a config file.
+
+    `former_folder` is where its case would lie if credentials were named like other arguments.
+    """
 
     directory: Path
     values: dict[str, Any]
+    former_folder: Path
 
     @property
     def log_path(self) -> Path:
-        return self.directory / _LOG_NAME
+        return self.directory / request.LOG_NAME
+
+    def conceal_credentials(self) -> None:
+        if self._has_credentials:
+            earlier_sweeps.conceal(self.former_folder, self.directory.parent)
 
     def require_unchanged(self) -> None:
         """Refuses a directory that holds anything but this run. Its budget may differ."""
-        run, request = RunDirectory(self.directory), self.directory / _REQUEST_NAME
-        if not run.exists():
-            run.require_new()
-            return
-        if not request.exists():
+        if self._has_lost_description():
+            return  # It is damaged, and the others can go on.
+        if not self._run.exists():
+            self._run.require_new()
+            request.require_room(self.directory, credential_file.NAME)
+            self._require_same_code()
+        elif not (self.directory / request.NAME).exists():
             raise UsageError(f"{self.directory} holds a run of no sweep. Choose another --out.")
-        before, now = config_file.read(request), config_file.parse(config_file.as_text(self.values))
-        for key in sorted({*before, *now} - INCIDENTAL_SETTINGS - {"steps"}):
-            old, new = (values.get(key, "its default") for values in (before, now))
-            if old != new:
-                raise UsageError(
-                    f"{self.directory} was run with {key} = {config_file.value_text(old)}, not "
-                    f"{config_file.value_text(new)}. Choose another --out, or let {key} vary."
-                )
+        elif difference := request.difference(self.directory, self.values):
+            raise UsageError(f"{self.directory} was run with {difference}.")
 
-    def final_return(self) -> float | None:
-        """Returns the last evaluation's mean return, or None if the run has more to do."""
-        run = RunDirectory(self.directory)
-        try:
-            SnapshotDescription.read(run.snapshot_path("best"))
-            saved = SnapshotDescription.read(run.snapshot_path("latest")).steps
-            last = run.metric_rows("evaluation")[-1]
-        except (UsageError, IndexError):
-            return None
-        return last["mean_return"] if min(saved, last["steps"]) >= self._steps else None
+    def problems(self) -> list[str]:
+        """Returns a sentence about each way in which the run is damaged."""
+        if self._has_lost_description():
+            return ["it has lost its run.json. Restore that, or delete the run to train it anew."]
+        return damage.problems(self._run) if self._run.exists() else []
+
+    def scores(self) -> final_scores.Scores | None:
+        """Returns the latest snapshot's at the sweep's budget, or None if there is more to do."""
+        with contextlib.suppress(UsageError):
+            config = provenance.read(self._run).config
+            if all(config.get(x) == self.values[x] for x in NAME_SETTINGS & self.values.keys()):
+                ends = (end.latest for end in final_scores.read(self._run))
+                return next((end for end in ends if end.steps >= self._steps), None)
+        return None
 
     def prepare(self, alone: bool) -> list[str]:
         """Returns the arguments of `covey` that start the run, or go on with it."""
-        incidental = {} if alone else {"env_workers": 0}  # The other runs have the other cores.
-        incidental |= {key: x for key, x in self.values.items() if key in INCIDENTAL_SETTINGS}
-        flags = [f"--set={key}={config_file.value_text(x)}" for key, x in incidental.items()]
-        directory = self.directory.absolute()
-        if RunDirectory(directory).exists():
-            return ["resume", str(directory), f"--steps={self._steps}", *flags]
+        self.require_unchanged()  # The sweep may have been running for days.
+        if self._has_lost_description():
+            raise UsageError(self.problems()[0])
+        settings = {} if alone else {"env_workers": 0}  # The other runs have the other cores.
+        settings |= {key: x for key, x in self.values.items() if key in INCIDENTAL_SETTINGS}
+        directory, is_new = self.directory.absolute(), not self._run.exists()
         try:
-            atomic.make_directory(directory)
-            atomic.write_text(directory / _REQUEST_NAME, config_file.as_text(self.values))
+            if is_new:
+                atomic.make_directory(directory)
+                request.write(directory, self.values)
+            if self._has_credentials:
+                credential_file.write(directory, self.values["env_args"])
+                self.log_path.touch(0o600)  # The environment may print them.
         except OSError as error:
             raise UsageError(f"cannot write to {self.directory}: {error.strerror}.") from error
-        return ["train", f"--config={directory / _REQUEST_NAME}", f"--out={directory}", *flags]
+        if is_new:
+            flags = _flags(self._siblings_choices() | settings)
+            return ["train", f"--config={directory / request.NAME}", f"--out={directory}", *flags]
+        return ["resume", str(directory), f"--steps={self._steps_to_resume()}", *_flags(settings)]
+
+    @property
+    def _run(self) -> RunDirectory:
+        return RunDirectory(self.directory)
 
     @property
     def _steps(self) -> int:
         return build(Budget, {k: x for k, x in self.values.items() if k == "steps"}).steps
+
+    @property
+    def _has_credentials(self) -> bool:
+        return credentials.is_hidden(credentials.hidden(self.values["env_args"]))
+
+    def _has_lost_description(self) -> bool:
+        run = self._run
+        has_trained = any(run.metrics_path.glob("*")) or any(run.checkpoints_path.glob("*"))
+        return has_trained and not run.exists() and (self.directory / request.NAME).exists()
+
+    def _steps_to_resume(self) -> int:
+        """A run that is past the sweep's budget ends where it stands."""
+        with contextlib.suppress(UsageError):
+            saved = SnapshotDescription.read(self._run.snapshot_path("latest")).steps
+            budget = provenance.read(self._run).config.get("steps", saved)
+            if saved > self._steps:
+                return min(saved, budget)
+        return self._steps
+
+    def _siblings(self) -> Iterator[tuple[RunDirectory, provenance.Provenance]]:
+        """Yields the stored runs that the sweep asked to differ from this one only in the seed."""
+        for path in sorted(self.directory.parent.glob("seed-*")):
+            with contextlib.suppress(ValueError):  # Also the `UsageError` of a damaged one.
+                values = self.values | {"seed": int(path.name.removeprefix("seed-"))}
+                if (run := RunDirectory(path)).exists() and not request.difference(path, values):
+                    yield run, provenance.read(run)
+
+    def _siblings_choices(self) -> dict[str, Any]:
+        """Covey might now choose otherwise, since the budget or Covey itself has changed."""
+        record = next((x for _, x in self._siblings() if not x.changes), None)
+        if record is None:
+            return {}
+        keys = {*record.automatic} - INCIDENTAL_SETTINGS | NAME_SETTINGS
+        return {key: x for key, x in record.config.items() if key in keys and x != AUTO}
+
+    def _require_same_code(self) -> None:
+        """Runs that crashed do not count: the edit may be what mends them."""
+        finished = (run for run, _ in self._siblings() if _has_ended(run))
+        if (run := next(finished, None)) and (edited := edited_code(run)):
+            raise UsageError(
+                f"{', '.join(edited)} has changed since {run.path} was trained, so "
+                f"{self.directory.name} would be unlike it. Undo the edit, or choose another --out."
+            )
+
+
+def _has_ended(run: RunDirectory) -> bool:
+    try:
+        return bool(final_scores.read(run))
+    except UsageError:
+        return True
+
+
+def _flags(settings: dict[str, Any]) -> list[str]:
+    def text(value: Any) -> str:
+        is_text = isinstance(value, str)  # Quotes keep a name such as 1e-3 or "true" as it is.
+        return json.dumps(value, ensure_ascii=False) if is_text else config_file.value_text(value)
+
+    return [f"--set={key}={text(value)}" for key, value in settings.items()]

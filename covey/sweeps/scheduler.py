@@ -2,11 +2,14 @@
 
 import collections
 import os
+import statistics
 import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
+from covey.environments import credentials
 from covey.errors import NodeError, UsageError
+from covey.evaluation.play import LONGEST_EPISODE, UNFINISHED
 from covey.launchers import interrupts
 from covey.sweeps.member import Member
 from covey.sweeps.processes import Process
@@ -35,7 +38,7 @@ def run_all(members: Sequence[Member], jobs: int, start: Start) -> list[Member]:
         done = len(members) - len(waiting) - len(running)
         if failure:
             failed.append(member)
-        outcome = f"failed: {failure}" if failure else f"mean return {member.final_return():.4g}"
+        outcome = f"failed: {failure}" if failure else _score(member)
         print(f"[{done}/{len(members)}] {member.directory}: {outcome}", flush=True)
 
     with interrupts.deferred() as should_stop:
@@ -73,10 +76,22 @@ def _outcome(process: Process, member: Member) -> tuple[bool, str | None]:
         status = process.poll()
     except NodeError as error:
         return True, str(error)
-    if status is None or (status == 0 and member.final_return() is not None):
-        return status is not None, None
+    if status is None:
+        return False, None
+    if status == 0 and (problems := member.problems()):
+        return True, " ".join(problems)
+    if status == 0 and member.scores():
+        return True, None
     cause = f"signal {-status} ended it" if status < 0 else _last_words(member.log_path)
-    return True, f"{cause} (see {member.log_path})"
+    return True, f"{credentials.scrubbed(cause, member.values['env_args'])} (see {member.log_path})"
+
+
+def _score(member: Member) -> str:
+    scores = member.scores()
+    assert scores
+    returns, cut = scores.episodes["mean_return"], sum(scores.episodes.get(UNFINISHED, ()))
+    text = f"mean return {statistics.fmean(returns):.4g} over {len(returns):,} fresh episodes"
+    return text + (f", {cut:,.0f} cut off unfinished at {LONGEST_EPISODE:,} steps" if cut else "")
 
 
 def _last_words(log: Path) -> str:

@@ -83,6 +83,15 @@ def test_a_flag_varies_any_kind_of_value(typed, key, values):
         ("N = 5", "M = 5", "line 2: unknown"),
         ('"five"', '"recall"', "two cases would share"),
         ("steps = 50_000", "atoms = 3", "ppo has no setting 'atoms'"),
+        ("steps = 50_000", "seed = 3", "[ppo] cannot have its own `seed`. Set `seeds`"),
+        ("steps = 50_000", "seeds = 3", "[ppo] cannot have its own `seeds`"),
+        ("steps = 50_000", 'env = "recall"', "[ppo] cannot have its own `env`"),
+        ("steps = 50_000", 'agent = "vpg"', "[ppo] cannot have its own `agent`"),
+        ('name = "five"', "seed = 3", "the table of spread in envs cannot have its own `seed`"),
+        ('name = "five"', 'agent = "vpg"', "cannot have its own `agent`"),
+        ("atoms = [11, 21]", "seed = [1, 2]", "a sweep takes `seeds`"),
+        ("atoms = [11, 21]", 'env = ["recall"]', "a sweep takes `envs`"),
+        ("atoms = [11, 21]", 'env_args.api_key = ["a", "b"]', "looks like a credential"),
     ],
 )
 def test_a_mistake_is_refused_before_anything_is_written(old, new, message, tmp_path):
