@@ -29,7 +29,7 @@ from covey.launchers.experiment_files import (
     resumed_experiment,
     with_changes,
 )
-from covey.runs import config_file, run_config, stored_code
+from covey.runs import announcements, config_file, run_config, stored_code
 from covey.runs.stored_values import is_unnamed
 from covey.settings import fields_of
 
@@ -85,7 +85,7 @@ def _from_file(options: argparse.Namespace) -> dict[str, Any]:
     if options.config and (run := run_config.run_of(options.config)):
         values, repair = run_config.read(run, keep_every_setting=False)
         if repair:
-            stored_code.say(repair)
+            announcements.say(repair)
     else:
         values = config_file.read(options.config) if options.config else {}
     require_well_formed(values)

@@ -17,7 +17,7 @@ from covey.evaluation import video as filming
 from covey.evaluation.play import UNFINISHED, copies_for, play, require_playable
 from covey.evaluation.players import Lineup, PlayerName, functions_among, load_player
 from covey.executors.episodes import COST, INFO, INFO_SUM, RETURN, TALLY, Episodes, means, named
-from covey.runs import credential_file, stored_code
+from covey.runs import announcements, credential_file, stored_code
 from covey.runs.migrations import descriptions
 from covey.runs.snapshot_files import SnapshotDescription, frozen_player, locate, run_around
 from covey.specs import BoxAction, TeamSpec
@@ -81,10 +81,13 @@ class Match:
         if factory is None:
             stored["env"] = _stored_environment(description)
             _stored_arguments(folder, description, arguments)
-        stored_code.announce(stored, description.code)
+        announcements.announce(stored, description.code)
         others = {group: load_player(name) for group, name in {**names, **players}.items()}
         own = {name: x for name, x in description.team.groups.items() if name not in others}
         source = _named_source(folder, description, factory, arguments)
+        if description.untyped:
+            groups = descriptions.frozen_groups(source, description.team, description.frozen)
+            source = dataclasses.replace(source, groups={**groups, **source.groups})
         self._lineup = _fitted(Lineup(source, others), TeamSpec(own))
         from covey.runs.snapshots import Snapshot  # Bad input is refused before TensorFlow loads.
 

@@ -15,6 +15,7 @@ from covey.errors import UsageError, about, unknown_name
 from covey.evaluation.players import functions_among, load_player, stored_name
 from covey.launchers.experiment import Budget, Experiment, RunSettings
 from covey.runs import (
+    announcements,
     credential_file,
     provenance,
     run_config,
@@ -205,8 +206,10 @@ def with_changes(
         _require_named(values)
         names = {key: values.get(key) for key in (*CODE_SETTINGS, "logger_factory")}
         paths = {key: name for key, name in names.items() if isinstance(name, str)}
-        stored_code.announce(
-            paths | functions_among(values.get("frozen", {})), provenance.read(run).code
+        players = {**changes.get("frozen", {}), **additions.get("frozen", {})}
+        given = {*changes, *(PLAYER + group for group in players)}
+        announcements.announce(
+            paths | functions_among(values.get("frozen", {})), provenance.read(run).code, given
         )
         if run.description().get("untyped") and "env_args" not in changes and "env" in values:
             retyped = descriptions.retyped(values["env_args"], resolved(values["env"]))

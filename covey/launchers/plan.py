@@ -29,8 +29,9 @@ from covey.launchers.ranking import chosen_measure
 from covey.launchers.unused_settings import without_unused_settings
 from covey.parcel import Parcel
 from covey.replay.tables import QueueSpec, TableSpec
-from covey.runs import digests, provenance, run_config, stored_code
+from covey.runs import announcements, digests, provenance, run_config, stored_code
 from covey.runs.directory import RunDirectory
+from covey.runs.migrations import descriptions
 from covey.runs.provenance import PLAYER, Code
 from covey.runs.snapshot_files import SnapshotDescription, frozen_player
 from covey.settings import AUTO, as_values, build, fields_of, fill
@@ -108,7 +109,8 @@ class Plan:
 
     def make_environment(self, num_copies: int, seed: int, steps_alone: int = 0) -> Environment:
         """`steps_alone` is about how many steps it will make with the machine to itself."""
-        lineup = Lineup(self.experiment.source, self.players)
+        source = dataclasses.replace(self.experiment.source, independence=self.profile.independence)
+        lineup = Lineup(source, self.players)
         make = functools.partial(lineup.make, num_copies, seed, self.builder.needs_state)
         if self.settings.env_workers is not None:
             return make(self.settings.env_workers)
@@ -131,19 +133,19 @@ def prepare(experiment: Experiment) -> Plan:
         raise UsageError("agent must be a builder, such as covey.agents.mad4pg.Builder().")
     run = None if experiment.directory is None else RunDirectory(experiment.directory)
     resume = bool(run and experiment.resume and run.exists())
+    agent_code = _agent_code(experiment)
+    implied: dict[str, Any] = {}
     if run and resume:
         provenance.require_intact(run)
         run.require_free()
-        experiment = _with_stored_choices(experiment, run)
+        experiment, implied = _with_older_reading(_with_stored_choices(experiment, run), run)
     elif run:
         run.require_new()
     players = _players(experiment, run if resume else None)
     # Before any of it has run, and so changed the values that it holds.
     names, factory = stored_names(experiment), stored_code.held(experiment.environment_factory)
-    code, arguments = (
-        _code(experiment, names, players),
-        stored_code.shown_arguments(experiment.env_args),
-    )
+    code = {"agent": agent_code} | _code(experiment, players)
+    arguments = stored_code.shown_arguments(experiment.env_args)
     experiment = dataclasses.replace(experiment, environment_factory=factory)
     require_trainable(experiment.source, resuming=resume)
     facts = profile(Lineup(experiment.source, players), experiment.agent.needs_state)
@@ -167,7 +169,6 @@ def prepare(experiment: Experiment) -> Plan:
     )
     given = as_values(experiment.settings) | as_values(experiment.agent.config)
     automatic = tuple(name for name, value in given.items() if value == AUTO)
-    implied = run.description().get("implied", {}) if run and resume else {}
     return Plan(resolved, facts, names, players, automatic, code, arguments, implied)
 
 
@@ -181,18 +182,18 @@ def _with_settings_that_count(
         experiment.agent, facts, experiment.steps, stored, experiment.inherited
     )
     for line in lines:
-        stored_code.say(line)
+        announcements.say(line)
     return dataclasses.replace(experiment, agent=agent)
 
 
-def _code(experiment: Experiment, names: Names, players: Mapping[str, Player]) -> dict[str, Code]:
+def _code(experiment: Experiment, players: Mapping[str, Player]) -> dict[str, Code]:
     builder = experiment.agent
     used = {
         "env": experiment.environment_factory,
         "network_factory": builder.network_factory,
         "cell_function": getattr(builder.config, "cell_function", None),
     }
-    code = {"agent": _agent_code(builder, names["agent"])}
+    code = {}
     for role, target in used.items():
         if target is not None and target != "":
             with about(role):
@@ -200,13 +201,13 @@ def _code(experiment: Experiment, names: Names, players: Mapping[str, Player]) -
     return code | {PLAYER + k: identified(x, players[k]) for k, x in experiment.frozen.items()}
 
 
-def _agent_code(builder: Builder[Any], name: str | None) -> Code:
+def _agent_code(experiment: Experiment) -> Code:
+    builder, name = experiment.agent, stored_names(experiment)["agent"]
     if name and ":" not in name:
         return Code(name)
     code = stored_code.identified(type(builder))
     # A subclass may have been given more than its settings.
     more = {k: x for k, x in vars(builder).items() if k not in ("config", "network_factory")}
-    more = {key: value for key, value in more.items() if not key.startswith("_cell")}
     return dataclasses.replace(code, digest=digests.of_value([code.digest, more])) if more else code
 
 
@@ -260,7 +261,6 @@ def _with_stored_choices(experiment: Experiment, run: RunDirectory) -> Experimen
     stored = run_config.read(run).values
     values = as_values(experiment.settings) | as_values(experiment.agent.config)
     run_config.require_settings(run, stored, [name for name, x in values.items() if x == AUTO])
-    implied = run.description().get("implied", {})
 
     def kept(instance: T) -> T:
         names = stored.keys() & fields_of(type(instance)).keys()
@@ -268,13 +268,22 @@ def _with_stored_choices(experiment: Experiment, run: RunDirectory) -> Experimen
         return build(type(instance), as_values(instance) | unset)
 
     agent = experiment.agent.with_config(kept(experiment.agent.config))
-    return dataclasses.replace(
-        experiment,
-        agent=agent,
-        settings=kept(experiment.settings),
-        env_args={**implied.get("env_args", {}), **experiment.env_args},
-        groups={**implied.get("groups", {}), **experiment.groups},
-    )
+    return dataclasses.replace(experiment, agent=agent, settings=kept(experiment.settings))
+
+
+def _with_older_reading(
+    experiment: Experiment, run: RunDirectory
+) -> tuple[Experiment, dict[str, Any]]:
+    """Reads the environment as the Covey that began the run did, and returns what that takes."""
+    description = run.description()
+    implied = {"env_args": {}, "groups": {}} | description.get("implied", {})
+    arguments = {**implied["env_args"], **experiment.env_args}
+    experiment = dataclasses.replace(experiment, env_args=arguments)
+    if description.get("untyped"):
+        team = spec_from_json(description["team"])
+        implied["groups"] |= descriptions.frozen_groups(experiment.source, team, experiment.frozen)
+    groups = {**implied["groups"], **experiment.groups}
+    return dataclasses.replace(experiment, groups=groups), implied
 
 
 def _new_directory(names: Names) -> Path:

@@ -48,6 +48,7 @@ def resume(plan: Plan, run: RunDirectory, steps: int) -> int:
     automatic = [
         x for x in before.automatic if differences.same(before.config.get(x), values.get(x))
     ]
+    automatic += [name for name in plan.automatic if name not in before.config]
     credential_file.write(run.path, plan.experiment.env_args)
     run.update(config_file.as_text(values), _description(plan, values, changes, automatic))
     if repair:

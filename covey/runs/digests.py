@@ -3,10 +3,13 @@
 import contextlib
 import functools
 import inspect
+import io
 import itertools
+import logging
 import os
 import random
 import sys
+import threading
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from types import FunctionType, MethodType, ModuleType
@@ -21,7 +24,11 @@ from covey.runs.source_digests import digest, part_of
 ROOT = "."  # Among the digests of files, the one that holds the name.
 
 _PLAIN = (type(None), bool, int, float, complex, str, bytes, range, type(...))
-_RUNNING = (random.Random, np.random.Generator, np.random.RandomState, itertools.count, os._Environ)
+# What these hold differs from one process to the next, and says nothing of the code.
+_RUNNING = (
+    *(random.Random, np.random.Generator, np.random.RandomState, itertools.count),
+    *(type(os.environ), logging.Logger, io.IOBase, threading.Thread),
+)
 _PLAYING_METHODS = ("__call__", "reset", "step")
 _DEEPEST = 60
 _MISSING = object()
@@ -69,10 +76,15 @@ def changed_files(file: str, name: str | None, files: Mapping[str, str]) -> list
             return part_of(path.read_bytes(), name and name.partition(".")[0]).digest != expected
         return True
 
-    paths = {x: Path(file) if x == ROOT else Path(file).parent / x for x in files}
-    return [
-        *{paths[x]: 0 for x in files if differs(paths[x], name if x == ROOT else None, files[x])}
-    ]
+    others = {Path(file).parent / path: x for path, x in files.items() if path != ROOT}
+    changed = [Path(file)] if differs(Path(file), name, files.get(ROOT, "")) else []
+    return [*dict.fromkeys(changed + [x for x in others if differs(x, None, others[x])])]
+
+
+def set_by_main_part(module: ModuleType, name: str) -> list[str]:
+    """Returns the variables that a name depends on, and that only running its script sets."""
+    text = user_modules.source_of(module)
+    return sorted(part_of(text, name.partition(".")[0]).set_by_main_part) if text else []
 
 
 def captured(function: FunctionType) -> Iterator[tuple[Any, tuple[Any, ...], bool]]:
@@ -130,7 +142,9 @@ class _Walk:
             self._seen[id(value)] = value, "itself"
             self._depth += 1
             opaque = self._depth > _DEEPEST or (id(value), None) in self._changing
-            parts = () if opaque or isinstance(value, _RUNNING) else self._parts(value)
+            parts = []
+            with contextlib.suppress(Exception):  # An object may raise at any question.
+                parts = [] if opaque or isinstance(value, _RUNNING) else self._parts(value)
             self._seen[id(value)] = value, digest(type(value).__name__, *parts)
             self._depth -= 1
         return self._seen[id(value)][1]

@@ -170,9 +170,7 @@ class RunDirectory:
             Facts.model_validate(record)
             if "team" in record:
                 spec_from_json(record["team"])
-            snapshot = self.snapshot_path("latest") / "covey.json"
-            manifest = self.checkpoints_path / "checkpoint.json"
-            description = _Description(descriptions.run(record, snapshot, manifest))
+            description = _Description(descriptions.run(record, self.path))
         except (ValueError, LookupError, TypeError, AttributeError) as error:
             raise UsageError(f"{path} is damaged: {fault_in(error)}.") from error
         description.path = path
@@ -194,6 +192,7 @@ class RunDirectory:
 
     def _names_in_the_way(self) -> list[str]:
         paths = [self.metrics_path, self.checkpoints_path, self._snapshots_path]
+        paths += [self.path / "final_scores.json", self.path / "backups"]
         if not self._creating_marker.exists():
             paths.insert(0, self.config_path)
         return [path.name for path in paths if _holds_data(path)]

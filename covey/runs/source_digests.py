@@ -14,6 +14,7 @@ from covey.bytecode import Use
 _DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
 _IMPORTS = (ast.Import, ast.ImportFrom)
 _LAUNCHING = frozenset(["Experiment", "load_experiment"])
+_PREPARING = ("print", "seed", "set_seed", "makedirs", "mkdir", "basicConfig")  # For a run.
 _FINDING_ANY_NAME = frozenset(
     ["globals", "eval", "exec", "modules", "__subclasses__", "__init_subclass__", "__getattr__"]
 )
@@ -38,6 +39,7 @@ class Part:
         imports: the modules that they name.
         inputs: what they read, but whose value the text does not settle: a variable that comes
             from the command line, say, or that the script's main part sets.
+        set_by_main_part: the variables among them that it sets.
         constants: those that they read, which a session may have set to something else.
     """
 
@@ -45,6 +47,7 @@ class Part:
     defines: bool
     imports: frozenset[str]
     inputs: frozenset[tuple[str, ...]]
+    set_by_main_part: frozenset[str]
     constants: frozenset[str]
 
 
@@ -95,6 +98,7 @@ def part_of(text: bytes, name: str | None = None) -> Part:
             [x.path for x in reads if x.path[0] in variables]
             + [x.path for x in set_later if x.path[0] in definitions - variables]
         ),
+        set_by_main_part=frozenset(_roots(set_later) & _roots(reads)),
         constants=frozenset(_roots(reads) & literals - variables),
     )
 
@@ -114,7 +118,16 @@ def _launching(statements: list[_Statement]) -> list[_Statement]:
         ):
             found.append(each)
             begun = True
+    if any(each.words & _LAUNCHING for each in found):
+        found += [each for each in statements if _called_by(each.node) in _PREPARING]
     return found
+
+
+def _called_by(node: ast.stmt) -> str | None:
+    match node:
+        case ast.Expr(ast.Call(ast.Name(name) | ast.Attribute(attr=name))):
+            return name
+    return None
 
 
 def _needed(

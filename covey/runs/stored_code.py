@@ -1,8 +1,7 @@
-"""Names the code that a run uses, and says what a stored file is about to run."""
+"""Names and identifies the code that a run uses."""
 
 import functools
 import os
-import sys
 from collections.abc import Mapping
 from pathlib import Path
 from types import FunctionType
@@ -10,19 +9,14 @@ from typing import Any
 
 from covey import import_paths, user_modules
 from covey.environments import credentials, libraries
-from covey.environments.registry import TASKS, Factory, resolved
-from covey.errors import UsageError, about
+from covey.environments.registry import Factory, resolved
+from covey.errors import about
 from covey.runs import digests, provenance, stored_values
 from covey.runs.directory import RunDirectory
-from covey.runs.provenance import PLAYER, Code
+from covey.runs.provenance import Code
 
 _GYMNASIUM = "gymnasium:"
 _LIBRARIES = tuple(f"{x.partition(':')[0]}:" for x in libraries.EXAMPLES if ".py:" not in x)
-# They come with Covey, so a stored name would find them, and they hold no environment.
-_TOOLS = frozenset(
-    {"covey", "numpy", "scipy", "tensorflow", "keras", "matplotlib", "PIL", "pandas", "h5py"}
-    | {"pip", "setuptools", "psutil", "ray", "reverb", "launchpad", "cloudpickle", "requests"}
-)
 _LONGEST_VALUE = 24
 
 
@@ -30,7 +24,7 @@ def identified(target: Any) -> Code:
     """Takes a name as `--env` does, or anything that can be called."""
     if isinstance(target, str):
         name = import_paths.absolute(target)
-        if not (place := _place(name)):
+        if not (place := place_of(name)):
             return Code(name, _registered_digest(name))
         home: Any = import_paths.load_module(place[0]), place[1]
         target = import_paths.load(name) if place[1] else home[0]
@@ -46,7 +40,7 @@ def identified(target: Any) -> Code:
 
 def held(factory: Factory) -> Factory:
     """Returns the user's code in place of its name, so that an edit cannot reach it any more."""
-    if not (isinstance(factory, str) and (place := _place(factory))):
+    if not (isinstance(factory, str) and (place := place_of(factory))):
         return factory
     with about("env"):
         if not user_modules.is_own(import_paths.file_at(place[0])):
@@ -58,10 +52,14 @@ def held(factory: Factory) -> Factory:
 
 
 def described(target: Any) -> str:
-    """Returns what to call something that has no import path, with the values that it holds."""
+    """Returns what to call something that has no import path, with the values that it holds.
+
+    Text is shown only under an argument's name, which tells whether it is a credential.
+    """
     values: list[str] = []
     while isinstance(target, functools.partial):
-        values += [*map(_brief, target.args), *(_pair(*x) for x in target.keywords.items())]
+        values += [_brief(x) if isinstance(x, int | float) else "..." for x in target.args]
+        values += [_pair(name, x) for name, x in target.keywords.items()]
         target = target.func
     name = getattr(target, "__qualname__", f"{type(target).__name__} object").split("<locals>.")[-1]
     inside: dict[Any, Any] = {}
@@ -76,7 +74,7 @@ def described(target: Any) -> str:
     values += [
         _pair(key, x)
         for key, x in inside.items()
-        if isinstance(x, int | float | str) and not digests.is_incidental(key, x)
+        if isinstance(x, int | float) and not digests.is_incidental(key, x)
     ]
     return f"{name} ({', '.join(values[:4])})" if values else name
 
@@ -100,14 +98,14 @@ def edited_code(run: RunDirectory) -> list[str]:
 
 def edited_files(name: str, used: Code) -> list[Path]:
     """Returns the files by which the code at `name` is not what was `used`. It imports none."""
-    if not (used.files and (place := _place(name))):
+    if not (used.files and (place := place_of(name))):
         return []
     return digests.changed_files(import_paths.file_at(place[0]), place[1], used.files)
 
 
 def has_only_moved(old: str, new: str) -> bool:
     """Compares two import paths, for a run that recorded no digest."""
-    if not ((before := _place(old)) and (after := _place(new)) and before[1] == after[1]):
+    if not ((before := place_of(old)) and (after := place_of(new)) and before[1] == after[1]):
         return False
     if not os.path.isfile(file := import_paths.file_at(before[0])):
         return True
@@ -115,38 +113,13 @@ def has_only_moved(old: str, new: str) -> bool:
     return not digests.changed_files(file, before[1], {digests.ROOT: root})
 
 
-def announce(names: Mapping[str, str], used: Mapping[str, Code]) -> None:
-    """Says what the names in a stored file will run, and then loads and checks them.
-
-    Args:
-        names: by role, such as "env".
-        used: what the run recorded.
-    """
-    outside = {role: name for role, name in names.items() if ":" in name}
-    for role, name in outside.items():
-        if (place := _place(name)) and _is_standard(place[0]) and role != "cell_function":
-            raise _no_factory(role, name)
-    for role, name in outside.items():
-        say(f"running {_printable(name)} as {_title(role)}.{_comparison(name, used.get(role))}")
-    for role, name in outside.items():
-        if (place := _place(name)) and place[1] and role != "cell_function":
-            with about(role.removeprefix(PLAYER)):
-                if _is_no_factory(role, import_paths.load(name)):
-                    raise _no_factory(role, name)
-            if _differs_once_loaded(name, used.get(role)):
-                say(f"{_printable(name)} differs from what the run used, in a value that it reads.")
-
-
-def say(message: str) -> None:
-    print(f"covey: {message}", file=sys.stderr, flush=True)
-
-
-def _place(name: str) -> tuple[str, str | None] | None:
+def place_of(name: str) -> tuple[str, str | None] | None:
     """Returns the module or file and the name in it, or None for a task of Covey or a library."""
     if name.startswith(_GYMNASIUM) and name.count(":") > 1:
         return name.removeprefix(_GYMNASIUM).rpartition(":")[0], None
     location, _, attribute = name.rpartition(":")
-    return (location, attribute) if location and not name.startswith(_LIBRARIES) else None
+    is_path = location and attribute.replace(".", "_").isidentifier()
+    return (location, attribute) if is_path and not name.startswith(_LIBRARIES) else None
 
 
 def _registered_digest(name: str) -> str | None:
@@ -166,58 +139,6 @@ def _registered_digest(name: str) -> str | None:
         return None
     creator = import_paths.load(entry) if isinstance(entry, str) else entry
     return digests.of_value([creator, spec.kwargs, spec.max_episode_steps])
-
-
-def _comparison(name: str, used: Code | None) -> str:
-    if not _place(name):
-        return ""
-    if used is None or not used.files:
-        return " The run has no record to compare its files with."
-    if edited := [_printable(file.name or name) for file in edited_files(name, used)]:
-        return f" It differs from what the run used, in {', '.join(edited)}."
-    return " Its files are as the run used them."
-
-
-def _differs_once_loaded(name: str, used: Code | None) -> bool:
-    """Such as by a variable that its script's main part set."""
-    if used is None or not used.files or edited_files(name, used):
-        return False
-    return identified(name).digest != used.digest
-
-
-def _is_standard(location: str) -> bool:
-    if file := import_paths.file_at(location):
-        return user_modules.is_standard(file)
-    return location.partition(".")[0] in sys.stdlib_module_names
-
-
-def _is_no_factory(role: str, target: Any) -> bool:
-    """A path may lead through any module to what that imports, as `game.py:os.mkdir` does."""
-    while isinstance(target, functools.partial):
-        target = target.func
-    module = getattr(target, "__module__", None) or type(target).__module__
-    if module == "__main__" or (module in ("abc", "types") and not import_paths.home_of(target)):
-        return False  # A class that a call has made takes the name of the module that made it.
-    file = user_modules.file_of(sys.modules.get(module))
-    if user_modules.is_standard(file) if file else module in sys.stdlib_module_names:
-        return True
-    is_task = any(task.path.startswith(f"{module}:") for task in TASKS.values())
-    return role == "env" and module.partition(".")[0] in _TOOLS and not is_task
-
-
-def _no_factory(role: str, name: str) -> UsageError:
-    return UsageError(
-        f"the stored files name {_printable(name)} as {_title(role)}, which it cannot be. It was "
-        "not called. Name the right code in its place."
-    )
-
-
-def _title(role: str) -> str:
-    return f"the {'environment' if role == 'env' else _printable(role)}"
-
-
-def _printable(text: str) -> str:
-    return text if text.isprintable() else ascii(text)
 
 
 def _pair(name: Any, value: Any) -> str:

@@ -11,12 +11,14 @@ import sonnet as snt
 
 import covey
 from covey.agents import ddpg
+from covey.environments.registry import EnvironmentSource
 from covey.errors import UsageError
 from covey.launchers import records
 from covey.launchers.experiment_files import experiment_from, load_experiment, resumed_experiment
 from covey.launchers.plan import prepare
 from covey.runs import credential_file, provenance, run_config
 from covey.runs.directory import RunDirectory
+from covey.runs.migrations import descriptions
 from covey.runs.snapshot_files import SnapshotDescription, read_files
 from tests.cli.commands import call, files_in, refusal
 
@@ -55,11 +57,21 @@ def begun(experiment):
     return run
 
 
+@pytest.fixture(scope="module")
+def first_run(tmp_path_factory):
+    (file := tmp_path_factory.mktemp("records") / "depot.py").write_text(DEPOT)
+    values = {"agent": "ddpg", "env": f"{file}:Depot", "steps": 1000, **SMALL}
+    values["env_args"] = {"place": (2, 3), "api_key": KEY}
+    return begun(experiment_from(values, file.parent / "run")).path
+
+
 @pytest.fixture
-def run(depot, tmp_path):
-    arguments = {"place": (2, 3), "api_key": KEY}
-    values = {"agent": "ddpg", "env": depot, "env_args": arguments, "steps": 1000, **SMALL}
-    return begun(experiment_from(values, tmp_path / "run"))
+def run(first_run, depot, tmp_path):
+    """A copy, whose paths have been replaced by hand."""
+    copy = shutil.copytree(first_run, tmp_path / "run")
+    for name in ("run.json", "config.toml"):
+        replace(copy / name, str(first_run.parent), str(tmp_path))
+    return RunDirectory(copy)
 
 
 def resumed(run, steps=100, added=None, **changes):
@@ -107,7 +119,16 @@ def test_a_run_scores_alike_in_training_in_evaluation_and_in_other_hands(depot, 
     assert (found.method_name, holders_of_the_key(run)) == ("1e-3", {credential_file.NAME})
 
 
-@pytest.mark.parametrize("way", ["added", "replaced", "config", "code", "other", "python"])
+@pytest.mark.parametrize(
+    "way",
+    [
+        "code",
+        *(
+            pytest.param(x, marks=pytest.mark.full)
+            for x in ("added", "replaced", "config", "other", "python")
+        ),
+    ],
+)
 def test_each_way_to_change_the_task_is_one_recorded_step(run, depot, tmp_path, way):
     added, changes = {}, {}
     if way == "added":
@@ -150,6 +171,7 @@ def test_a_learning_setting_is_recorded_as_no_change_of_task(run):
     assert "batch_size" not in found.automatic
 
 
+@pytest.mark.full
 def test_what_has_no_name_is_asked_for_and_never_replaced_by_a_default(depot, tmp_path):
     def experiment(folder, size=1):
         return covey.Experiment(
@@ -292,11 +314,13 @@ def test_an_old_run_gets_its_tuples_back_and_its_credential_is_not_written_again
 
 def test_a_change_of_task_that_an_older_covey_made_is_found(stored_run):
     replace(stored_run / "snapshots/latest/covey.json", '"env_args": {}', '"env_args": {"N": 3}')
+    replace(stored_run / "config.toml", "[env_args]", "[env_args]\nN = 3")
     found = provenance.read(RunDirectory(stored_run))
     assert (found.task_began, found.config["env_args"]) == (99, {"N": 3})
 
 
 @pytest.mark.parametrize("name", ["other_alphabet", "tuple_team"])
+@pytest.mark.full
 def test_an_old_run_keeps_its_reading_of_the_team_when_its_script_runs_again(name, tmp_path):
     run = copy_of(name, tmp_path)
     team, before = SnapshotDescription.read(run.snapshot_path("latest")).team, files_in(run.path)
@@ -309,6 +333,15 @@ def test_an_old_run_keeps_its_reading_of_the_team_when_its_script_runs_again(nam
         assert records.resume(plan, run, 100) == 0
 
 
+def test_an_old_frozen_group_in_another_alphabet_keeps_its_agents():
+    team = SnapshotDescription.read(VERSION_1 / "frozen/snapshots/latest").team
+    agents = ["red_0", "猫_0", "犬_0", "Jäger"]
+    source = EnvironmentSource("tests.stored.named:Cues", {"agents": agents})
+    found = descriptions.frozen_groups(source, team, ["agent", "J_ger"])
+    assert ({*found["agent"]}, found["J_ger"]) == ({"猫_0", "犬_0"}, ["Jäger"])
+
+
+@pytest.mark.full
 def test_a_frozen_snapshot_is_known_by_its_weights(tmp_path):
     run = copy_of("frozen", tmp_path)
     copy = shutil.copytree(run.snapshot_path("latest") / "frozen/blue", tmp_path / "copy")

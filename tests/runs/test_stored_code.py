@@ -1,5 +1,6 @@
 """Like code gets one digest, unlike code gets two, and it is of the code that runs."""
 
+import functools
 import importlib
 import os
 import subprocess
@@ -11,6 +12,7 @@ import pytest
 from covey import import_paths
 from covey.errors import UsageError
 from covey.runs import stored_code
+from covey.runs.announcements import announce
 from covey.runs.stored_code import identified
 from tests.cli.commands import CHECKOUT
 
@@ -238,14 +240,17 @@ def test_it_has_a_name_that_people_can_read():
 
 
 def test_a_credential_is_in_no_name_and_no_digest():
-    cells = [{"api_key": key} for key in ("first-key", "second-key")]
-    for text in ("lambda: print(api_key)", "__import__('functools').partial(print, token=api_key)"):
+    cells = [{"api_key": key, "partial": functools.partial} for key in ("first-key", "second-key")]
+    for text in ("lambda: print(api_key)", "partial(print, token=api_key)"):
         first, second = (identified(eval(text, cell)) for cell in cells)
         assert first == second and "first" not in first.name
+    key = "first-key"
+    assert "first" not in identified(lambda: key).name + identified(functools.partial(id, key)).name
 
 
 SCRIPT = """
 import sys
+from covey.runs.announcements import announce
 from covey.runs.stored_code import identified
 from tests.runs.test_stored_code import digests_of, notebook
 
@@ -264,9 +269,8 @@ seed = {seed}
 """
 
 
-@pytest.mark.parametrize(
-    "guard", ['if __name__ == "__main__":', pytest.param("if True:", marks=pytest.mark.full)]
-)
+@pytest.mark.full
+@pytest.mark.parametrize("guard", ['if __name__ == "__main__":', "if True:"])
 def test_scripts_are_alike_across_processes_and_seeds_but_not_what_their_main_part_sets(
     tmp_path, guard
 ):
@@ -277,6 +281,30 @@ def test_scripts_are_alike_across_processes_and_seeds_but_not_what_their_main_pa
         printed.append(subprocess.check_output([sys.executable, script], env=variables, text=True))
     three, four = printed[0].splitlines()
     assert printed[0] == printed[1] and three != four
+
+
+def test_what_a_script_does_to_prepare_a_seed_is_no_part_of_its_environment(tmp_path):
+    script = GAME.partition("def main")[0] + textwrap.dedent("""
+        import os, random
+        seed = 1
+        random.Random().seed(seed)
+        os.makedirs(f"{os.path.dirname(__file__)}/{seed}")
+        def launch():
+            Experiment(environment_factory=make, seed=seed)
+    """)
+    before = identified(name := written(tmp_path, FILES | {"game.py": script}))
+    edit(tmp_path / "game.py", "seed = 1", "seed = 2")
+    assert identified(name) == before
+
+
+def test_code_is_not_run_without_what_its_scripts_main_part_had_set(tmp_path):
+    name = written(tmp_path, FILES | {"game.py": GAME + "    SIZE = 4\n"})
+    module = import_paths.load_module(f"{tmp_path}/game.py")
+    module.SIZE = 4
+    used, module.SIZE = {"env": identified(name)}, 3
+    with pytest.raises(UsageError, match="main part set SIZE, which"):
+        announce({"env": name}, used)
+    announce({"env": name}, used, given=["env"])
 
 
 def test_an_environment_that_a_module_registers_is_covered(tmp_path, monkeypatch):
@@ -299,7 +327,7 @@ def test_all_code_is_named_before_any_is_imported(tmp_path, capsys):
     used = {role: identified(each) for role, each in names.items()}
     edit(tmp_path / "game.py", "return 1", "return 2")
     capsys.readouterr()
-    stored_code.announce(names, used)
+    announce(names, used)
     assert capsys.readouterr().err == textwrap.dedent(f"""\
         covey: running {name} as the environment. Its files are as the run used them.
         covey: running {names["player of red"]} as the player of red. It differs from what the \
@@ -318,7 +346,7 @@ run used, in game.py.
 )
 def test_what_is_plainly_no_factory_is_refused(name, capsys):
     with pytest.raises(UsageError, match="which it cannot be"):
-        stored_code.announce({"env": name}, {})
+        announce({"env": name}, {})
     assert capsys.readouterr().out == ""  # Importing `this` would print.
 
 
@@ -332,5 +360,5 @@ def test_an_honest_factory_may_be_made_with_the_standard_library(tmp_path):
     written(tmp_path, {"code.py": textwrap.dedent(text)})
     names = [f"{tmp_path}/code.py:{name}" for name in ("bound", "cached", "Made")]
     for name in [*names, "covey.environments.tasks.spread:Spread"]:
-        stored_code.announce({"env": name}, {})
+        announce({"env": name}, {})
     assert len({identified(name).digest for name in names}) == 3

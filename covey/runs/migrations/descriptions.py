@@ -1,18 +1,20 @@
 """The run.json, config.toml and covey.json of older formats."""
 
 import contextlib
+import dataclasses
 import inspect
 import json
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from covey.environments import arguments as argument_checks
-from covey.environments.registry import AS_TEAM, TASKS
-from covey.runs import stored_values
+from covey.environments.registry import AS_TEAM, TASKS, EnvironmentSource
+from covey.runs import config_file, stored_values
+from covey.specs import TeamSpec
 
 Record = dict[str, Any]
 
@@ -61,7 +63,7 @@ def snapshot(record: Record) -> Record:
     }
 
 
-def run(record: Record, latest_snapshot: Path, manifest: Path) -> Record:
+def run(record: Record, folder: Path) -> Record:
     """Returns a run.json as today's.
 
     A resume did not update it, so only the latest snapshot's covey.json shows a change of task.
@@ -72,14 +74,17 @@ def run(record: Record, latest_snapshot: Path, manifest: Path) -> Record:
         raise KeyError(min(missing))
     changes, rows = [], 0
     with contextlib.suppress(OSError, ValueError, LookupError, TypeError, AttributeError):
-        latest = json.loads(latest_snapshot.read_bytes())
+        latest = json.loads((folder / "snapshots/latest/covey.json").read_bytes())
         task = {key: latest[key] for key in ("environment", "env_args", "frozen") if key in latest}
-        if _task_of(record | task) != _task_of(record):  # Only its last evaluation is sure.
-            what = ["the task, at this step or an earlier one"]
+        if _task_of(record | task) == _task_of(record):
+            record = record | task
+        elif _task_in(folder / "config.toml") != _task_of(record):
+            record, what = record | task, ["the task, at this step or an earlier one"]
+            # Only its last evaluation is sure to be of the new task.
             changes = [{"steps": max(latest["steps"] - 1, 0), "task": True, "what": what}]
-        record = record | task
     with contextlib.suppress(OSError, ValueError, LookupError, TypeError):
-        rows = sum(part["rows"] for part in json.loads(manifest.read_bytes())["replay"]["replay"])
+        manifest = json.loads((folder / "checkpoints/checkpoint.json").read_bytes())
+        rows = sum(segment["rows"] for segment in manifest["replay"]["replay"])
     return snapshot(record) | {"changes": changes, "replay_rows": rows}
 
 
@@ -99,6 +104,26 @@ def config(values: Record, description: Record) -> Record:
         if role != "logger_factory":
             table.setdefault(role.removeprefix("player of "), stored_values.unnamed())
     return values
+
+
+def frozen_groups(source: EnvironmentSource, team: TeamSpec, frozen: Collection[str]) -> Record:
+    """Returns the agents of those frozen groups that version 1 named by their ASCII letters.
+
+    No file lists them, as `team` holds only the groups that were trained.
+    """
+    if not frozen or (isinstance(source.factory, str) and source.factory in TASKS):
+        return {}
+    with contextlib.closing(dataclasses.replace(source, groups={}).make(1, seed=0)) as environment:
+        agents = [x for group in environment.spec.groups.values() for x in group.agents]
+    placed = [*(group.agents for group in team.groups.values()), *source.groups.values()]
+    others = [agent for agent in agents if not any(agent in map(str, x) for x in placed)]
+    prefixes = {x: re.sub(r"_kind\d+$", "", x) for x in frozen if x not in source.groups}
+    found = {
+        name: [agent for agent in others if _prefix(agent) == prefix]
+        for name, prefix in prefixes.items()
+        if [*prefixes.values()].count(prefix) == 1
+    }
+    return {} if all(map(str.isascii, agents)) else {name: x for name, x in found.items() if x}
 
 
 def untyped(value: Any) -> Any:
@@ -156,11 +181,20 @@ def _implied(record: Record) -> Record:
     }
 
 
+def _prefix(agent: str) -> str:
+    return re.sub(r"\W+", "_", agent, flags=re.ASCII).strip("_0123456789") or "agent"
+
+
 def _task_of(record: Record) -> Any:
     """Leaves out the files and folders, which may only have moved."""
     players = {group: name == "random" for group, name in record.get("frozen", {}).items()}
     name = (record["environment"] or "").rpartition(":")[2]
-    return name, players, json.dumps(dict(record["env_args"]), sort_keys=True)
+    return name, players, _nones(dict(record["env_args"]))
+
+
+def _task_in(config_path: Path) -> Any:
+    values = config_file.read(config_path)
+    return _task_of({"env_args": {}, "environment": values.get("env"), **values})
 
 
 def _nones(value: Any) -> str:
