@@ -196,7 +196,7 @@ def _caveats(task: Task) -> Iterator[str]:
 
 
 def _has_unfinished(run: Run) -> bool:
-    return run.evaluations[UNFINISHED].any() or any(x.best.mean(UNFINISHED) for x in run.ends)
+    return any([*run.evaluations[UNFINISHED], *(end.best.mean(UNFINISHED) for end in run.ends)])
 
 
 def _paths(runs: Iterable[Run]) -> str:

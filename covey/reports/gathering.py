@@ -164,8 +164,9 @@ def _shown(path: Path, config: Mapping[str, Any]) -> str:
     text = str(Path(*map(credentials.hidden_text, path.parts)))
     arguments = dict(config.get("env_args", {}))
     if "=" in text:
-        with contextlib.suppress(UsageError, TypeError):
-            arguments |= credentials.hidden(config_file.read(path / "sweep.toml").get("env_args"))
+        with contextlib.suppress(ValueError, TypeError):
+            request = config_file.read(path / "sweep.toml")
+            arguments |= credentials.hidden(request.get("env_args", {}))
     for key, value in arguments.items():
         if credentials.is_hidden(value):
             text = re.sub(rf"(?<=,{re.escape(key)}=)[^,/]*", credentials.HIDDEN, text)

@@ -1,6 +1,7 @@
 """Gives runs the same task and method only if they are alike, and names what tells them apart."""
 
 import collections
+import contextlib
 import functools
 import json
 from collections.abc import Callable, Hashable, Iterable, Mapping
@@ -9,12 +10,13 @@ from typing import Any, NamedTuple, TypeVar
 from covey.agents import registry
 from covey.environments import credentials
 from covey.environments.registry import AS_TEAM, short_name
+from covey.errors import UsageError
 from covey.launchers.experiment import INCIDENTAL_SETTINGS, RunSettings
 from covey.reports.results import Run
 from covey.runs import stored_values
 from covey.runs.config_file import value_text
 from covey.runs.provenance import PLAYER, Code, Provenance
-from covey.settings import AUTO, as_values
+from covey.settings import AUTO, as_values, build, fields_of
 
 T = TypeVar("T")
 K = TypeVar("K", bound=Hashable)
@@ -36,6 +38,7 @@ class _Fact(NamedTuple):
 
 
 _Facts = dict[str, _Fact]
+_UNUSED = _Fact("unused ", ())  # A setting of a part that is switched off.
 
 
 class _Variant(NamedTuple):
@@ -167,6 +170,7 @@ def _method_facts(run: Run) -> _Facts:
     # A run from before a setting existed had its default.
     settings = _defaults(code["agent"].name) | record.config
     facts = {key: _setting(value) for key, value in settings.items() if value not in ({}, [], ())}
+    facts |= dict.fromkeys(_unused(code["agent"].name, settings), _UNUSED)
     facts |= {role: _code(x) for role, x in code.items() if not role.startswith(PLAYER)}
     facts[_AGENT] = facts.pop("agent")
     changes = [
@@ -183,6 +187,14 @@ def _method_facts(run: Run) -> _Facts:
 def _defaults(agent: str) -> dict[str, Any]:
     own = as_values(registry.config_type(agent)()) if agent in registry.AGENTS else {}
     return as_values(RunSettings()) | own
+
+
+def _unused(agent: str, settings: Mapping[str, Any]) -> Iterable[str]:
+    if agent in registry.AGENTS:  # Any other's settings class is the user's code.
+        cls = registry.config_type(agent)
+        with contextlib.suppress(UsageError):
+            return build(cls, {key: settings[key] for key in fields_of(cls)}).unused_settings()
+    return ()
 
 
 def _by_budget(variant: _Variant) -> list[_Variant]:
@@ -244,12 +256,19 @@ def _wording(variants: list[_Variant]) -> Callable[[_Variant, str], str]:
 
 
 def _differing(variants: list[_Variant]) -> set[str]:
-    keys = {key for variant in variants for key in variant.facts}
-    return {k for k in keys if len({k in x.facts and x.facts[k].identity for x in variants}) > 1}
+    def identities(key: str) -> set[str | None]:
+        facts = (variant.facts.get(key) for variant in variants)
+        return {fact.identity if fact else None for fact in facts if fact is not _UNUSED}
+
+    return {key for key in {key for x in variants for key in x.facts} if len(identities(key)) > 1}
 
 
 def _given(variants: list[_Variant]) -> set[str]:
-    return {key for variant in variants for key in variant.facts.keys() - variant.automatic}
+    return {key for variant in variants for key in _used(variant) - variant.automatic}
+
+
+def _used(variant: _Variant) -> set[str]:
+    return {key for key, fact in variant.facts.items() if fact is not _UNUSED}
 
 
 def _without(facts: _Facts, keys: Iterable[str]) -> _Facts:
@@ -259,7 +278,7 @@ def _without(facts: _Facts, keys: Iterable[str]) -> _Facts:
 def _label(
     title: str, variant: _Variant, keys: set[str], text: Callable[[_Variant, str], str]
 ) -> str:
-    own = keys & variant.facts.keys()
+    own = keys & _used(variant)
     parts = [f"{key.strip()}={text(variant, key)}" for key in sorted(own - {_CHANGES})]
     changes = [f"({text(variant, _CHANGES)})"] if _CHANGES in own else []
     return credentials.hidden_text(" ".join([title, *parts, *changes]))

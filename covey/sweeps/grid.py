@@ -56,13 +56,14 @@ def members(description: Mapping[str, Any], out: Path) -> list[Member]:
         title, named, particular = environment
         shared = {key: value for key, value in common.items() if key in known[agent]}
         base = _merged(shared, particular, own.get(agent, {}), {"agent": agent})
-        for choice in _choices(varied, known[agent]):
-            folder = (
-                out / _folder(title, _shown(named)) / _folder(short_name(agent), _shown(choice))
-            )
-            former = out / _folder(title, named) / _folder(short_name(agent), choice)
+        name = short_name(agent)
+        for choice in _distinct(_choices(varied, known[agent]), base):
+            folder = out / _folder(title, _shown(named)) / _folder(name, _shown(choice))
+            former = out / _folder(title, named) / _folder(name, choice)
             cases.append(Member(folder, _merged(base, _nested(choice)), former))
     _require_sound(cases, seeds)
+    if not any(case.directory.exists() for case in cases):
+        _require_effect(varied, cases)
     return [
         Member(case.directory / f"seed-{x}", case.values | {"seed": x}, case.former_folder)
         for x in seeds
@@ -161,6 +162,29 @@ def _choices(varied: Mapping[str, list[Any]], known: list[str]) -> Iterator[Valu
     keys = [key for key in varied if key in known or key.startswith(_ARGUMENT)]
     for values in itertools.product(*(varied[key] for key in keys)):
         yield dict(zip(keys, values, strict=True))
+
+
+def _distinct(choices: Iterator[Values], base: Values) -> list[Values]:
+    """Of the choices that differ only in settings without effect, the first stands for all."""
+    distinct: dict[str, Values] = {}
+    for choice in choices:
+        unused = _unused(_merged(base, _nested(choice)))
+        distinct.setdefault(repr([x for x in choice.items() if x[0] not in unused]), choice)
+    return list(distinct.values())
+
+
+def _unused(values: Values) -> Mapping[str, str]:
+    """Returns what each setting of a switched-off part needs."""
+    _, _, config = experiment_files.settings_from(values)
+    return config.unused_settings() if hasattr(config, "unused_settings") else {}
+
+
+def _require_effect(varied: Mapping[str, list[Any]], cases: list[Member]) -> None:
+    for key in (key for key, values in varied.items() if len(values) > 1):
+        needs = [_unused(case.values).get(key) for case in cases if key in case.values]
+        if needs and all(needs):
+            message = f"{key} would vary without effect: it needs {needs[0]}."
+            raise UsageError(message).about(key)
 
 
 def _nested(choice: Values) -> Values:

@@ -69,6 +69,7 @@ LAMBDA, FILE = "lambda in a.py", "/home/game.py:Game"
         ({}, {"groups": {"all": ["a", "b"]}}, "spread/ppo{}|| groups={all=[a,b]}"),
         (automatic(num_copies=1), automatic(num_copies=2), "spread/ppo num_copies={}|1|2"),
         (automatic(num_copies=1), {"num_copies": 2}, "spread/ppo num_copies={}|auto|2"),
+        ({"memory_size": 4}, {"recurrent": True}, "spread/ppo recurrent={}|false|true"),
         ({}, CHANGED, "spread/ppo{}|| (changed at 50 steps: clip: 0.1 to 0.2)"),
         ({"env_args": {"x": 1}}, {"env_args": {"x": True}}, "spread x={}/ppo|1|true"),
         ({"env_args": {"x": 1}}, {"env_args": {"x": "1"}}, "spread x={}/ppo|#1|'1'"),
@@ -104,6 +105,7 @@ def test_unlike_runs_get_a_row_each(first, second, labels, tmp_path):
     [
         (coded("env", FILE, "a"), coded("env", "/moved/game.py:Game", "a")),
         ({"env_args": {"as_team": True}, "record": team("a")}, {"record": team("a")}),
+        ({"memory_size": 4}, {"memory_size": 8}),  # Neither is recurrent.
         (automatic(num_copies=5), {"num_copies": 5}),
         ({}, {"replicas": 1, "groups": {}}),  # The first is from before the setting.
         ({"env_args": {"api_key": "first-key"}}, {"env_args": {"api_key": "second-key"}}),

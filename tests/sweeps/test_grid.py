@@ -89,6 +89,7 @@ def test_a_flag_varies_any_kind_of_value(typed, key, values):
         ("steps = 50_000", 'agent = "vpg"', "[ppo] cannot have its own `agent`"),
         ('name = "five"', "seed = 3", "the table of spread in envs cannot have its own `seed`"),
         ('name = "five"', 'agent = "vpg"', "cannot have its own `agent`"),
+        ("atoms = [11, 21]", "memory_size = [4, 8]", "without effect: it needs recurrent = true"),
         ("atoms = [11, 21]", "seed = [1, 2]", "a sweep takes `seeds`"),
         ("atoms = [11, 21]", 'env = ["recall"]', "a sweep takes `envs`"),
         ("atoms = [11, 21]", 'env_args.api_key = ["a", "b"]', "looks like a credential"),
@@ -98,6 +99,13 @@ def test_a_mistake_is_refused_before_anything_is_written(old, new, message, tmp_
     (tmp_path / "a.toml").write_text(TEXT.replace(old, new))
     assert message in refusal("sweep", tmp_path / "a.toml", "--out", tmp_path / "out")
     assert not (tmp_path / "out").exists()
+
+
+def test_a_setting_varies_only_where_it_has_an_effect():
+    varied = "--vary=recurrent=false,true", "--vary=memory_size=4,8"
+    runs = planned("--agents=ppo", "--envs=spread", "--seeds=1", *varied)
+    found = [(values["recurrent"], values["memory_size"]) for values in runs.values()]
+    assert found == [(False, 4), (True, 4), (True, 8)]
 
 
 def test_a_run_that_no_sweep_made_is_left_alone(stored_run, tmp_path):
