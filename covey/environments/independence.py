@@ -116,7 +116,8 @@ def _noting_reuse(make_game: MakeGame, reused: list[bool]) -> MakeGame:
 
 def _seeded(make_game: MakeGame, seeding: Seeding, first: Record, second: Record) -> Independence:
     """Returns what independent copies need, given the trials of two seeds."""
-    ignores_seed = first == second
+    # Where chance seldom matters, only a generator shows that the seed has reached it.
+    ignores_seed = first == second and first.streams == second.streams
     stuck_generator = bool(first.streams & second.streams)
     repeats_later = first.restarts == second.restarts and not ignores_seed
     if not seeding.forced and (stuck_generator or repeats_later):

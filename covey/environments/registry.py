@@ -193,11 +193,8 @@ class EnvironmentSource:
     def _make_plain(
         self, num_copies: int, seed: int, with_state: bool, workers: int
     ) -> "Environment":
-        from covey.environments.vectorised import VectorisedTask
-
         if not self.is_outside:
-            subclass: Callable[..., VectorisedTask] = resolved(self.factory)
-            task = functools.partial(subclass, num_copies, seed, with_state)
+            task = functools.partial(resolved(self.factory), num_copies, seed, with_state)
             return task(**self._accepted_by(task))
 
         from covey.environments.adapters.copies import Copies
@@ -205,7 +202,8 @@ class EnvironmentSource:
         from covey.environments.pool import MOST_WORKERS, Pool
 
         seeds, found = seeds_for(num_copies, seed), self.examined()
-        if found.seeding.alone and (workers := num_copies) > MOST_WORKERS:
+        workers = num_copies if found.seeding.alone else workers
+        if found.seeding.alone and workers > MOST_WORKERS:
             raise UsageError(
                 f"each copy of this environment needs a process, so it takes up to {MOST_WORKERS} "
                 f"copies, not {num_copies:,}."

@@ -172,6 +172,11 @@ class AlwaysTheSame(Sign):
         super().begin(7)
 
 
+class SeldomRandom(Sign):
+    def draw(self):
+        return float(super().draw() > 0.9999)
+
+
 class WorldOfItsOwn(Sign):
     """Each copy is another game, and none disturbs another."""
 

@@ -1,6 +1,7 @@
 # ruff: noqa: NPY002
 
 import contextlib
+import json
 import random
 import threading
 
@@ -13,6 +14,8 @@ from covey.environments.independence import Independence
 from covey.environments.registry import EnvironmentSource
 from covey.errors import UsageError
 from tests.environments import entangled
+from tests.launchers import machines
+from tests.second_host import two_hosts
 
 COPIES, EPISODES = 3, 3
 BADLY_SEEDED = [
@@ -87,6 +90,7 @@ def test_the_programs_own_random_numbers_go_on_undisturbed():
 def test_an_ordinary_environment_is_left_as_it_is():
     assert EnvironmentSource(entangled.Sign).examined() == Independence()
     assert EnvironmentSource("pettingzoo:mpe2/simple").examined() == Independence()
+    assert EnvironmentSource(entangled.SeldomRandom).examined() == Independence()
     assert not EnvironmentSource(entangled.WorldOfItsOwn).examined().seeding.alone
 
 
@@ -157,17 +161,18 @@ def test_a_factory_that_cannot_leave_its_process_is_refused_only_if_it_must():
 
 
 @pytest.mark.full
-def test_a_simulator_in_its_module_is_learned_without_workers(tmp_path):
-    from covey.launchers import local
-    from tests.conformance.variants import small_builder
+@pytest.mark.parametrize("launcher", ["local", machines.LAUNCHPAD, machines.RAY])
+def test_a_simulator_in_its_module_is_learned_without_workers(launcher, tmp_path):
+    from tests.conformance.variants import small_settings
 
-    settings = covey.RunSettings(env_workers=0, evaluation_period=2_000, show_progress=False)
-    experiment = covey.Experiment(
-        agent=small_builder("ppo"),
-        environment_factory=entangled.StateInModule,
-        steps=6_000,
-        directory=tmp_path,
-        settings=settings,
-    )
-    local.run(experiment)
+    settings = small_settings("ppo") | {"env_workers": 0, "evaluation_period": 3_000}
+    arguments = [
+        *("train", "ppo", "--env", f"{entangled.__file__}:StateInModule", "--steps", 6_000),
+        *("--launcher", launcher, "--out", tmp_path),
+        *(f"--set={name}={json.dumps(value)}" for name, value in settings.items()),
+    ]
+    with two_hosts() as hosts, machines.on(hosts) as (machine, _):
+        command = machine.start("-m", "covey", *arguments)
+        assert command.wait(500) == 0, command.stderr
+        assert "each gets a process of its own" in command.stderr
     assert covey.evaluate(tmp_path)["mean_return"] > 3.6  # Chance earns 2 of 4.

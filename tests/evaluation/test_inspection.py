@@ -134,6 +134,13 @@ def test_running_statistics_are_refused_by_name(name):
         check(WITH_STATISTICS[name])
 
 
+def test_statistics_around_a_converted_game_are_refused():
+    from mpe2.simple import simple
+
+    with pytest.raises(UsageError, match=r"^ScaledTeamRewards keeps running"):
+        check(lambda: ScaledTeamRewards(simple.parallel_env()))
+
+
 def test_a_run_that_has_begun_may_go_on(capsys):
     check(WITH_STATISTICS["NormalizeReward"], resuming=True)
     assert "NormalizeReward keeps running statistics" in capsys.readouterr().err

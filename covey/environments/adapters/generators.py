@@ -99,7 +99,7 @@ class OwnGenerators:
 
 
 def held_by(roots: Iterable[Any]) -> list[Any]:
-    """Returns the generators that `roots` hold, nearest first. Modules and classes are no way."""
+    """Returns the generators that `roots` hold, nearest first. It enters no module or class."""
     queue = list({id(root): root for root in roots}.values())
     seen, found = set(map(id, queue)), []
     for thing in queue:
