@@ -7,20 +7,20 @@ until no more can come. A team's critic needs none of this: it counts each rewar
 
 import collections
 from collections.abc import Iterable
-from typing import Generic, TypeVar
 
 import numpy as np
 import tree
 
-from covey.types import ByGroup, Experience, Record, Rollout
+from covey.types import ByGroup, Experience, Nest, Record, Rollout
 
-Rows = TypeVar("Rows", Experience, Rollout)
+Rows = Experience | Rollout
 
 _NEGLIGIBLE = 1e-4  # No row waits for a reward that is discounted to less than this share.
+_MOST_SPARE_BYTES = 32 * 2**20  # Of rows that have gone out, and are kept for a first payment.
 _FIRST_ABSENCE = 2  # In `last`, 0 and 1 are the plain flags.
 
 
-class LateRewards(Generic[Rows]):
+class LateRewards:
     """Follows each absence, from an agent's leaving to its return or the episode's end.
 
     An absence has a number, which stands for True in `last` at the step that began it. Adders carry
@@ -73,7 +73,12 @@ class LateRewards(Generic[Rows]):
         if not self._absences or not (waiting := self._waiting(rows)).any():
             return rows
         self._kept.append(picked_rows(rows, waiting))
-        return picked_rows(rows, ~waiting) if self._pays else rows
+        if self._pays:
+            return picked_rows(rows, ~waiting)
+        size = sum(values.nbytes for values in tree.flatten(self._kept[-1]))
+        while len(self._kept) > max(_MOST_SPARE_BYTES // size, 1):
+            self._kept.popleft()
+        return rows
 
     def release(self) -> Rows | None:
         """Returns the `[batch, time, ...]` rows that have waited long enough, if any did wait."""
@@ -119,6 +124,6 @@ class LateRewards(Generic[Rows]):
         return waiting
 
 
-def picked_rows(rows: Rows, chosen: np.ndarray) -> Rows:
+def picked_rows(rows: Nest, chosen: np.ndarray) -> Nest:
     """Copies the `[batch, ...]` rows where the bool `[batch]` `chosen` is true."""
     return tree.map_structure(lambda values: values[chosen], rows)

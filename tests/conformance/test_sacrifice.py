@@ -9,7 +9,7 @@ from gymnasium import spaces
 import covey
 from covey.agents import registry
 from covey.launchers import local
-from tests.conformance.variants import Variant, refusal
+from tests.conformance.variants import Variant, refusal, small_builder
 from tests.environments import awkward
 
 LENGTH = 9  # More than a row of any kind holds.
@@ -52,8 +52,11 @@ def variants():
 @pytest.mark.parametrize("variant", variants(), ids=str)
 def test_an_agent_leaves_where_that_pays_it_later_and_stays_where_it_does_not(variant, tmp_path):
     env_args = {"continuous_actions": variant.continuous}
+    # Or LICA's policy settles before the reward has been bootstrapped back over so many steps.
+    patient = {"td_lambda": 0.9, "entropy_weight": 1.0} if variant.agent == "lica" else {}
     experiment = dataclasses.replace(
         variant.experiment(tmp_path),
+        agent=small_builder(variant.agent, **variant.settings | patient),
         environment_factory=Sacrifice,
         env_args=env_args,
         steps=3 * variant.steps,

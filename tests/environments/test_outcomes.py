@@ -76,7 +76,7 @@ def test_nobody_joins_an_episode_that_ends_for_all():
     ("fields", "message"),
     [
         ({"rewards": {"agent_0": 1, "Agent_1": 0}}, "rewards .* 'Agent_1'.*nearest .* 'agent_1'"),
-        ({"rewards": {"__all__": 1}}, "'__all__', which is no agent's.*Add a reward for the team"),
+        ({"rewards": {"__all__": 1}}, "'__all__', which is no agent's.*add it to each agent's"),
         ({"rewards": {"agent_0": 1, "agent_1": 1, "team": 5}}, "'team', which is no agent's"),
         ({"terminations": {"agent1": False}}, "terminations .* 'agent1'.*nearest .* 'agent_1'"),
         ({"truncations": {"all": False}}, "truncations .* 'all'.*goes under '__all__'"),

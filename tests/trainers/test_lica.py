@@ -119,6 +119,13 @@ def test_the_critic_steps_on_td_lambda_and_then_the_policies_climb_it_and_the_lo
     checked_update(learner_with())
 
 
+def test_an_environments_discounts_in_mid_episode_reach_the_target():
+    learner = learner_with()
+    batch = rollouts(learner)
+    batch.team_discount[2, :3] = 0.5, 0, 0.25
+    checked_update(learner, batch)
+
+
 def test_a_constant_entropy_weight_standardised_rewards_and_clipping_are_as_in_numpy():
     settings = {"adaptive_entropy": False, "standardise_rewards": True, "max_gradient_norm": 0.2}
     metrics = checked_update(learner_with(hypernetwork_width=0, **settings))

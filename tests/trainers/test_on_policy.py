@@ -27,6 +27,13 @@ def test_an_update_of_ppo_is_the_one_worked_out_in_numpy(group):
     assert clipped.any() and not clipped.all()
 
 
+def test_an_environments_discounts_in_mid_episode_reach_the_returns_and_the_advantages():
+    learner = learner_of("tower")
+    batch = rollouts(learner)
+    batch.discount["tower"][2, :3, 0] = 0.5, 0, 0.25
+    checked_update(learner, batch)
+
+
 def test_an_update_of_vpg_with_shifted_advantages_is_the_one_worked_out_in_numpy():
     settings = {"gae_lambda": 1.0, "centre_advantages": False, "shift_advantages": True}
     checked_update(Learner("scouts", "arms", policy_update="vpg", **settings))

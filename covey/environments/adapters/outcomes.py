@@ -54,8 +54,7 @@ class Roster:
     def _stray(self, key: str, field: str) -> UsageError:
         (nearest,) = difflib.get_close_matches(key, self._by_text, n=1, cutoff=0)
         for_the_team = {
-            "rewards": " Add a reward for the team to each agent's own, and report a total in "
-            "the infos.",
+            "rewards": " If it is the team's, add it to each agent's, or log it in the infos.",
             "infos": "",
         }.get(field, f" A flag for all agents goes under {EVERYONE!r}.")
         return UsageError(
