@@ -55,7 +55,8 @@ def test_own_environment(agents, seeds, tmp_path):
 
 
 def test_own_network(tmp_path):
-    follow("own-network", {"200000": f"10 {shlex.join(TINY)}"})
+    flags = [flag for flag in TINY if "policy_layers" not in flag]
+    follow("own-network", {"200000": f"10 {shlex.join(flags)}"})
     arrays = CheckpointStore(tmp_path / "runs/mine/checkpoints").latest().arrays
     assert any(re.match("online.*layer_norm/scale", name) for name in arrays)
 
