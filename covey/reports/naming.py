@@ -242,16 +242,17 @@ def _variants(
 
 
 def _wording(variants: list[_Variant]) -> Callable[[_Variant, str], str]:
-    """Each fact gets its briefest text that no other of its kind has."""
+    """Each fact gets its briefest text that tells it from the others of its kind."""
     known: dict[str, dict[str, _Fact]] = collections.defaultdict(dict)
     for variant in variants:
         for key, fact in variant.facts.items():
             known[key].setdefault(fact.identity, fact)
     words = {}
     for key, facts in known.items():
-        uses = collections.Counter(text for fact in facts.values() for text in {*fact.texts})
+        uses = collections.Counter(x for fact in facts.values() for x in enumerate(fact.texts))
         for number, fact in enumerate(facts.values(), start=1):
-            words[key, fact.identity] = next((x for x in fact.texts if uses[x] == 1), f"#{number}")
+            own = (text for detail, text in enumerate(fact.texts) if uses[detail, text] == 1)
+            words[key, fact.identity] = next(own, f"#{number}")
     return lambda variant, key: words[key, variant.facts[key].identity]
 
 
