@@ -170,15 +170,17 @@ def _folders_for(top: str, beside: str) -> list[str]:
     with contextlib.suppress(ImportError, ValueError, AttributeError):
         if (spec := importlib.util.find_spec(top)) and spec.origin:
             home = Path(spec.origin).parent
-            return [
-                str(home.parent if spec.submodule_search_locations else home)
-            ] * spec.has_location
+            folder = home.parent if spec.submodule_search_locations else home
+            return [str(folder)] if spec.has_location else []
     return [*sys.path, beside, os.getcwd()]
 
 
 def _imports(file: str, text: bytes | None) -> dict[str, list[ModuleType | str]]:
-    def belongs(other: str) -> bool:  # An installed environment has its neighbours.
-        return is_own(other) or (is_installed(file) and Path(other).parent == Path(file).parent)
+    package = os.path.dirname(file) + os.sep
+    in_package = is_installed(file) and os.path.isfile(f"{package}__init__.py")
+
+    def belongs(other: str) -> bool:  # The user's own package may be an installed one.
+        return is_own(other) or (in_package and other.startswith(package))
 
     return {
         name: [current(x) for x in files_of(name, file) if belongs(x)]

@@ -83,7 +83,7 @@ def train(options: argparse.Namespace) -> None:
 
 def _from_file(options: argparse.Namespace) -> dict[str, Any]:
     if options.config and (run := run_config.run_of(options.config)):
-        values, repair = run_config.read(run, keep_every_setting=False)
+        values, repair, _ = run_config.read(run, keep_every_setting=False)
         if repair:
             announcements.say(repair)
     else:

@@ -170,13 +170,16 @@ def resumed_experiment(
     run = RunDirectory(directory)
     provenance.require_intact(run)
     run.require_free()
-    stored = run_config.read(run).values
+    stored, _, lost = run_config.read(run)
     if "logger_factory" in run.description()["python_only"]:
         stored.setdefault("logger_factory", stored_values.unnamed())
     values = with_changes(stored, changes, {"env_args": env_args}, run.config_path)
     if "agent" in values:
         with about("agent"):
-            run_config.require_settings(run, stored, {*setting_names(values["agent"])} - {*changes})
+            known = setting_names(values["agent"])
+        run_config.require_settings(run, stored, {*known} - {*changes})
+        # A user's own agent may have dropped a setting, whose line was then deleted.
+        values = {key: x for key, x in values.items() if key in known or key not in lost}
     return experiment_from(values, directory, resume=True)
 
 

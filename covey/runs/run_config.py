@@ -19,10 +19,11 @@ _REPLAY_SIZES = ("replay_size", "label_replay_size")
 
 
 class Stored(NamedTuple):
-    """`repair` says what had to be taken from run.json, if anything."""
+    """`repair` says what had to be taken from run.json, if anything, and `lost` names it."""
 
     values: Values
     repair: str | None = None
+    lost: Collection[str] = ()
 
 
 def run_of(path: str | os.PathLike[str]) -> RunDirectory | None:
@@ -49,7 +50,7 @@ def read(run: RunDirectory, keep_every_setting: bool = True) -> Stored:
         return Stored(recorded, f"{path} is missing. Its settings were taken from run.json.")
     try:
         text, whole = config_file.text_of(path), config_file.as_text(recorded)
-        if whole.startswith(text) and text.strip() != whole.strip():
+        if whole.startswith(text.rstrip()) and text.strip() != whole.strip():
             return Stored(recorded, f"{path} was cut short. Its settings were taken from run.json.")
         values = config_file.read(path)
         _require_tables(run, values)
@@ -63,7 +64,8 @@ def read(run: RunDirectory, keep_every_setting: bool = True) -> Stored:
         return Stored(values)
     restored, lost = _completed(values, recorded, cut)
     listed = ", ".join(lost[:5]) + ", and more" * (len(lost) > 5)
-    return Stored(restored, f"{path} lacks {listed}, so run.json's were taken." if lost else None)
+    repair = f"{path} lacks {listed}. That was taken from run.json." if lost else None
+    return Stored(restored, repair, lost)
 
 
 def require_settings(run: RunDirectory, values: Values, needed: Collection[str]) -> None:

@@ -201,7 +201,7 @@ def test_a_config_that_is_cut_anywhere_is_restored(run):
     whole, text = run_config.read(run).values, run.config_path.read_text()
     inside = text.index("replay_size = 5000") + len("replay_size = 50")
     for end in {*range(0, len(text) - 2, 41), inside, text.index("place ="), text.index("api_key")}:
-        run.config_path.write_text(text[:end], newline="\r\n")
+        run.config_path.write_text(text[:end] + "\n" * (end % 2), newline="\r\n")
         assert run_config.read(run).values == whole
     run.config_path.unlink()
     assert resumed(run) == 0
@@ -216,6 +216,13 @@ def test_an_edited_config_works_and_no_line_that_it_lost_falls_to_a_default(run)
         assert run_config.read(run).values == whole | {"steps": 2000}
     run.config_path.write_text(text[: text.index("replay_size = 5000") + 16])
     assert "cut short" in refusal("resume", run.path)
+
+
+def test_a_setting_that_the_agent_has_lost_may_be_deleted(run):
+    description = run.description()
+    description["config"]["retired"] = 1
+    run.update(run.config_path.read_text(), provenance.sealed(description))
+    assert load_experiment(run.path).steps == 1000
 
 
 @pytest.mark.parametrize("size", ["4000", '"auto"'])
@@ -307,9 +314,17 @@ def test_an_old_run_gets_its_tuples_back_and_its_credential_is_not_written_again
     assert experiment.env_args == arguments | {"place": (2, 3), "stock": {1: 2}}
     plan = prepare(dataclasses.replace(experiment, resume=False, directory=tmp_path / "unused"))
     assert records.resume(plan, run, 100) == 0
-    assert provenance.read(run).changes == [] and provenance.read(run).code["env"].digest
+    assert provenance.read(run).code["env"].digest
     assert holders_of_the_key(run.path) == {credential_file.NAME, "covey.json"}
     assert load_experiment(run.path).env_args == experiment.env_args
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("name", sorted(x.parent.name for x in VERSION_1.glob("*/run.json")))
+def test_an_old_run_that_only_goes_on_has_no_change(name, tmp_path):
+    run = copy_of(name, tmp_path)
+    for _ in range(2):
+        assert (resumed(run), provenance.read(run).changes) == (0, [])
 
 
 def test_a_change_of_task_that_an_older_covey_made_is_found(stored_run):
