@@ -105,4 +105,6 @@ def _without_other_services() -> Iterator[None]:
             replace(ray._private.ray_constants, read_at_import, False)
         # Even without a dashboard or usage statistics, this process asks cloud metadata servers.
         replace(ray._private.node.Node, "start_api_server", lambda *_, **__: None)
+        # The autoscaler has nothing to scale, and opens a port if prometheus_client is installed.
+        replace(ray._private.node.Node, "start_monitor", lambda *_, **__: None)
         yield
