@@ -5,6 +5,7 @@ import csv
 import io
 import json
 import os
+import re
 import subprocess
 import sys
 import time
@@ -43,6 +44,7 @@ def refusal(*arguments):
     """Returns the one line with which the command refuses its input."""
     status, out, err = call(*arguments)
     assert (status, out) == (2, ""), err
+    err = re.sub(r"^(covey: running .*\n)+", "", err)  # Stored code is named before it is tried.
     assert err.startswith("covey: ") and err.count("\n") == 1, err
     return err
 
