@@ -38,12 +38,14 @@ class Independence:
         notes: a sentence on each thing that was found, and is taken care of.
         problems: likewise for those that are not.
         reused: whether the factory returns the same environment each time.
+        deterministic: whether its episodes differed only by the actions, whatever the seed.
     """
 
     seeding: Seeding = dataclasses.field(default_factory=Seeding)
     notes: tuple[str, ...] = ()
     problems: tuple[str, ...] = ()
     reused: bool = False
+    deterministic: bool = False
 
     @property
     def most_copies(self) -> int | None:
@@ -162,8 +164,7 @@ def _apart(make_game: MakeGame, shared: tuple[str, ...], surely: bool) -> Indepe
 
 def _unseedable(found: Independence, make_game: MakeGame) -> Independence:
     if not found.run(episodes_vary, make_game, found.seeding):
-        note = "Its episodes differed only by the actions, whatever the seed."
-        return dataclasses.replace(found, notes=(*found.notes, note))
+        return dataclasses.replace(found, deterministic=True)
     seeding = dataclasses.replace(found.seeding, forced=True, by_method=True)
     first, second = (found.run(trial, make_game, seeding, x) for x in (_SEED, _OTHER_SEED))
     if first != second:

@@ -19,10 +19,10 @@ from covey.environments.random_play import random_steps
 from covey.environments.registry import EnvironmentSource
 from covey.environments.running_statistics import wrapper_with_statistics
 from covey.errors import UsageError
-from covey.evaluation.still_pictures import still_pictures
+from covey.evaluation.still_pictures import rewards_hide_a_state, still_pictures
 from covey.executors.episodes import Episodes, EpisodeTracker
 from covey.specs import TeamSpec
-from covey.types import ByGroup
+from covey.types import ByGroup, Nest
 
 MOST_SECONDS = 10.0
 _QUICK_STEPS = 64
@@ -52,6 +52,7 @@ class Inspection:
         rewards: by group, each agent's range in a step.
         has_state: whether the environment has a global state of its own.
         time_limit: the one that it declares.
+        unchanging: the groups whose observations never changed.
         notes: a sentence on each choice that was made in reading it.
         problems: a sentence on each thing that is suspicious.
         faults: the cause and the remedy of each thing that is surely wrong.
@@ -62,6 +63,7 @@ class Inspection:
     rewards: dict[str, Range]
     has_state: bool
     time_limit: int | None
+    unchanging: list[str]
     notes: list[str]
     problems: list[str]
     faults: list[str]
@@ -73,7 +75,9 @@ def inspect(source: EnvironmentSource, episodes: int, seed: int) -> Inspection:
     found = _inspect(
         source, seed, lambda steps, ended: time.monotonic() > deadline() or ended >= episodes
     )
-    found.problems += _reward_problems(found.rewards)
+    if source.is_outside and source.examined().deterministic:
+        found.notes.append("Its episodes differed only by the actions, whatever the seed.")
+    found.problems += [*map(_never_changed, found.unchanging), *_reward_problems(found.rewards)]
     if not (len(found.episodes.get("length", ())) or found.time_limit):
         found.problems.append(
             f"No episode ended in {found.steps:,} steps. Give it a time limit, as a truncation."
@@ -92,7 +96,11 @@ def require_trainable(source: EnvironmentSource, resuming: bool) -> None:
     found = _inspect(source, 0, lambda steps, ended: steps >= _QUICK_STEPS)
     if found.faults and not resuming:
         raise UsageError(found.faults[0])
-    for remark in found.notes + found.problems + found.faults:
+    unchanging = found.unchanging
+    if len(unchanging) == len(found.rewards):  # A game without a state is no suspect.
+        with contextlib.closing(source.make(1, seed=0)) as environment:
+            unchanging = unchanging * rewards_hide_a_state(environment, _QUICK_STEPS)
+    for remark in [*found.notes, *found.problems, *map(_never_changed, unchanging), *found.faults]:
         print(f"covey: about the environment: {remark}", file=sys.stderr)
 
 
@@ -141,6 +149,7 @@ def _inspect(
         rewards=rewards,
         has_state=not isinstance(environment, JoinedState),
         time_limit=environment.time_limit,
+        unchanging=[name for name in spec.groups if _is_constant(seen[name])],
         notes=notes,
         problems=problems,
         faults=[*_faults(source, spec)] if source.is_outside else [],
@@ -169,11 +178,17 @@ def _reward_problems(rewards: dict[str, Range]) -> Iterator[str]:
         )
 
 
+def _is_constant(seen: Nest) -> bool:
+    extents = tree.flatten(seen)
+    return all(np.all(x.low >= x.high) for x in extents) and bool(np.isfinite(extents[0].low).any())
+
+
+def _never_changed(group: str) -> str:
+    return f"The observations of group {group!r} never changed."
+
+
 def _observation_problems(environment: Environment, seen: ByGroup) -> Iterator[str]:
     for name, group in environment.spec.groups.items():
-        extents = tree.flatten(seen[name])
-        if all(np.all(x.low >= x.high) for x in extents) and np.isfinite(extents[0].low).any():
-            yield f"The observations of group {name!r} never changed."
         for path, extent in tree.flatten_with_path(seen[name]):
             for agent, low, high in zip(group.agents, extent.low, extent.high, strict=True):
                 space = _part(environment.observation_spaces.get(agent), path)

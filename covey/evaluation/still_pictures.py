@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 import tree
 
+from covey.environments.base import Environment
 from covey.environments.random_play import random_steps
 from covey.environments.registry import EnvironmentSource
 from covey.specs import TeamSpec
@@ -71,20 +72,25 @@ def _changes(source: EnvironmentSource, groups: list[str], render: bool = False)
 
 
 def _is_blind(source: EnvironmentSource) -> bool:
-    """A game without a state shows nothing either, but it pays the same for the same actions."""
     with contextlib.closing(source.make(1, seed=0)) as environment:
-        spec, rewards = environment.spec, set()
+        spec = environment.spec
         for view, step in itertools.islice(random_steps(environment, 0), _STEPS_TO_BE_SURE):
             if any(x.any() for name in spec.groups for x in _changed(name, view, step.view)):
                 return False
-        if any(group.masked for group in spec.groups.values()):  # The masks may be what is seen.
-            return False
-        environment.reset()
-        for _ in range(_STEPS_TO_BE_SURE):
-            step = environment.step(spec.blank_actions(1))
-            rewards.add(b"".join(x.tobytes() for x in step.reward.values()))
-            if len(rewards) > 1:
-                return True
+        return rewards_hide_a_state(environment, _STEPS_TO_BE_SURE)
+
+
+def rewards_hide_a_state(environment: Environment, steps: int) -> bool:
+    """Returns whether one copy pays differently for the same actions, as no matrix game does."""
+    spec, rewards = environment.spec, set()
+    if any(group.masked for group in spec.groups.values()):  # The masks may show the state.
+        return False
+    environment.reset()
+    for _ in range(steps):
+        step = environment.step(spec.blank_actions(1))
+        rewards.add(b"".join(x.tobytes() for x in step.reward.values()))
+        if len(rewards) > 1:
+            return True
     return False
 
 

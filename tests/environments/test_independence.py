@@ -97,6 +97,7 @@ def test_an_ordinary_environment_is_left_as_it_is():
 def test_an_environment_that_seeds_every_episode_alike_stays_deterministic():
     first = np.float32(np.random.default_rng(7).uniform(-1, 1, entangled.LENGTH))
     assert numbers_seen(entangled.AlwaysTheSame).T.tolist() == [[*first] * EPISODES] * COPIES
+    assert EnvironmentSource(entangled.AlwaysTheSame).examined() == Independence(deterministic=True)
 
 
 def test_a_seed_method_is_preferred_to_skipping_episodes():

@@ -221,8 +221,12 @@ def test_images_that_are_never_drawn_are_refused(factory, message):
 def test_images_that_are_rightly_still_pass(capsys):
     check(DrawsInSomeMode, render_mode="rgb_array")
     check(OneCue)
-    assert capsys.readouterr().err == ""
     check(Stateless)
+    assert capsys.readouterr().err == ""
+
+
+def test_other_observations_that_hide_the_game_are_pointed_out(capsys):
+    check(lambda: wrappers.TransformObservation(Sign(), np.zeros_like, None))
     assert "observations of group 'agent' never changed" in capsys.readouterr().err
 
 
