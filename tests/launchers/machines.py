@@ -14,7 +14,7 @@ import psutil
 import pytest
 
 from tests import second_user
-from tests.launchers.runs import wait_for
+from tests.launchers.runs import wait_for, without_notices
 
 ROOT = Path(__file__).parents[2]
 
@@ -39,7 +39,7 @@ class Command:
 
     @property
     def stderr(self):
-        return self._output.with_suffix(".err").read_text()
+        return without_notices(self._output.with_suffix(".err").read_text())
 
     def wait(self, seconds=300):
         return self.process.wait(seconds)

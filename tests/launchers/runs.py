@@ -2,6 +2,7 @@
 
 import csv
 import json
+import re
 import time
 
 import numpy as np
@@ -21,6 +22,7 @@ SETTINGS = {
     "samples_per_insert": 2,
     "action_noise": 0,
     "evaluation_episodes": 2,
+    "final_episodes": 2,
     "evaluation_period": 200,
     "log_period": 100,
     "show_progress": False,
@@ -80,6 +82,11 @@ class Run:
 
     def _manifest(self):
         return json.loads((self.directory / "checkpoints" / "checkpoint.json").read_text())
+
+
+def without_notices(stderr):
+    """Leaves out what every launch says of the probe: which code it is, and that it is dull."""
+    return re.sub(r"(?m)^covey: (running |about the environment: ).*\n", "", stderr)
 
 
 def wait_for(condition, seconds=240):

@@ -40,13 +40,17 @@ def launch(experiment, how):
 
 if __name__ == "__main__":
     for turn, how in enumerate(sys.argv[2:], start=1):
-        config = ddpg.Config(min_replay_size=40, batch_size=16, samples_per_insert=4)
+        config = ddpg.Config(
+            min_replay_size=40, batch_size=16, samples_per_insert=4, updates_per_call=2
+        )
         experiment = covey.Experiment(
             agent=ddpg.Builder(config),
             environment_factory=make_probe,
             steps=200 * turn,
             directory=FOLDER / "run",
-            settings=covey.RunSettings(show_progress=False),
+            settings=covey.RunSettings(
+                show_progress=False, evaluation_episodes=2, final_episodes=2
+            ),
             resume=True,
         )
         print("steps:", launch(experiment, how).steps)

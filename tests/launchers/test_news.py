@@ -26,7 +26,8 @@ def time_of(observation):
 
 def experiment(agent, directory, steps, **settings):
     values = {"agent": agent, "env": f"{__name__}:Clock", "steps": steps, "num_copies": 2}
-    values |= {"evaluation_episodes": 1, "show_progress": False, **NO_TRAINING}
+    values |= {"evaluation_episodes": 1, "final_episodes": 1, "evaluation_period": 1000}
+    values |= {"show_progress": False, **NO_TRAINING}
     return experiment_from(values | settings, directory)
 
 

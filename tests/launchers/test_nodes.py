@@ -10,7 +10,7 @@ from covey.launchers import coordinator, local, names, tensorflow_setup, workers
 from covey.launchers.experiment_files import load_experiment
 from covey.launchers.interrupts import Interrupted
 from covey.launchers.plan import prepare
-from tests.launchers.runs import ENDLESS, NO_TRAINING, wait_for
+from tests.launchers.runs import ENDLESS, NO_TRAINING, wait_for, without_notices
 
 
 def launch(experiment, num_executors, stop_signal=lambda: 0, at_the_end=lambda: None):
@@ -50,7 +50,9 @@ def test_a_local_run_goes_on_with_three_executors_from_its_weights_and_replay(ru
         shares = [float(row[column]) for row in rows]
         assert min(shares) >= 0 and 0 < max(shares) <= 1
     assert 0 < max(float(row["weights_lag"]) for row in rows) <= 16
-    assert capfd.readouterr() == ("", "")
+    out, err = capfd.readouterr()
+    (change,) = without_notices(err).splitlines()
+    assert out == "" and "policy_learning_rate" in change
 
 
 def test_updates_made_after_the_last_step_are_logged(run):

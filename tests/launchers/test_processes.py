@@ -57,7 +57,7 @@ def test_a_launchpad_run_is_private_and_ends_cleanly_at_its_budget(both_machines
 def test_a_ray_run_is_private_outlives_a_killed_executor_and_ends_cleanly(both_machines, run):
     first, second = both_machines
     first.variables |= {"RAY_AUTH_MODE": "disabled", "RAY_USE_TLS": "0"}
-    command = start(first, run, "ray", steps=2000, **NO_TRAINING)
+    command = start(first, run, "ray", steps=2000, evaluation_period=1000, **NO_TRAINING)
     assert any(first.host.reaches(first.host, port) for port in first.listening_ports())
     assert_private(first, second)
     victim = psutil.Process(run.traces("executor")[0]["pid"])

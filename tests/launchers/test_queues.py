@@ -16,6 +16,7 @@ from tests.launchers.test_nodes import launch
 pytestmark = pytest.mark.xdist_group("queues")
 
 TIMINGS = {"seconds", "steps_per_second"}
+FEW_STEPS = 3 * 84 + 76  # Three updates, and most of a fourth. Each save exports a snapshot.
 SMALL = {
     "agent": "vpg",
     "env": "recall",
@@ -26,7 +27,9 @@ SMALL = {
     "rollouts": 12,
     "num_copies": 4,
     "log_period": 100,
+    "evaluation_period": 200,
     "evaluation_episodes": 2,
+    "final_episodes": 2,
     "show_progress": False,
 }
 
@@ -59,11 +62,11 @@ def assert_identical(first, second):
 
 @pytest.fixture(scope="module")
 def first_run(tmp_path_factory):
-    return local.run(experiment(tmp_path_factory.mktemp("first")))
+    return local.run(experiment(tmp_path_factory.mktemp("first"), steps=FEW_STEPS))
 
 
 def test_a_run_repeats_bit_for_bit_however_often_it_saves(first_run, tmp_path):
-    local.run(experiment(tmp_path, checkpoint_seconds=0.01))
+    local.run(experiment(tmp_path, steps=FEW_STEPS, checkpoint_seconds=0.01))
     assert_identical(first_run.directory, tmp_path)
 
 
@@ -79,7 +82,7 @@ def test_every_on_policy_agent_repeats_with_its_seed_and_only_with_it(agent, tmp
 
 
 def test_each_step_is_trained_on_with_the_weights_that_played_it_or_is_saved(first_run):
-    assert (first_run.updates, waiting_steps(first_run.directory)) == (11, 1000 - 11 * 84)
+    assert (first_run.updates, waiting_steps(first_run.directory)) == (3, 76)
     assert set(column(first_run.directory, "lag")) == {0}
     assert set(column(first_run.directory, "stale_fraction")) == {0}
 
@@ -87,7 +90,7 @@ def test_each_step_is_trained_on_with_the_weights_that_played_it_or_is_saved(fir
 @pytest.mark.full
 def test_a_saved_batch_is_trained_on_before_any_further_step_is_played(first_run, tmp_path):
     copy = shutil.copytree(first_run.directory, tmp_path / "run")
-    assert local.run(load_experiment(copy, steps=1168)).updates == 11 + 1 + 2
+    assert local.run(load_experiment(copy, steps=FEW_STEPS + 168)).updates == 3 + 1 + 2
     assert set(column(copy, "stale_fraction")) == {0}
 
 

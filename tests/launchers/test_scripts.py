@@ -1,5 +1,6 @@
 """Launching from Python."""
 
+import os
 import re
 from pathlib import Path
 
@@ -7,6 +8,7 @@ import pytest
 
 from covey.runs import config_file
 from tests.launchers.machines import needs
+from tests.second_user import NOBODY
 
 SCRIPT = Path(__file__).with_name("script.py")
 full = pytest.mark.full
@@ -49,10 +51,11 @@ def test_a_plain_program_stops_when_a_node_raises(machine, run, launch_type):
 @full
 @needs("launchpad")
 @pytest.mark.parametrize("launch_type", ["local_mt", "local_mp"])
-def test_a_plain_program_saves_on_ctrl_c(machine, run, launch_type):
+def test_a_plain_program_is_private_and_saves_on_ctrl_c(machine, run, launch_type):
     run.order("slow")
     command = machine.start(SCRIPT, run.folder, launch_type)
     command.wait_for(lambda: run.traces("executor"))
+    assert machine.open_to(os.getuid()) and not machine.open_to(NOBODY)
     command.press_ctrl_c()
     assert command.wait(30) != 0
     assert 0 < run.saved_steps() == run.saved_rows() < 200
