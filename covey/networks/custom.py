@@ -1,5 +1,6 @@
 """Fits a user's own Sonnet modules, which know nothing of agents or time, into a network."""
 
+import contextlib
 from collections.abc import Callable, Sequence
 
 import sonnet as snt
@@ -7,8 +8,9 @@ import tensorflow as tf
 import tree
 
 from covey.errors import UsageError
+from covey.networks.batch_norms import forgetting, start_variances_at_one
 from covey.networks.layers import flatten, modules_in, variables_of
-from covey.networks.modes import Caller, current_pass
+from covey.networks.modes import Averages, Caller, current_pass
 from covey.types import Nest
 
 # Takes a role and a group's name. Returns a new module, or None for Covey's own.
@@ -48,7 +50,7 @@ class PerAgent(snt.Module):
         time, agents = tree.flatten(inputs)[0].shape[1:3]
         rows = tree.map_structure(lambda x: tf.reshape(x, [-1, *x.shape[3:]]), inputs)
         if runner.takes_mode and id(self) in current_pass().trained:
-            outputs = runner.train(rows, tf.reshape(real, [-1]), current_pass().moves_averages)
+            outputs = runner.train(rows, tf.reshape(real, [-1]), current_pass().averages)
         else:
             outputs = runner(rows)
         return tf.reshape(outputs, [-1, time, agents, outputs.shape[-1]])
@@ -77,10 +79,10 @@ class RowRunner:
         if self.example is None:
             self.example = rows
             if self.takes_mode:
-                _start_variances_at_one(self.module)
+                start_variances_at_one(self.module)
         return outputs
 
-    def train(self, rows: Nest, real: tf.Tensor, moves_averages: bool) -> tf.Tensor:
+    def train(self, rows: Nest, real: tf.Tensor, averages: Averages) -> tf.Tensor:
         """Runs it in training mode on the rows where the bool `[rows]` `real` is true.
 
         XLA's shapes are fixed, so real rows take the places of the others, in turn.
@@ -89,11 +91,12 @@ class RowRunner:
         turn = tf.cumsum(tf.cast(~real, tf.int32), exclusive=True) % tf.maximum(count, 1)
         real_first = tf.argsort(tf.cast(~real, tf.int32), stable=True)
         picks = tf.where(real, tf.range(tf.size(real)), tf.gather(real_first, turn))
-        averages = [variable for variable in variables_of(self.module) if not variable.trainable]
-        before = [tf.identity(variable) for variable in averages]
-        outputs = self._call(tree.map_structure(lambda x: tf.gather(x, picks), rows), True)
-        for variable, value in zip(averages, before, strict=True):
-            variable.assign(tf.where(moves_averages & (count > 0), variable, value))
+        untrained = [variable for variable in variables_of(self.module) if not variable.trainable]
+        before = [tf.identity(variable) for variable in untrained]
+        with forgetting(self.module) if averages == "renew" else contextlib.nullcontext():
+            outputs = self._call(tree.map_structure(lambda x: tf.gather(x, picks), rows), True)
+        for variable, value in zip(untrained, before, strict=True):
+            variable.assign(tf.where((averages != "keep") & (count > 0), variable, value))
         return flatten(outputs, keep=1)
 
 
@@ -120,12 +123,3 @@ def runners_in(*modules: snt.Module | None) -> list[RowRunner]:
 def has_modes(module: snt.Module) -> bool:
     """Returns whether it may give other outputs in training than when it acts."""
     return any(runner.takes_mode for runner in runners_in(module))
-
-
-def _start_variances_at_one(module: snt.Module) -> None:
-    """Sonnet's start at 0, so each would magnify 316 times until its first update replaced that."""
-    for layer in modules_in(module):
-        if isinstance(layer, snt.BaseBatchNorm):
-            variance = getattr(layer.moving_variance, "average", None)
-            if variance is not None and not variance.numpy().any():
-                variance.assign(tf.ones_like(variance))

@@ -4,7 +4,7 @@ import contextlib
 import contextvars
 import inspect
 from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import sonnet as snt
 import tensorflow as tf
@@ -17,11 +17,15 @@ _SONNET_KEYWORD, _KERAS_KEYWORD = "is_training", "training"
 _MODAL_LAYERS = snt.Dropout, snt.BaseBatchNorm
 
 
+# What a pass in training mode does to moving averages. To renew them is to forget earlier batches.
+Averages = Literal["move", "keep", "renew"]
+
+
 class Pass(NamedTuple):
-    """The ids of the modules that are being trained, and whether their moving averages move."""
+    """`trained` holds the ids of the modules that are being trained."""
 
     trained: frozenset[int] = frozenset()
-    moves_averages: bool = False
+    averages: Averages = "keep"
 
 
 _PASS = contextvars.ContextVar("pass", default=Pass())  # noqa: B039 - it is immutable.
@@ -29,9 +33,9 @@ current_pass = _PASS.get
 
 
 @contextlib.contextmanager
-def training(*modules: snt.Module | None, moves_averages: bool = True) -> Iterator[None]:
+def training(*modules: snt.Module | None, averages: Averages = "move") -> Iterator[None]:
     """Inside, the user's networks within `modules` get `is_training=True`, and no others do."""
-    token = _PASS.set(Pass(frozenset(map(id, modules_in(*modules))), moves_averages))
+    token = _PASS.set(Pass(frozenset(map(id, modules_in(*modules))), averages))
     try:
         yield
     finally:

@@ -5,6 +5,7 @@ import tensorflow as tf
 from covey.losses.masks import mean_weights, weighted_sum
 from covey.networks.baselines import ActionValue, Situation, Value
 from covey.networks.categorical import Categorical
+from covey.networks.custom import has_modes
 from covey.networks.modes import training
 from covey.specs import ActionSpec, DiscreteAction
 from covey.trainers import minibatches, rollouts
@@ -78,6 +79,9 @@ class CriticLearner:
         rows = minibatches.steps_as_rows((situation, target))
         schedule = minibatches.Schedule(options.critic_epochs, options.critic_minibatches)
         norms = minibatches.descend(self._optimiser, loss, rows, schedule, seed, rate_factor)
+        if has_modes(critic):
+            with training(critic, averages="renew"):
+                critic(situation)
         errors = (per_agent((x - target) ** 2, present) for x in (before, critic(situation)))
         return before_and_after("critic_loss", errors) | {"critic_gradient_norm": norms}
 

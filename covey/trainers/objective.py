@@ -48,19 +48,8 @@ class Objective:
             entropy = tf.nn.softplus(entropy)
         return tf.stop_gradient(entropy) if self._options.entropy_stop_gradient else entropy
 
-    def losses(
-        self,
-        lesson: Lesson,
-        thoughts: Thoughts,
-        replayed: Seen | None,
-        acting: Thoughts | None = None,
-    ) -> tf.Tensor:
-        """Returns `[batch, time, agent]`. A head learns the labels of `replayed`, if given.
-
-        `acting` are the thoughts without dropout or a batch's statistics, where those differ. They
-        give ρ its value, so that it starts at 1 and follows the policy that acts. `thoughts` give
-        the gradient.
-        """
+    def losses(self, lesson: Lesson, thoughts: Thoughts, replayed: Seen | None) -> tf.Tensor:
+        """Returns `[batch, time, agent]`. A head learns the labels of `replayed`, if given."""
         options, seen, advantage = self._options, lesson.seen, lesson.advantage
         losses = tf.zeros_like(advantage)
         if options.auxiliary == "head":
@@ -76,9 +65,6 @@ class Objective:
         log_probability = self.policy(seen, thoughts).log_probability(lesson.action)
         if options.policy_update == "vpg":
             return losses - surrogates.policy_gradient(log_probability, advantage)
-        if acting is not None:
-            acted = self.policy(seen, acting).log_probability(lesson.action)
-            log_probability += tf.stop_gradient(acted - log_probability)
         ratio = lesson.ratio(log_probability)
         if options.policy_update == "ppo":
             return losses - surrogates.clipped(ratio, advantage, options.clip_range)

@@ -5,7 +5,7 @@ import tree
 
 from covey.networks.actors import Actor, Seen, Thoughts
 from covey.networks.custom import has_modes
-from covey.networks.modes import training
+from covey.networks.modes import Averages, training
 from covey.specs import ActionSpec
 from covey.trainers import minibatches
 from covey.trainers.averages import Average, before_and_after, per_agent, single
@@ -76,9 +76,9 @@ class PolicyLearner:
         if self._actor.classifiers and not classifiers_first:
             metrics |= self._classifiers.learn(replayed, rate_factor)
             last = self._actor(seen)
-        if self._has_modes and not self._optimiser:
-            # Like the normaliser, moving averages follow TRPO's step, whose bound they could break.
-            with training(self._actor):
+        if self._has_modes:
+            # Last, like the normaliser: inside TRPO's step it could break the bound.
+            with training(self._actor, averages="renew"):
                 self._actor(seen)
 
         losses = (per_agent(x, seen.present) for x in (loss_before, loss_after))
@@ -125,7 +125,7 @@ class PolicyLearner:
             return loss, *objective.divergences(seen, old, new)
 
         def training_loss() -> tf.Tensor:
-            losses = self._training_losses(lesson, replayed, moves_averages=False)
+            losses = self._training_losses(lesson, replayed, averages="keep")
             return objective.mean(losses, seen.present)
 
         shares = Shares(self._actor.acting_modules, self._actor.copies)
@@ -136,12 +136,19 @@ class PolicyLearner:
         return {name: single(tf.reduce_mean(values), due) for name, values in logged.items()}
 
     def _training_losses(
-        self, lesson: Lesson, replayed: Seen | None, moves_averages: bool = True
+        self, lesson: Lesson, replayed: Seen | None, averages: Averages = "move"
     ) -> tf.Tensor:
-        """Returns `[batch, time, agent]`, from the pass that trains the policy."""
-        acting = self._actor(lesson.seen) if self._has_modes else None
-        with training(self._actor, moves_averages=moves_averages):
-            return self.objective.losses(lesson, self._actor(lesson.seen), replayed, acting)
+        """Returns `[batch, time, agent]`, with the gradient of the pass that trains the policy.
+
+        Its values are those of the policy that acts, so that ρ starts at 1 in spite of dropout.
+        """
+        acting = self._actor(lesson.seen).outputs if self._has_modes else None
+        with training(self._actor, averages=averages):
+            thoughts = self._actor(lesson.seen)
+            if acting is not None:
+                gap = tf.stop_gradient(acting - thoughts.outputs)
+                thoughts = thoughts._replace(outputs=thoughts.outputs + gap)
+            return self.objective.losses(lesson, thoughts, replayed)
 
     def _label_metrics(self, seen: Seen, before: Thoughts, after: Thoughts) -> Metrics:
         def per_label(values: tf.Tensor, count: tf.Tensor) -> Average:

@@ -152,6 +152,21 @@ def test_batch_norm_is_sonnets_own_on_the_real_rows(shape):
         np.testing.assert_allclose(found, wanted, rtol=1e-2)  # Fused, it divides by rows - 1.
 
 
+@pytest.mark.parametrize("make", [batch_norm, tf.keras.layers.BatchNormalization])
+def test_averages_may_be_kept_or_renewed(make):
+    values = np.random.default_rng(0).normal(3, 2, ONES.shape).astype("f4")
+    network = built(make())
+    untrained = network(values)
+    with training(network, averages="keep"):
+        expected = network(values)
+    np.testing.assert_array_equal(network(values), untrained)
+    with training(network):
+        network(5 * values)
+    with training(network, averages="renew"):
+        network(values)
+    np.testing.assert_allclose(network(values), expected, atol=1e-3)
+
+
 def hidden_by_zeros(x, dropout, zeros):
     return x + zeros(dropout(x, is_training=True))
 

@@ -28,10 +28,10 @@ class Regularised(snt.Module):
     def __init__(self, name):
         super().__init__(name=name)
         self.linear, self.norm = snt.Linear(6), snt.BatchNorm(True, True)
-        self.dropout, self.modes = snt.Dropout(0.3), set()
+        self.dropout, self.modes = snt.Dropout(0.3), []
 
     def __call__(self, x, is_training=True):
-        self.modes.add(is_training)
+        self.modes.append(is_training)
         return self.dropout(tf.tanh(self.norm(self.linear(x), is_training)), is_training)
 
 
@@ -109,18 +109,23 @@ def one_step_learner(agent, **changes):
 @pytest.mark.parametrize(("agent", "changes"), CASES)
 def test_an_update_trains_each_online_module_once_and_no_other(agent, changes):
     learner = one_step_learner(agent, **changes)
-    assert all(module.modes == {False} for module in learner.made)
+    assert not any(True in module.modes for module in learner.made)
     batch = learner.batch()
     learner.update(batch._replace(valid=np.zeros_like(batch.valid)))
     assert not any(tree.flatten(learner.passes())), "padding moved an average"
 
+    for module in learner.made:
+        module.modes.clear()
     learner.update(batch)
     passes = learner.passes()
     assert len(passes) == 3
     for role, counts in passes.items():
         # ReF-ER's policy and V each run the torso that they share.
         assert set(counts) == {2 if (agent, role) == ("refer", "policy") else 1}, role
-    assert sum(True in module.modes for module in learner.made) == len(tree.flatten(passes))
+    # After its steps, the on-policy family makes one more pass, which renews the averages.
+    renewals = has_setting(agent, "policy_update")
+    calls = [sum(module.modes) for module in learner.made if any(module.modes)]
+    assert sorted(calls) == sorted(count + renewals for count in tree.flatten(passes))
     state = learner.trainer.save()
     assert not [name for name in state if "optimiser" in name and "moving" in name]
 
@@ -162,6 +167,22 @@ def test_dropout_and_batch_statistics_move_no_sample_out_of_ppos_range():
         tf.random.set_seed(0)
         norms.append(each.update(as_played(each, each.batch()))["policy_gradient_norm/agent"])
     assert norms[0] == pytest.approx(norms[1]) and norms[0] > 0
+
+
+def test_an_on_policy_update_leaves_the_policy_with_the_statistics_of_its_new_weights():
+    learner = Learner(
+        "ppo",
+        policy_epochs=2,
+        policy_minibatches=1,
+        critic_epochs=1,
+        critic_minibatches=1,
+        standardise_observations=False,
+    )
+    batch = learner.batch()
+    learner.update(batch)
+    (module,) = (x for x in learner.made if x.name == "my_observation")
+    hidden = module.linear(batch.view.observation["agent"].reshape(-1, 4))
+    np.testing.assert_allclose(module.norm.moving_mean.value[0], np.mean(hidden, 0), atol=1e-4)
 
 
 def test_trpo_bounds_the_step_of_the_policy_that_acts():
