@@ -95,18 +95,17 @@ def listeners_on(port: int) -> set[int]:
 
 def replace_listener(descriptor: int, listener: socket.socket) -> None:
     """Closes a listener of gRPC's, and puts `listener` in its place, also in gRPC's epoll sets."""
-    watches = []
+    watches = {}
     for epoll in _descriptors("anon_inode:[eventpoll]"):
         with contextlib.suppress(FileNotFoundError):
-            entries = _EPOLL_ENTRY.findall(Path(f"/proc/self/fdinfo/{epoll}").read_text())
-            watches += [
-                (epoll, *entry) for watched, *entry in entries if int(watched) == descriptor
-            ]
+            entries = Path(f"/proc/self/fdinfo/{epoll}").read_text()
+            for watched, events, data in _EPOLL_ENTRY.findall(entries):
+                if int(watched) == descriptor:
+                    watches[epoll] = struct.pack("=IQ", int(events, 16), int(data, 16))
     os.dup2(listener.fileno(), descriptor, inheritable=False)
     # Python's own epoll cannot pass on `data`, by which gRPC knows the socket.
     epoll_ctl = ctypes.CDLL(None, use_errno=True).epoll_ctl
-    for epoll, events, data in watches:
-        event = struct.pack("=IQ", int(events, 16), int(data, 16))
+    for epoll, event in watches.items():
         if epoll_ctl(epoll, _EPOLL_CTL_ADD, descriptor, event):
             raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
 
