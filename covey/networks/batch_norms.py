@@ -11,21 +11,20 @@ from covey.networks.layers import modules_in
 
 def start_variances_at_one(module: snt.Module) -> None:
     """Sonnet's start at 0, so each would magnify 316 times until its first update replaced that."""
-    for layer in modules_in(module):
-        if isinstance(layer, snt.BaseBatchNorm):
-            variance = getattr(layer.moving_variance, "average", None)
-            if variance is not None and not variance.numpy().any():
-                variance.assign(tf.ones_like(variance))
+    for norm in _built_norms(module):
+        if not (variance := norm.moving_variance.average).numpy().any():
+            variance.assign(tf.ones_like(variance))
 
 
 @contextlib.contextmanager
 def forgetting(module: snt.Module) -> Iterator[None]:
     """Inside, a call in training mode leaves the averages at its own batch's statistics."""
+    for norm in _built_norms(module):
+        for moving in (norm.moving_mean, norm.moving_variance):
+            value = moving.value
+            moving.reset()
+            moving.average.assign(value)  # The module may keep this norm frozen.
     layers = modules_in(module)
-    for layer in layers:
-        if isinstance(layer, snt.BaseBatchNorm):
-            layer.moving_mean.reset()
-            layer.moving_variance.reset()
     momenta = [(x, x.momentum) for x in layers if isinstance(x, tf.keras.layers.BatchNormalization)]
     try:
         for layer, _ in momenta:
@@ -34,3 +33,8 @@ def forgetting(module: snt.Module) -> Iterator[None]:
     finally:
         for layer, momentum in momenta:
             layer.momentum = momentum
+
+
+def _built_norms(module: snt.Module) -> list[snt.BaseBatchNorm]:
+    norms = (x for x in modules_in(module) if isinstance(x, snt.BaseBatchNorm))
+    return [x for x in norms if getattr(x.moving_variance, "average", None) is not None]

@@ -51,7 +51,7 @@ class Caller:
         self._parts: list[Caller] | None = None
         if type(layer).__call__ is snt.Sequential.__call__:
             # It would pass the mode to its first layer alone.
-            self._parts = [Caller(part) for part in self._layer._layers]
+            self._parts = [Caller(part) for part in vars(layer)["_layers"]]
         else:
             self._keyword = _keyword_of(layer)
 

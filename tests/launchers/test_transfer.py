@@ -59,9 +59,8 @@ def test_only_the_named_groups_are_loaded(tmp_path):
     assert "the policy of blue starts afresh" in lines
 
 
-@pytest.mark.parametrize(
-    "chain", [tf.keras.Sequential, pytest.param(snt.Sequential, marks=pytest.mark.full)]
-)
+@pytest.mark.full
+@pytest.mark.parametrize("chain", [tf.keras.Sequential, snt.Sequential])
 def test_keras_layers_are_loaded_whatever_names_they_were_given(chain, tmp_path):
     def factory(role, group):
         layers = [tf.keras.layers.Dense(4) for _ in range(4)]

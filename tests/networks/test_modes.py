@@ -167,6 +167,24 @@ def test_averages_may_be_kept_or_renewed(make):
     np.testing.assert_allclose(network(values), expected, atol=1e-3)
 
 
+def test_renewing_spares_a_norm_that_is_frozen_or_unused():
+    class Frozen(snt.Module):
+        def __init__(self):
+            super().__init__()
+            self.norm, self.unused = batch_norm(), batch_norm()
+
+        def __call__(self, x, is_training):
+            return self.norm(x, is_training=False)
+
+    module = Frozen()
+    module.norm(tf.random.stateless_normal([8, 50], [0, 0]), is_training=True)
+    network = built(module)
+    pretrained = network(ONES)
+    with training(network, averages="renew"):
+        network(ONES)
+    np.testing.assert_array_equal(network(ONES), pretrained)
+
+
 def hidden_by_zeros(x, dropout, zeros):
     return x + zeros(dropout(x, is_training=True))
 

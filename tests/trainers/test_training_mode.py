@@ -185,6 +185,7 @@ def test_an_on_policy_update_leaves_the_policy_with_the_statistics_of_its_new_we
     np.testing.assert_allclose(module.norm.moving_mean.value[0], np.mean(hidden, 0), atol=1e-4)
 
 
+@pytest.mark.full
 def test_trpo_bounds_the_step_of_the_policy_that_acts():
     tf.random.set_seed(0)
     learner = one_step_learner("trpo", conjugate_gradient_steps=2)
