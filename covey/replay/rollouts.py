@@ -36,8 +36,9 @@ def blank_rollout(spec: TeamSpec, time: int, extras: dict[str, Nest]) -> Rollout
 class RolloutAdder(Adder):
     """Gives every writer a row for each copy, in their order, once `length` rounds are played.
 
-    The launchers count on that number. So padding stands in for a rollout that waits for late
-    rewards, and that one later takes the place of padding, or of a new rollout.
+    The launchers count on that number. So a rollout that waits for late rewards leaves its place
+    to one that has finished waiting, or else to padding. It never takes that of a new rollout:
+    leaving out those in which nobody left would make leaving seem likelier than it is.
     """
 
     def __init__(
@@ -68,19 +69,19 @@ class RolloutAdder(Adder):
     def _next_rows(self, flush: bool) -> Packed:
         layout, opening = self._writer.table.layout, self._records[0]
         new, released = self._finished_rows(flush)
-        self._released += [] if released is None else [released]
-        places, packed = len(opening.over), layout.pack(new)
-        if self._released:
-            old = tree.map_structure(lambda *parts: np.concatenate(parts), *self._released)
+        if released is not None and len(released.valid):
+            self._released.append(released)
+        parts, free = [layout.pack(new)], len(opening.over) - len(new.valid)
+        while free and self._released:  # The latest first, so that a backlog delays no others.
+            old = self._released.pop()
+            if (left := np.arange(len(old.valid))[::-1] >= free).any():
+                self._released.append(picked_rows(old, left))
+                old = picked_rows(old, ~left)
             for name, author in old.extras[AUTHOR].items():  # Waiting does not make it stale.
                 author[:, 0] = opening.extras[AUTHOR][name][0]
-            # By lot: a fixed order could leave out the same part of every episode.
-            count = len(old.valid)
-            chosen = self._rng.permutation(count + len(new.valid)) < places
-            packed = tuple(x[chosen] for x in joined_rows(layout.pack(old), packed))
-            left = ~chosen[:count]
-            self._released = [picked_rows(old, left)] if left.any() else []
-        return joined_rows(packed, layout.padding(places - len(packed[0])))
+            parts.append(layout.pack(old))
+            free -= len(old.valid)
+        return joined_rows(*parts, layout.padding(free))
 
     def _take_rows(self, flush: bool) -> Rollout | None:
         if not self._is_due(flush):

@@ -157,17 +157,29 @@ def queued(copies, length, gamma):
         return joined(queues.copy_of_rows(client, spec))
 
 
-def test_a_rollout_waits_behind_padding_and_comes_back_as_fresh_as_the_others():
+def test_a_rollout_that_has_waited_comes_back_as_fresh_as_the_others():
     turns = [*sacrifice(1), Turn(6, {"a": 0}, timed_out="a", over=True)]
     copies = [[dataclasses.replace(x, number=x.number + 6 * k) for k in range(12) for x in turns]]
     rows = queued(copies, 2, GAMMA)
     assert rows[f"extras/{AUTHOR}/red"][:, 0, 0][rows["valid"][:, 0]].tolist() == [
         *np.flatnonzero(rows["valid"][:, 0])
     ]
-    assert not rows["valid"][3::3].all()
     leaves = rows["last/blue"][:, 1, 1]
     first, *later = rows["reward/blue"][leaves, 1, 1]
     assert first == 1 and len(later) >= 11 and set(later) == {LAST_STEP}
+
+
+def test_rollouts_that_have_waited_push_out_no_others():
+    episode = [
+        Turn(0, {"a": 0, "b": 0, "c": 0}, terminated="b"),
+        Turn(1, {"a": 0, "c": 0}, terminated="c"),
+        Turn(2, {"a": 1}, late={"b": 1, "c": 1}, terminated="a", over=True),
+    ]
+    turns = [dataclasses.replace(x, number=x.number + 3 * k) for k in range(10) for x in episode]
+    rows = queued([turns, turns], 1, GAMMA)
+    numbers = rows["action/red"][rows["valid"]].ravel().astype(int)
+    # Those of the last episode in which an agent left are still to get a place.
+    assert np.bincount(numbers, minlength=30)[3:].tolist() == [2] * 24 + [0, 0, 2]
 
 
 @pytest.mark.parametrize("seed", range(3))
