@@ -134,6 +134,7 @@ def n_step_rows(
     """Returns `[num_starts * batch, 1, ...]` transitions for a `[time, batch, ...]` history.
 
     The extras named in `trails` gain a last axis of `n_step`, which is zero past the row's end.
+    Trainers sum those with powers of γ alone, so a step with a discount of its own is then a row.
     """
     length, num_copies = history.cut.shape
     start, copy = np.divmod(np.arange(num_starts * num_copies), num_copies)
@@ -141,8 +142,13 @@ def n_step_rows(
     reward = {name: values[start, copy] for name, values in history.reward.items()}
     discount = {name: values[start, copy] for name, values in history.discount.items()}
     team_discount = history.team_discount[start, copy]
+    stops = history.cut.copy()
+    if trails:
+        discounted = (history.team_discount < 1) & ~(history.over & (history.team_discount == 0))
+        stops |= discounted
+        stops[:-1] |= discounted[1:]
     for _ in range(n_step - 1):
-        growing = np.flatnonzero(~history.cut[end, copy] & (end + 1 < length))
+        growing = np.flatnonzero(~stops[end, copy] & (end + 1 < length))
         end[growing] += 1
         added = end[growing], copy[growing]
         for name in reward:

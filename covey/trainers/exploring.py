@@ -59,9 +59,12 @@ class ExploringTrainer(MultiHeadTrainer):
         powers = gamma ** np.arange(cells.shape[-2], dtype=np.float32)
         reward = np.einsum("...nak,n->...ak", self._curiosity.rewards(cells), powers)
         steps = np.count_nonzero(trails, axis=-1).astype(np.float32)
+        # A step that the environment discounts has a row to itself, so no γ is in its discount.
+        own = np.concatenate([rows.discount[name] for name in self._spec.groups], axis=-1)
+        discount = gamma**steps * np.where(steps == 1, own, np.float32(1))
         extras = {
             INTRINSIC_REWARD: self._by_group(reward, axis=-2),
-            INTRINSIC_DISCOUNT: self._by_group(gamma**steps, axis=-1),
+            INTRINSIC_DISCOUNT: self._by_group(discount, axis=-1),
         }
         return rows._replace(extras=tree.map_structure(tf.constant, extras))
 

@@ -1,8 +1,11 @@
 import functools
 
 import numpy as np
+import tree
 
-from covey.replay.adders import NStepAdder, blank_rows
+from covey.replay.adders import NStepAdder, blank_rows, make_record, n_step_rows
+from tests.environments.playing import make, play
+from tests.environments.test_outcomes import Discounting
 from tests.replay.episodes import TEAM, Turn, stored_pieces
 
 
@@ -17,3 +20,15 @@ def test_a_trail_holds_each_step_of_its_row_and_then_zeros():
         *([1, 2, 3], [2, 3, 4], [3, 4, 0], [4, 0, 0], [5, 6, 0], [6, 0, 0]),
         *([11, 12, 13], [12, 13, 14], [13, 14, 15], [14, 15, 16], [15, 16, 0], [16, 0, 0]),
     ]
+
+
+def test_a_step_that_the_environment_discounts_has_a_row_to_itself():
+    environment = make(functools.partial(Discounting, (1, 1, 0.5, 1, 0, 1, 1, 0)))
+    view, steps = play(environment, 8)
+    views, actions = [view, *(step.view for step in steps)], environment.spec.blank_actions(1)
+    records = [make_record(views[t], actions, steps[t], {"t": np.int32([t + 1])}) for t in range(8)]
+    history = tree.map_structure(lambda *parts: np.stack(parts), *records)
+    rows = n_step_rows(history, num_starts=8, n_step=3, gamma=0.5, trails=["t"])
+    trails = [[t for t in trail if t] for trail in rows.extras["t"][:, 0].tolist()]
+    assert trails == [[1, 2], [2], [3], [4], [5], [6, 7, 8], [7, 8], [8]]
+    assert rows.discount["agent"].ravel().tolist() == [0.5, 1, 0.5, 1, 0, 0, 0, 0]

@@ -47,6 +47,7 @@ def learn(trainer, monkeypatch):
 def test_a_stored_row_is_priced_by_the_counts_of_the_moment(learner, trainer, learn):
     batch = transitions(learner)
     batch.extras[CELLS]["tower"][:2, 0, 0] = [[3, -1, 5], [3, 0, 0]]
+    batch.discount["tower"][1] = 1  # As in any row of one step.
     for visits in (0, 4):
         trainer.hear({VISITS: [[0, 3, 0, 0]] * visits + [[1, 1, 1, 1]]})
         counted = under("curiosity/", trainer.save())
@@ -57,6 +58,13 @@ def test_a_stored_row_is_priced_by_the_counts_of_the_moment(learner, trainer, le
         assert minimum == pytest.approx([novelty + 0.6**2, novelty], rel=1e-5)
         assert extras[INTRINSIC_DISCOUNT]["tower"][:2, 0, 0] == pytest.approx([0.6**3, 0.6])
         assert_same(under("curiosity/", trainer.save()), counted, tolerance=0)
+
+
+def test_the_environments_own_discount_applies_to_the_intrinsic_value(learner, trainer):
+    batch = transitions(learner)
+    batch.discount["tower"][[3, 6]] = [[[0.5]], [[0]]]  # Rows of one step, and the tower stays.
+    found = trainer.with_intrinsic_rewards(batch).extras[INTRINSIC_DISCOUNT]["tower"].numpy()
+    assert found[[3, 6, 9, 10], 0, 0] == pytest.approx([0.3, 0, 0.6, 0.36])
 
 
 def test_the_log_holds_the_rewards_since_the_last_row_and_the_selectors_chances(
