@@ -35,7 +35,7 @@ def require_resumable(plan: Plan, run: RunDirectory, steps: int) -> None:
 
 
 def resume(plan: Plan, run: RunDirectory, steps: int) -> int:
-    """Records that the run goes on from `steps`, and returns the step at which its task began.
+    """Records that the run goes on from `steps`, and returns how often its task has changed.
 
     Call it only once the checkpoint has been restored.
     """
@@ -56,15 +56,11 @@ def resume(plan: Plan, run: RunDirectory, steps: int) -> int:
     if change.what:
         outcome = "has another task, and its scores start anew" if change.task else "differs"
         warn(f"from step {steps:,} the run {outcome}: {'; '.join(change.what)}.")
-    return dataclasses.replace(before, changes=changes).task_began
+    return sum(each.task for each in changes)
 
 
-def snapshot_facts(plan: Plan, run: RunDirectory) -> dict[str, Any]:
-    """Returns what a snapshot says of where it comes from."""
-    return _origin(plan)
-
-
-def _origin(plan: Plan) -> dict[str, Any]:
+def origin(plan: Plan) -> dict[str, Any]:
+    """Returns what run.json and a snapshot say of where they come from."""
     experiment, names = plan.experiment, plan.names
     return {
         "agent": names["agent"],
@@ -82,7 +78,7 @@ def _description(
 ) -> dict[str, Any]:
     return provenance.sealed(
         {
-            **_origin(plan),
+            **origin(plan),
             "python_only": [key for key, name in plan.names.items() if name is None],
             "automatic": [name for name in automatic if name not in NAME_SETTINGS],
             "changes": [*map(dataclasses.asdict, changes)],

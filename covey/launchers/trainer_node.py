@@ -20,7 +20,7 @@ from covey.launchers.progress import Progress
 from covey.launchers.ranking import Means, rank
 from covey.launchers.stalls import warn
 from covey.replay import reports
-from covey.runs import final_scores, provenance
+from covey.runs import final_scores
 from covey.runs.backups import Backups
 from covey.runs.checkpoints import Checkpoint, CheckpointStore
 from covey.runs.directory import RunDirectory
@@ -206,8 +206,7 @@ class TrainerNode:
         else:  # It was killed before its first checkpoint.
             self._initialise()
         recovery.go_back(self._run, self._store, self._metrics, tally, self._backups)
-        records.resume(self._plan, self._run, tally.steps)
-        task_changes = sum(change.task for change in provenance.read(self._run).changes)
+        task_changes = records.resume(self._plan, self._run, tally.steps)
         if task_changes != tally.task_changes:
             recovery.forget_scores(self._run, tally, self._backups)
             tally.task_changes, self._best_weights = task_changes, ()
@@ -233,7 +232,7 @@ class TrainerNode:
 
     def _export(self, name: str, weights: Sequence[np.ndarray], steps: int) -> None:
         self._exported_policy.load(weights)
-        facts = {"steps": steps, **records.snapshot_facts(self._plan, self._run)}
+        facts = {"steps": steps, **records.origin(self._plan)}
         self._snapshots.write(self._run.snapshot_path(name), facts)
 
 

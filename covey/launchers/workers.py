@@ -13,7 +13,7 @@ from covey.launchers.board import CANDIDATE, WEIGHTS, Board, pause
 from covey.launchers.evaluator_node import EvaluatorNode
 from covey.launchers.executor_node import ExecutorNode
 from covey.launchers.plan import Plan
-from covey.replay import reports, server
+from covey.replay import reports
 from covey.replay.variables import PublishedVariables
 
 _SECONDS_BETWEEN_REPORTS = 0.25
@@ -22,7 +22,6 @@ _LONGEST_PAUSE = 0.25
 
 def work(plan: Plan, address: str, name: str, index: int) -> None:
     """Runs the node at place `index` of `names.workers`, until the board is closed."""
-    server.bypass_proxies(address.rpartition(":")[0])
     link = _Link(address, name)
     board = link.wait_until(lambda board: board.opened)
     if board.closed:

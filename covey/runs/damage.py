@@ -8,7 +8,7 @@ from covey.runs import final_scores, provenance, run_config
 from covey.runs.checkpoints import CheckpointStore
 from covey.runs.directory import RunDirectory
 from covey.runs.progress import Tally
-from covey.runs.snapshot_files import SnapshotDescription
+from covey.runs.snapshot_files import SnapshotDescription, require_whole
 
 _SNAPSHOT_FILES = "saved_model.pb", "variables/variables.index", "variables/variables.data-*"
 
@@ -69,7 +69,7 @@ def _snapshot(run: RunDirectory, name: str) -> Iterator[str]:
         if final_scores.read(run):
             yield f"the run is damaged: {folder} is missing."
         return
-    SnapshotDescription.read(folder)
+    require_whole(folder, SnapshotDescription.read(folder))
     for pattern in _SNAPSHOT_FILES:
         if not any(path.stat().st_size for path in folder.glob(pattern)):
             yield f"the snapshot {folder} is damaged: it lacks {pattern}."

@@ -11,7 +11,7 @@ import pydantic
 from covey.environments import credentials
 from covey.environments.spec_files import spec_from_json
 from covey.errors import UsageError
-from covey.runs import stored_values
+from covey.runs import checksums, stored_values
 from covey.runs.directory import Facts, RunDirectory, fault_in
 from covey.runs.migrations import FORMAT_VERSION, descriptions
 from covey.runs.provenance import Code
@@ -53,6 +53,7 @@ class SnapshotDescription:
         code: what the run used, by role.
         implied: the "groups" and "env_args" among the above that keep an older Covey's reading.
         untyped: whether the arguments were stored without their types.
+        checksums: of the SavedModel's files, by their paths, as far as they are known.
     """
 
     team: TeamSpec
@@ -64,6 +65,7 @@ class SnapshotDescription:
     code: dict[str, Code]
     implied: dict[str, dict[str, Any]]
     untyped: bool
+    checksums: dict[str, int]
 
     @classmethod
     def read(cls, folder: Path) -> "SnapshotDescription":
@@ -83,10 +85,24 @@ class SnapshotDescription:
                     code=_CODE.validate_python(record.get("code", {})),
                     implied=record.get("implied", {}),
                     untyped=record.get("untyped", False),
+                    checksums=dict(record.get("checksums", {})),
                 )
         except (OSError, ValueError, LookupError, TypeError, AttributeError) as error:
             raise UsageError(f"{path} is damaged: {fault_in(error)}.") from error
         raise UsageError(f"{folder} was written by a newer Covey. Upgrade Covey to read it.")
+
+
+def model_checksums(folder: Path) -> dict[str, int]:
+    return {str(path.relative_to(folder)): checksums.of_file(path) for path in _model_files(folder)}
+
+
+def require_whole(folder: Path, description: SnapshotDescription) -> None:
+    """A flipped bit in a SavedModel's graph may load, and give other actions."""
+    found = model_checksums(folder)
+    for name, checksum in description.checksums.items():
+        if found.get(name) != checksum:
+            problem = "does not match its checksum" if name in found else "is missing"
+            raise UsageError(f"the snapshot {folder} is damaged: {name} {problem}.")
 
 
 def run_around(folder: Path) -> Path | None:
@@ -112,7 +128,7 @@ def read_files(folder: Path) -> Files:
     """Returns a snapshot without its opponents. A live run may replace it meanwhile."""
     while True:
         before = folder.stat().st_ino
-        parts = [folder / DESCRIPTION_NAME, *folder.glob("*.pb"), *folder.glob("variables/*")]
+        parts = [folder / DESCRIPTION_NAME, *_model_files(folder)]
         if sum(part.stat().st_size for part in parts) > _LARGEST_CARRIED_BYTES:
             raise UsageError(f"{folder} is larger than the 1 GiB that a player may have.")
         files = {str(part.relative_to(folder)): part.read_bytes() for part in parts}
@@ -124,6 +140,10 @@ def write_files(folder: Path, files: Files) -> None:
     for name, contents in files.items():
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         (folder / name).write_bytes(contents)
+
+
+def _model_files(folder: Path) -> list[Path]:
+    return sorted([*folder.glob("*.pb"), *folder.glob("variables/*")])
 
 
 def _without_credentials(description: bytes) -> bytes:

@@ -25,6 +25,8 @@ from covey.runs.snapshot_files import (
     Files,
     SnapshotDescription,
     locate,
+    model_checksums,
+    require_whole,
     write_files,
 )
 from covey.specs import ActionSpec, DiscreteAction
@@ -49,6 +51,7 @@ class SnapshotWriter:
                     tf.saved_model.save(self._module, name, signatures={})
             except tf.errors.OpError as error:
                 raise _as_os_error(error, path) from error
+            record["checksums"] = model_checksums(scratch)
             for group, files in self._opponents.items():
                 write_files(scratch / FROZEN_FOLDER / group, files)
             (scratch / DESCRIPTION_NAME).write_text(json.dumps(record, indent=1), encoding="utf-8")
@@ -66,11 +69,11 @@ class Snapshot:
         folder = locate(path)
         self.description = SnapshotDescription.read(folder)
         try:
-            self._model = _load(folder)
+            self._model = _load(folder, self.description)
         except UsageError:
             # A run that is still training may have replaced the files between two reads.
             self.description = SnapshotDescription.read(folder)
-            self._model = _load(folder)
+            self._model = _load(folder, self.description)
 
     @property
     def variables(self) -> list[tf.Variable]:
@@ -107,7 +110,8 @@ class Snapshot:
         return actions, results["memory"]
 
 
-def _load(folder: Path) -> Any:
+def _load(folder: Path, description: SnapshotDescription) -> Any:
+    require_whole(folder, description)
     try:
         with _plain_name(folder) as name, tf.device("CPU:0"):
             return tf.saved_model.load(name)

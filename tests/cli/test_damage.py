@@ -7,7 +7,7 @@ import pytest
 
 from covey.runs import damage, final_scores
 from covey.runs.directory import RunDirectory
-from tests.cli.commands import call, files_in, metric_rows, saved_steps
+from tests.cli.commands import call, files_in, metric_rows, refusal, saved_steps
 
 pytestmark = pytest.mark.xdist_group("damage")
 
@@ -73,6 +73,12 @@ def test_a_damaged_checkpoint_gives_way_to_the_one_before_and_nothing_is_lost(ru
     assert [end.latest.steps for end in final_scores.read(RunDirectory(run))] == [100]
     assert before <= set(files_in(run).values())
     assert damage.problems(RunDirectory(run)) == []
+
+
+def test_a_snapshot_whose_graph_has_changed_is_not_played(run):
+    graph = run / "snapshots/latest/saved_model.pb"
+    graph.write_bytes(graph.read_bytes().replace(b"Tanh", b"Sinh"))
+    assert "saved_model.pb does not match its checksum" in refusal("evaluate", run)
 
 
 def test_a_lost_manifest_costs_nothing(run):
