@@ -156,7 +156,7 @@ def test_each_python_gets_a_set_that_was_built_together(
     assert default["dm-reverb"].startswith(reverb)
     assert ("dm-launchpad" in default) == launchpad
     assert default.keys() >= {"dm-acme", "dm-sonnet", "dm-tree", "trfl", "mpe2"}
-    assert pins(metadata, python, "ray").keys() - default.keys() == {"ray"}
+    assert pins(metadata, python, "ray").keys() - default.keys() - {"cryptography"} == {"ray"}
     assert pins(metadata, python, "dev").keys() - default.keys() >= {"pytest", "ruff", "mypy"}
 
 

@@ -7,6 +7,8 @@ import os
 from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
+import tree
+
 from covey import import_paths
 from covey.environments import arguments as argument_checks
 from covey.environments import credentials, libraries
@@ -147,16 +149,21 @@ class EnvironmentSource:
         from covey.environments.regrouped import Regrouped
 
         environment = self._make_plain(num_copies, seed, with_state, workers)
-        # The state is joined first, so that its layout does not depend on the user's groups.
-        if with_state and environment.spec.state is None:
-            environment = JoinedState(environment)
-        if not self.groups:
-            return environment
+        # The state is joined first, so that its layout does not depend on the user's groups. But
+        # with agents in other alphabets it follows them: a stored run may name groups that Covey
+        # once found by itself, and its critic reads the state in their order.
+        regroup_first = not all(str(x).isascii() for x in tree.flatten(self.groups))
         try:
-            return Regrouped(environment, self.groups)
+            if regroup_first:
+                environment = Regrouped(environment, self.groups)
+            if with_state and environment.spec.state is None:
+                environment = JoinedState(environment)
+            if self.groups and not regroup_first:
+                environment = Regrouped(environment, self.groups)
         except UsageError:
             environment.close()
             raise
+        return environment
 
     def rendering(self) -> "EnvironmentSource":
         """Returns the source with `render_mode` set for frames, if its factory takes one."""

@@ -1,6 +1,7 @@
 """The base of tasks that step all their copies at once in NumPy."""
 
 import abc
+import functools
 
 import numpy as np
 
@@ -44,10 +45,18 @@ class VectorisedTask(Environment):
         self.time_limit = arguments.whole_number("max_cycles", max_cycles, 1, MAX_TIME_LIMIT)
         self.rng = np.random.default_rng(seed)
         self.elapsed = np.zeros(num_copies, np.int64)
-        # In this episode: who has played, and what the others are due if they join.
-        self._has_played = self.spec.per_agent(num_copies, fill=False)
-        self._due = self.spec.per_agent(num_copies, fill=np.float32(0))
         self._last_step: tuple[ByGroup | None, ByGroup | None] = None, None  # For `render`.
+
+    # These wait for their first use, as a subclass may yet refuse its size.
+    @functools.cached_property
+    def _has_played(self) -> ByGroup:
+        """Bool `[batch, agent]`, in this episode."""
+        return self.spec.per_agent(self.num_copies, fill=False)
+
+    @functools.cached_property
+    def _due(self) -> ByGroup:
+        """`[batch, agent]`, what those who have not played are paid if they join."""
+        return self.spec.per_agent(self.num_copies, fill=np.float32(0))
 
     @abc.abstractmethod
     def restart(self, copies: np.ndarray) -> None:

@@ -50,6 +50,10 @@ def forget_scores(run: RunDirectory, tally: Tally, backups: Backups) -> None:
     """Scores on one task say nothing of another, so a change of task starts them again."""
     tally.latest, tally.best, tally.best_group_returns = None, None, {}
     final_scores.keep_until(run, -1, backups)
+
+
+def retire_snapshots(run: RunDirectory, backups: Backups) -> None:
+    """Backs up those of an earlier task. The latest stays until it is replaced."""
     reason = "these snapshots are of the earlier task."
     backups.copy([path for path in _snapshots(run) if path.name == "latest"], reason)
     backups.move([path for path in _snapshots(run) if path.name == "best"], reason)

@@ -82,7 +82,7 @@ class TrainerNode:
         self._snapshots = SnapshotWriter(self._exported_policy, opponents)
         self._best_names = list(by_name(_BEST, self._exported_policy.variables))
         self._best_weights: Sequence[np.ndarray] = ()
-        self._best_exported = False
+        self._best_exported = self._snapshots_are_of_another_task = False
         self.restored_rows = 0
         loggers = UserLoggers(plan.experiment.logger_factory)
         tally = self._resume() if plan.experiment.resume else self._begin()
@@ -148,6 +148,9 @@ class TrainerNode:
             self.ledger.log_executors()
             self._log_trainer()
         arrays = self.trainer.save() | dict(zip(self._best_names, self._best_weights, strict=False))
+        if self._snapshots_are_of_another_task:
+            recovery.retire_snapshots(self._run, self._backups)
+            self._snapshots_are_of_another_task = False
         checkpoint = Checkpoint(arrays, self.ledger.settle())
         replays.save(self._store, checkpoint, self._client, self._tables)
         for damage in self._store.damage:
@@ -210,7 +213,7 @@ class TrainerNode:
         if task_changes != tally.task_changes:
             recovery.forget_scores(self._run, tally, self._backups)
             tally.task_changes, self._best_weights = task_changes, ()
-            self._export("latest", self.weights(), tally.steps)
+            self._snapshots_are_of_another_task = True
         return tally
 
     def _rank(self, means: Means) -> tuple[float, ...]:

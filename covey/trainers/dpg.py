@@ -187,7 +187,7 @@ class DPGTrainer(PhasedTrainer):
         clipping = self._options.dqda_clipping or None
         for name, action in chosen.items():
             loss = losses.dpg(value, action, tape, dqda_clipping=clipping, clip_norm=True)
-            if TEAM in outputs:  # One value for all: the mean over agents must not divide it.
+            if self._options.team_reward_shares:  # A mean over agents must not divide one value.
                 loss *= action.shape[2]
             excess = tf.nn.relu(tf.abs(now.outputs[name]) - self._options.output_slack)
             loss += self._options.output_penalty * tf.reduce_mean(tf.square(excess), axis=-1)

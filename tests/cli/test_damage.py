@@ -109,3 +109,18 @@ def test_damage_is_found_without_running_anything(run, name, old, new, message):
     spoil(run, name, old, new)
     (problem,) = damage.problems(RunDirectory(run))
     assert message in problem
+
+
+def test_a_change_of_task_starts_the_scores_again_and_keeps_the_old_ones(run):
+    def facts(folder):
+        return json.loads((folder / "covey.json").read_text())
+
+    old = files_in(run / "snapshots") | {"scores": (run / "final_scores.json").read_bytes()}
+    for ratio in (0.2, 1.0):  # The second change comes at the same step.
+        assert call("resume", run, f"--env-arg=local_ratio={ratio}").status == 0
+        for name in ("latest", "best"):
+            assert facts(run / "snapshots" / name)["env_args"] == {"local_ratio": ratio}
+        (end,) = final_scores.read(RunDirectory(run))
+        assert (end.latest.steps, end.best.steps) == (110, 110)
+    assert max(end.best.episodes["mean_return"]) == 0  # Only collisions count now.
+    assert set(old.values()) <= set(files_in(run / "backups").values())

@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import itertools
+import sys
 
 import pytest
 
@@ -127,6 +128,12 @@ _SHARED_OUT = (
     Variant("coma", continuous=False),
 )
 
+# The two Pythons share out the agents, and each has every family.
+_LEFT_TO_THE_OTHER_PYTHON = {
+    11: ("d4pg", "ddpg", "pic", "maac-medium", "macaac", "vpg", "trpo", "coma"),
+    10: ("mad4pg", "maddpg", "maac", "ppo", "mappo"),
+}[sys.version_info.minor]
+
 
 def _variants_of(agent):
     kinds = [x for x in (True, False) if not refusal(agent, Investment, continuous_actions=x)]
@@ -138,7 +145,7 @@ def _variants_of(agent):
 
 def _chosen_by_default(variants):
     """Each agent once, in the way that `_SHARED_OUT` gives it or else in its plainest."""
-    for agent in registry.AGENTS:
+    for agent in (name for name in registry.AGENTS if name not in _LEFT_TO_THE_OTHER_PYTHON):
         own = [variant for variant in variants if variant.agent == agent]
         yield next((variant for variant in _SHARED_OUT if variant.agent == agent), own[0])
 

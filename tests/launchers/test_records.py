@@ -74,9 +74,16 @@ def run(first_run, depot, tmp_path):
     return RunDirectory(copy)
 
 
+def began(plan, run, steps):
+    """Records a resume, and returns the step at which the task began."""
+    task_changes = records.resume(plan, run, steps)
+    found = provenance.read(run)
+    assert task_changes == sum(change.task for change in found.changes)
+    return found.task_began
+
+
 def resumed(run, steps=100, added=None, **changes):
-    """Returns the step at which the task began."""
-    return records.resume(prepare(resumed_experiment(run.path, changes, added or {})), run, steps)
+    return began(prepare(resumed_experiment(run.path, changes, added or {})), run, steps)
 
 
 def replace(file, old, new):
@@ -145,7 +152,7 @@ def test_each_way_to_change_the_task_is_one_recorded_step(run, depot, tmp_path, 
     experiment = resumed_experiment(run.path, changes, added)
     if way == "python":
         experiment = dataclasses.replace(experiment, env_args={"place": (2, np.int8(3))})
-    assert records.resume(prepare(experiment), run, 100) == 100
+    assert began(prepare(experiment), run, 100) == 100
     assert resumed(run, 200) == 100
     assert [(x.steps, x.task) for x in provenance.read(run).changes] == [(100, True)]
     assert resumed(run, 50) == 50  # It fell back to an earlier checkpoint.
@@ -154,10 +161,7 @@ def test_each_way_to_change_the_task_is_one_recorded_step(run, depot, tmp_path, 
 def test_a_move_a_name_a_budget_and_a_new_credential_change_nothing(run, tmp_path):
     before, moved = provenance.read(run), (tmp_path / "depot.py").rename(tmp_path / "new.py")
     changes = {"env": f"{moved}:Depot", "task_name": "Depot", "threads": 2, "steps": 5000}
-    assert (
-        records.resume(prepare(resumed_experiment(run.path, changes, {"api_key": "new"})), run, 9)
-        == 0
-    )
+    assert began(prepare(resumed_experiment(run.path, changes, {"api_key": "new"})), run, 9) == 0
     after = provenance.read(run)
     assert (after.changes, after.task_name, after.automatic) == ([], "Depot", before.automatic)
     assert load_experiment(run.path).env_args == {"place": (2, 3), "api_key": "new"}
@@ -193,8 +197,8 @@ def test_what_has_no_name_is_asked_for_and_never_replaced_by_a_default(depot, tm
     for command in (["resume", run.path], ["train", "--config", copy]):
         assert "--set network_factory=file.py:NAME" in refusal(*command)
         assert "--env-arg more=VALUE" in refusal(*command, "--set=network_factory=a.py:b")
-    assert records.resume(prepare(experiment("one")), run, 10) == 0
-    assert records.resume(prepare(experiment("one", size=3)), run, 20) == 20
+    assert began(prepare(experiment("one")), run, 10) == 0
+    assert began(prepare(experiment("one", size=3)), run, 20) == 20
 
 
 def test_a_config_that_is_cut_anywhere_is_restored(run):
@@ -313,7 +317,7 @@ def test_an_old_run_gets_its_tuples_back_and_its_credential_is_not_written_again
     experiment = load_experiment(run.path)
     assert experiment.env_args == arguments | {"place": (2, 3), "stock": {1: 2}}
     plan = prepare(dataclasses.replace(experiment, resume=False, directory=tmp_path / "unused"))
-    assert records.resume(plan, run, 100) == 0
+    assert began(plan, run, 100) == 0
     assert provenance.read(run).code["env"].digest
     assert holders_of_the_key(run.path) == {credential_file.NAME, "covey.json"}
     assert load_experiment(run.path).env_args == experiment.env_args
@@ -345,7 +349,7 @@ def test_an_old_run_keeps_its_reading_of_the_team_when_its_script_runs_again(nam
     assert files_in(run.path) == before
     for _ in range(2):
         assert (plan := prepare(script)).spec.groups == team.groups
-        assert records.resume(plan, run, 100) == 0
+        assert began(plan, run, 100) == 0
 
 
 def test_an_old_frozen_group_in_another_alphabet_keeps_its_agents():
@@ -363,3 +367,10 @@ def test_a_frozen_snapshot_is_known_by_its_weights(tmp_path):
     assert resumed(run, frozen={"blue": str(copy)}) == 0
     assert resumed(run, frozen={"blue": str(copy.rename(tmp_path / "moved"))}) == 0
     assert resumed(run, frozen={"blue": "random"}) == 100
+
+
+def test_an_old_runs_state_keeps_its_order_where_its_agents_now_form_other_groups():
+    agents = ["犬_0", "猫_0", "犬_1"]
+    source = EnvironmentSource("tests.stored.named:Cues", {"agents": agents}, {"agent": agents})
+    view = source.make(1, seed=0, with_state=True).reset()
+    assert view.state.tolist() == view.observation["agent"].reshape(1, -1).tolist()

@@ -6,6 +6,7 @@ import sonnet as snt
 import tensorflow as tf
 import tree
 
+from covey.specs import TeamSpec
 from tests.trainers.dpg_parts import BATCH, GAMMA, TRIO, TWINS, Learner, assert_all_close
 
 LOW, HIGH = 0.0, 4.0  # Also shows that v_min = 0 does not count as unset.
@@ -251,3 +252,11 @@ def test_groups_draw_different_noise_under_xla():
         return [tf.random.stateless_uniform([], trainer._noise_seed(k)) for k in range(3)]
 
     assert len(set(map(float, draws()))) == 3
+
+
+def test_a_group_that_is_called_team_is_trained_like_any_other():
+    def policy_gradients(name):
+        learner = Learner(TeamSpec({name: TRIO.groups["trio"]}), critic="decentralised")
+        return tree.flatten(learner.findings(learner.batch())[2])
+
+    assert_all_close(policy_gradients("team"), policy_gradients("trio"))
