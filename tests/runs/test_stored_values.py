@@ -47,7 +47,7 @@ def shown(value):
     return type(value), repr(value)
 
 
-@pytest.mark.parametrize("value", VALUES, ids=lambda x: ascii(x)[:30])
+@pytest.mark.parametrize("value", VALUES)
 def test_an_argument_comes_back_as_it_was_given(value):
     text = config_file.as_text({"env_args": {"x": value, "after": 1}, "steps": 3})
     arguments = config_file.parse(text)["env_args"]
