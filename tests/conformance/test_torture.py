@@ -133,17 +133,15 @@ class Torture:
 
     def fill_the_disk(self, command):
         ballast = self._disk / "ballast"
+        spared, deadline = self._rng.integers(30_000), time.monotonic() + 120
         with ballast.open("wb") as file:
-            room = shutil.disk_usage(self._disk).free - self._rng.integers(30_000)
-            with contextlib.suppress(OSError):
-                os.posix_fallocate(file.fileno(), 0, room)
             # A save frees the room of an old checkpoint, so the disk goes on filling.
-            deadline = time.monotonic() + 120
             while command.process.poll() is None:
                 assert time.monotonic() < deadline, command.stderr
-                room += shutil.disk_usage(self._disk).free // 2
-                with contextlib.suppress(OSError):
-                    os.posix_fallocate(file.fileno(), 0, room)
+                room = shutil.disk_usage(self._disk).free - spared
+                with contextlib.suppress(OSError):  # The run may have taken some meanwhile.
+                    os.posix_fallocate(file.fileno(), ballast.stat().st_size, room)
+                    spared //= 2
                 time.sleep(0.05)
         ballast.unlink()
         assert command.wait() == 1 and "Make room" in command.stderr, command.stderr
