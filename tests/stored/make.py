@@ -75,7 +75,8 @@ RUNS = {
     "mappo": ("mappo", *_CONTINUOUS),
     "coma": ("coma", _CUES),
     "lica": ("lica", _CUES),
-    "recurrent": ("mad4pg", *_CONTINUOUS, "--set=recurrent=true"),
+    "recurrent": ("mad4pg", *_CONTINUOUS, "--set=recurrent=true"),  # It ends before any update.
+    "recurrent_trained": ("mad4pg", *_CONTINUOUS, "--set=recurrent=true", "--steps=200"),
     "unshared": ("maddpg", *_CONTINUOUS, "--set=shared_weights=false"),
     "frozen": ("ppo", _CUES, _SIDES, f"--freeze=blue={_OPPONENT}"),
     "auxiliary_head": ("ppo", *_LABELS, "--set=auxiliary=head", "--set=label_replay=true"),
