@@ -175,5 +175,5 @@ def test_a_simulator_in_its_module_is_learned_without_workers(launcher, tmp_path
     with two_hosts() as hosts, machines.on(hosts) as (machine, _):
         command = machine.start("-m", "covey", *arguments)
         assert command.wait(500) == 0, command.stderr
-        assert "each gets a process of its own" in command.stderr
+        assert "each gets a process of its own" in command.stderr_with_notices
     assert covey.evaluate(tmp_path)["mean_return"] > 3.6  # Chance earns 2 of 4.

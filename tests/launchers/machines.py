@@ -38,8 +38,12 @@ class Command:
         return self._output.with_suffix(".out").read_text()
 
     @property
+    def stderr_with_notices(self):
+        return self._output.with_suffix(".err").read_text()
+
+    @property
     def stderr(self):
-        return without_notices(self._output.with_suffix(".err").read_text())
+        return without_notices(self.stderr_with_notices)
 
     def wait(self, seconds=300):
         return self.process.wait(seconds)
