@@ -156,7 +156,8 @@ def test_each_python_gets_a_set_that_was_built_together(
     assert default["dm-reverb"].startswith(reverb)
     assert ("dm-launchpad" in default) == launchpad
     assert default.keys() >= {"dm-acme", "dm-sonnet", "dm-tree", "trfl", "mpe2"}
-    assert pins(metadata, python, "ray").keys() - default.keys() - {"cryptography"} == {"ray"}
+    for_ray = {"3.11": {"ray"}, "3.10": {"ray", "cryptography"}}[python]
+    assert pins(metadata, python, "ray").keys() - default.keys() == for_ray
     assert pins(metadata, python, "dev").keys() - default.keys() >= {"pytest", "ruff", "mypy"}
 
 

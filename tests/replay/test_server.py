@@ -71,7 +71,7 @@ def test_nobody_is_served_on_the_port_that_reverb_starts_with(monkeypatch):
 
     monkeypatch.setattr(reverb, "Server", start_and_connect)
     with server.serve([reports.make_table()]):
-        assert len(early) >= 20
+        assert len(early) == 20 * len(loopback) > 0
         for connection in early:
             with connection, pytest.raises(ConnectionResetError):
                 connection.recv(1)
