@@ -78,16 +78,25 @@ class AgentLinear(snt.Module):
         )
         self.b = tf.Variable(tf.zeros([self._parameter_sets, self._size]), name="b")
 
+    def weights_for(self, width: int) -> tuple[tf.Variable, tf.Variable]:
+        """Returns `linear`'s w and b, for inputs of `width` features."""
+        self._initialise(width)
+        return self.w, self.b
+
     def __call__(self, inputs: tf.Tensor) -> tf.Tensor:
         """Maps `[batch, time, agent, ..., feature]` to `[batch, time, agent, ..., size]`."""
-        shape = inputs.shape
-        self._initialise(shape[-1])
-        if self._parameter_sets == 1:
-            outputs = tf.reshape(inputs, [-1, shape[-1]]) @ tf.squeeze(self.w, 0) + self.b
-        else:
-            rows = tf.reshape(inputs, [-1, self._parameter_sets, math.prod(shape[3:-1]), shape[-1]])
-            outputs = tf.einsum("ranf,afo->rano", rows, self.w) + self.b[:, None]
-        return tf.reshape(outputs, [-1, *shape[1:-1], self._size])
+        return linear(inputs, *self.weights_for(inputs.shape[-1]))
+
+
+def linear(inputs: tf.Tensor, w: tf.Tensor, b: tf.Tensor) -> tf.Tensor:
+    """Takes `AgentLinear`'s inputs, a `[set, feature, size]` w and a `[set, size]` b."""
+    shape, (sets, width, size) = inputs.shape, w.shape
+    if sets == 1:
+        outputs = tf.reshape(inputs, [-1, width]) @ tf.squeeze(w, 0) + b
+    else:
+        rows = tf.reshape(inputs, [-1, sets, math.prod(shape[3:-1]), width])
+        outputs = tf.einsum("ranf,afo->rano", rows, w) + b[:, None]
+    return tf.reshape(outputs, [-1, *shape[1:-1], size])
 
 
 class AgentMLP(snt.Module):

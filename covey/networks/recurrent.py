@@ -1,16 +1,14 @@
 """The recurrent layer of policies and critics."""
 
+import functools
 from collections.abc import Callable
 
 import sonnet as snt
 import tensorflow as tf
 import tree
 
-from covey.networks.layers import AgentLinear
+from covey.networks.layers import AgentLinear, linear
 from covey.types import Nest
-
-# Maps a `[batch, time, ...]` state and inputs to the next state, each time on its own.
-Advance = Callable[[tf.Tensor, Nest], tf.Tensor]
 
 
 class AgentGRU(snt.Module):
@@ -36,36 +34,36 @@ class AgentGRU(snt.Module):
             memory: `[batch, agent, size]`, from before the first step.
         """
         steps = *(layer(inputs) for layer in self._from_input), tf.cast(~first, tf.float32)
+        weights = [layer.weights_for(memory.shape[-1]) for layer in self._from_memory]
         if inputs.shape[1] == 1:
-            return self._advance(memory[:, None], steps)
-        return unroll(self._advance, memory[:, None], steps)
-
-    def _advance(self, memory: tf.Tensor, steps: tuple[tf.Tensor, ...]) -> tf.Tensor:
-        reset_x, keep_x, new_x, goes_on = steps
-        memory *= goes_on[..., None]
-        reset_h, keep_h, new_h = (layer(memory) for layer in self._from_memory)
-        keep = tf.sigmoid(keep_x + keep_h + 1.0)  # Leans to remembering before it has learned.
-        return keep * memory + (1 - keep) * tf.tanh(new_x + tf.sigmoid(reset_x + reset_h) * new_h)
+            return _advance(weights, memory[:, None], steps)
+        return _unroll(weights, memory[:, None], steps)
 
 
-def unroll(advance: Advance, start: tf.Tensor, inputs: Nest) -> tf.Tensor:
-    """Returns the `[batch, time, ...]` states that follow a `[batch, 1, ...]` start.
+def _advance(weights: Nest, memory: tf.Tensor, steps: Nest) -> tf.Tensor:
+    """Maps a `[batch, time, ...]` memory and inputs to the next memory, each time on its own."""
+    reset_x, keep_x, new_x, goes_on = steps
+    memory *= goes_on[..., None]
+    reset_h, keep_h, new_h = (linear(memory, w, b) for w, b in weights)
+    keep = tf.sigmoid(keep_x + keep_h + 1.0)  # Leans to remembering before it has learned.
+    return keep * memory + (1 - keep) * tf.tanh(new_x + tf.sigmoid(reset_x + reset_h) * new_h)
+
+
+def _unroll(weights: Nest, start: tf.Tensor, inputs: Nest) -> tf.Tensor:
+    """Returns the states that follow a `[batch, 1, ...]` start, for `[batch, time, ...]` inputs.
 
     Under XLA, TensorFlow's own gradient of a loop is dozens of times slower than this, and a loop
     that is written out takes minutes to compile. So one loop finds the states, another carries
     their gradient back through time, and all steps at once pass it on to inputs and weights.
-
-    Args:
-        advance: one step.
-        start: the state before the first step.
-        inputs: a nest of `[batch, time, ...]`.
     """
-    found = _states_before(advance, *tree.map_structure(tf.stop_gradient, (start, inputs)))
-    before = tf.concat([start, tf.stop_gradient(found[:, 1:])], axis=1)
+    # A tape that sees a loop spends seconds on tracing its gradient, wanted or not.
+    fixed_weights, *fixed = tree.map_structure(tf.stop_gradient, (weights, start, inputs))
+    advance = functools.partial(_advance, fixed_weights)
+    before = tf.concat([start, _states_before(advance, *fixed)[:, 1:]], axis=1)
 
     def step_back(from_later: tf.Tensor, step: Nest) -> tf.Tensor:
         direct, state, step_inputs = step
-        with tf.GradientTape(watch_accessed_variables=False) as tape:
+        with tf.GradientTape() as tape:
             tape.watch(state)
             reached = advance(state, step_inputs)
         return tape.gradient(reached, state, direct + from_later)
@@ -78,13 +76,13 @@ def unroll(advance: Advance, start: tf.Tensor, inputs: Nest) -> tf.Tensor:
 
         return tf.identity(states), gradient
 
-    return through_time(advance(before, inputs))
+    return through_time(_advance(weights, before, inputs))
 
 
 def _states_before(
-    step: Advance, start: tf.Tensor, inputs: Nest, backwards: bool = False
+    step: Callable[..., tf.Tensor], start: tf.Tensor, inputs: Nest, backwards: bool = False
 ) -> tf.Tensor:
-    """Returns the `[batch, time, ...]` state that each step was given, with `unroll`'s arguments.
+    """Returns the `[batch, time, ...]` state that each step was given, with `_unroll`'s shapes.
 
     `tf.scan` stores the state after each step, and XLA does not vectorise a step that it stores.
     """

@@ -40,6 +40,21 @@ def test_a_sequence_has_the_values_and_gradients_of_its_steps_in_turn(parameter_
         np.testing.assert_allclose(found, wanted, rtol=1e-3, atol=1e-4)
 
 
+def test_a_persistent_tape_does_not_trace_the_gradient_of_the_loop():
+    core, given = AgentGRU(6, 1, "core"), arguments()
+
+    @tf.function(autograph=False)
+    def gradients():
+        with tf.GradientTape(persistent=True) as tape:
+            memories = core(*given)
+        return tape.gradient(memories, core.variables)
+
+    graph = gradients.get_concrete_function().graph.as_graph_def()
+    nodes = [*graph.node, *(node for x in graph.library.function for node in x.node_def)]
+    assert sum(node.op.endswith("While") for node in nodes) == 2  # One each way through time.
+    assert not any(node.op.endswith("PartitionedCall") for node in nodes)
+
+
 def test_a_new_life_starts_from_nothing():
     core, (inputs, _, memory) = AgentGRU(6, 1, "core"), arguments()
     first = np.zeros((3, 5, 2), bool)
