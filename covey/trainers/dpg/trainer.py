@@ -61,17 +61,14 @@ class DPGTrainer(PhasedTrainer):
         self._critic_schedule = critic_schedule(config)
         self._policy_schedule = policy_schedule(config)
         follow(target.variables, online.variables, rate=1.0)
-
-        def adam(modules: list, rate: float) -> Optimiser:
-            return Optimiser(trainable_variables_of(*modules), rate, config.max_gradient_norm)
-
         # Only the critic's loss trains the observation networks.
-        critic_modules = [online.critic, *online.policy.encoders]
-        self._critic_optimiser = adam(critic_modules, config.critic_learning_rate)
-        self._policy_optimisers = {
-            name: adam(group.trained_modules(with_encoder=False), config.policy_learning_rate)
-            for name, group in online.policy.groups.items()
-        }
+        critic = trainable_variables_of(online.critic, *online.policy.encoders)
+        norm = config.max_gradient_norm
+        self._critic_optimiser = Optimiser(critic, config.critic_learning_rate, norm)
+        self._policy_optimisers = {}
+        for name, group in online.policy.groups.items():
+            policy = trainable_variables_of(*group.trained_modules(with_encoder=False))
+            self._policy_optimisers[name] = Optimiser(policy, config.policy_learning_rate, norm)
 
     def _critic_loss(
         self, batch: PreparedBatch, now: NetworkOutputs

@@ -93,21 +93,18 @@ class ReFERTrainer(PhasedTrainer):
         super().__init__(online.policy, dataset, seed)
         self._online, self._target, self._config = online, target, config
         follow(target.variables, online.variables, rate=1.0)
-
-        def adam(modules: list, rate: float) -> Optimiser:
-            return Optimiser(trainable_variables_of(*modules), rate, config.max_gradient_norm)
-
         self._reward_normalisers, self._betas = {}, {}
         self._critic_optimisers, self._policy_optimisers = {}, {}
-        beta = config.initial_beta if config.refer else 1.0
+        beta, norm = config.initial_beta if config.refer else 1.0, config.max_gradient_norm
         for name, group in online.policy.groups.items():
             self._reward_normalisers[name] = RewardNormaliser(names.of_group(name))
             self._betas[name] = tf.Variable([beta] * group.parameter_sets, trainable=False)
             # Only the critic's loss trains the observation network.
-            judging = [online.critic.sets[name], group.encoder]
-            acting = [*group.trained_modules(with_encoder=False), online.critics[VALUE].heads[name]]
-            self._critic_optimisers[name] = adam(judging, config.critic_learning_rate)
-            self._policy_optimisers[name] = adam(acting, config.policy_learning_rate)
+            critic = trainable_variables_of(online.critic.sets[name], group.encoder)
+            value = online.critics[VALUE].heads[name]
+            policy = trainable_variables_of(*group.trained_modules(with_encoder=False), value)
+            self._critic_optimisers[name] = Optimiser(critic, config.critic_learning_rate, norm)
+            self._policy_optimisers[name] = Optimiser(policy, config.policy_learning_rate, norm)
 
     def _losses(
         self,
