@@ -16,6 +16,7 @@ from covey.cli.values import (
     parse_settings,
     whole_number,
 )
+from covey.console import warn
 from covey.environments import credentials
 from covey.environments.registry import normalised, short_name
 from covey.errors import UsageError, unknown_name
@@ -29,7 +30,7 @@ from covey.experiments.files import (
     with_changes,
 )
 from covey.launchers import requirements
-from covey.runs import announcements, config_file, run_config, stored_code
+from covey.runs import config_file, run_config, stored_code
 from covey.runs.migrations import configs
 from covey.runs.stored_values import is_unnamed
 from covey.settings import fields_of
@@ -86,7 +87,7 @@ def _from_file(options: argparse.Namespace) -> dict[str, Any]:
     if options.config and (run := run_config.run_of(options.config)):
         values, repair, _ = run_config.read(run, keep_every_setting=False)
         if repair:
-            announcements.say(repair)
+            warn(repair)
     else:
         values = config_file.read(options.config) if options.config else {}
         values = configs.migrated(values, options.agent)

@@ -3,7 +3,6 @@
 import contextlib
 import dataclasses
 import functools
-import sys
 import time
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
@@ -11,6 +10,7 @@ from typing import Any
 import numpy as np
 import tree
 
+from covey.console import warn
 from covey.environments.adapters.copies import SAME_TWICE
 from covey.environments.adapters.running_statistics import wrapper_with_statistics
 from covey.environments.base import Environment
@@ -101,7 +101,7 @@ def require_trainable(source: EnvironmentSource, resuming: bool) -> None:
         with contextlib.closing(source.make(1, seed=0)) as environment:
             unchanging = unchanging * rewards_hide_a_state(environment, _QUICK_STEPS)
     for remark in [*found.notes, *found.problems, *map(_never_changed, unchanging), *found.faults]:
-        print(f"covey: about the environment: {remark}", file=sys.stderr)
+        warn(f"about the environment: {remark}")
 
 
 def _inspect(

@@ -16,6 +16,7 @@ import numpy as np
 
 from covey import import_paths
 from covey.agents.builders.base import Builder
+from covey.console import warn
 from covey.environments.base import Environment
 from covey.environments.profile import Profile, profile
 from covey.environments.spec_files import mismatch, spec_from_json
@@ -29,7 +30,7 @@ from covey.experiments.ranking import chosen_measure
 from covey.experiments.unused_settings import without_unused_settings
 from covey.payload import Payload
 from covey.replay.tables import TableSpec
-from covey.runs import announcements, digests, provenance, run_config, stored_code
+from covey.runs import digests, provenance, run_config, stored_code
 from covey.runs.directory import RunDirectory
 from covey.runs.migrations import descriptions
 from covey.runs.provenance import PLAYER, Code
@@ -184,7 +185,7 @@ def _with_settings_that_count(
         experiment.agent, facts, experiment.steps, stored, experiment.inherited
     )
     for line in lines:
-        announcements.say(line)
+        warn(line)
     return dataclasses.replace(experiment, agent=agent)
 
 

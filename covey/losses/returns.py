@@ -33,13 +33,13 @@ def n_step(reward: tf.Tensor, discount: tf.Tensor, valid: tf.Tensor, gamma: floa
     total, remaining = reward, gamma * discount
     last_step = tf.broadcast_to(tf.range(time), valid.shape)
     for k in range(1, min(n, time)):
-        real = _ahead(valid, k)
-        total += tf.where(real[..., None], remaining * _ahead(reward, k), 0.0)
-        remaining *= tf.where(real[..., None], gamma * _ahead(discount, k), 1.0)
+        real = steps_ahead(valid, k)
+        total += tf.where(real[..., None], remaining * steps_ahead(reward, k), 0.0)
+        remaining *= tf.where(real[..., None], gamma * steps_ahead(discount, k), 1.0)
         last_step += tf.cast(real, tf.int32)
     return NStep(total, remaining, last_step)
 
 
-def _ahead(values: tf.Tensor, steps: int) -> tf.Tensor:
+def steps_ahead(values: tf.Tensor, steps: int = 1) -> tf.Tensor:
     """Shifts `[batch, time, ...]` so that step t holds step t + `steps`, or zero past the end."""
     return tf.concat([values[:, steps:], tf.zeros_like(values[:, :steps])], axis=1)

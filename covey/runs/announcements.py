@@ -6,6 +6,7 @@ from collections.abc import Collection, Mapping
 from typing import Any
 
 from covey import import_paths, user_modules
+from covey.console import warn
 from covey.environments.registry import TASKS
 from covey.errors import UsageError, about
 from covey.runs import digests
@@ -36,17 +37,13 @@ def announce(
         if _is_standard(location):
             raise _no_factory(role, names[role])
     for role, name in outside.items():
-        say(f"running {_printable(name)} as {_title(role)}.{_comparison(name, used.get(role))}")
+        warn(f"running {_printable(name)} as {_title(role)}.{_comparison(name, used.get(role))}")
     for role in (role for role, (_, attribute) in places.items() if attribute):
         with about(role.removeprefix(PLAYER)):
             if _is_no_factory(role, import_paths.load(names[role])):
                 raise _no_factory(role, names[role])
         if role in used.keys() - {"agent", *given}:  # An agent's digest is also of its instance.
             _compare_values(role, names[role], used[role])
-
-
-def say(message: str) -> None:
-    print(f"covey: {message}", file=sys.stderr, flush=True)
 
 
 def _comparison(name: str, used: Code | None) -> str:
@@ -70,7 +67,7 @@ def _compare_values(role: str, name: str, used: Code) -> None:
             f"part set {', '.join(variables)}, which importing it does not. Use the run from that "
             "script. To take the code as it is imported, name it yourself, as with --env or --set."
         )
-    say(f"{_printable(name)} differs from what the run used, in a value that it reads.")
+    warn(f"{_printable(name)} differs from what the run used, in a value that it reads.")
 
 
 def _is_standard(location: str) -> bool:

@@ -1,12 +1,12 @@
 """Hands the rows of metrics to the user's own Acme loggers."""
 
 import contextlib
-import sys
 import traceback
 from collections.abc import Callable, Iterator, Mapping
 
 from acme.utils import loggers
 
+from covey.console import warn
 from covey.errors import UsageError
 
 # Takes one of `LABELS`. Returns a logger for those rows, or None to leave them out.
@@ -46,5 +46,5 @@ class UserLoggers:
         except Exception:
             if label not in self._reported:
                 self._reported.add(label)
-                message = f"covey: your logger of {label} failed, and the run goes on."
-                print(message, traceback.format_exc(), sep="\n", file=sys.stderr)
+                cause = traceback.format_exc()
+                warn(f"your logger of {label} failed, and the run goes on.\n{cause}")

@@ -4,6 +4,7 @@ import tensorflow as tf
 import tree
 
 from covey.environments.signals import LABELS
+from covey.losses import returns
 from covey.losses.masks import zero_where_not
 from covey.networks.actions import as_vectors, one_hot
 from covey.networks.group_policy import PolicyInputs, PolicyOutputs
@@ -31,11 +32,6 @@ def cleaned(batch: Rollout) -> Rollout:
         over=batch.valid & batch.over,
         extras=extras,
     )
-
-
-def one_later(values: tf.Tensor) -> tf.Tensor:
-    """Shifts `[batch, time, ...]` so that step t holds step t + 1, and the last holds zeros."""
-    return tf.concat([values[:, 1:], tf.zeros_like(values[:, :1])], axis=1)
 
 
 def action_vectors(spec: TeamSpec, batch: Rollout) -> ByGroup:
@@ -70,7 +66,9 @@ def next_outputs(
     found = {}
     for name, taken in action_vectors(policy.spec, batch).items():
         goes_on = inputs[name].present & ~batch.last[name]
-        labels = zero_where_not(goes_on, tree.map_structure(one_later, inputs[name].labels))
+        labels = zero_where_not(
+            goes_on, tree.map_structure(returns.steps_ahead, inputs[name].labels)
+        )
         previous = taken if policy.memory_layout.previous_action else ()
         steps = PolicyInputs.of(batch.reached, name, Memory((), previous, labels))
         cores = regrouped(outputs[name].cores, size * time)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import tensorflow as tf
 
-from covey.losses import adaptive_entropy, advantages
+from covey.losses import adaptive_entropy, advantages, returns
 from covey.losses.masks import mean_weights, weighted_sum, zero_where_not
 from covey.networks import names
 from covey.networks.actor_critic import ActorCritic
@@ -74,9 +74,9 @@ class LICATrainer(PhasedTrainer):
 
         Actions are `[batch, time, agent, action.size]`. `sampled` stands for a missing u'.
         """
-        config, goes_on = self._config, rollouts.one_later(batch.valid) & ~batch.over
+        config, goes_on = self._config, returns.steps_ahead(batch.valid) & ~batch.over
         next_action = {
-            name: tf.where(goes_on[..., None, None], rollouts.one_later(x), sampled[name])
+            name: tf.where(goes_on[..., None, None], returns.steps_ahead(x), sampled[name])
             for name, x in action.items()
         }
         next_q = self._target_critic(self._networks.critic_inputs(batch.reached, {}), next_action)

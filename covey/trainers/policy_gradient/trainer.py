@@ -11,6 +11,7 @@ import tree
 
 from covey.losses import advantages
 from covey.losses.masks import zero_where_not
+from covey.losses.returns import steps_ahead
 from covey.networks import names
 from covey.networks.actor_critic import ActorCritic
 from covey.networks.critics.baselines import Value, features_with_memory
@@ -106,7 +107,7 @@ class PolicyGradientTrainer(Trainer):
                 batch.reward[name] + self._bonus(name, batch, own, old[name], ahead[name]),
                 config.discount * batch.discount[name],
                 critic.baseline(later, ahead[name].raw, reached.legal.get(name, ()), seeds[1]),
-                rollouts.one_later(present) & ~batch.last[name],
+                steps_ahead(present) & ~batch.last[name],
             )
             returns[name] = outcome = advantages.lambda_returns(*steps, mix=1.0)
             if config.advantage == "critic":
