@@ -11,7 +11,7 @@ from covey.agents import registry
 from covey.launchers import local
 from covey.runs import config_file
 from tests.conformance.variants import (
-    SLOW_TO_CHOOSE,
+    TEAM_DPG,
     Variant,
     has_setting,
     make_builder,
@@ -65,7 +65,7 @@ def variants():
 
     def variant(agent, recurrent=False):
         refused = refusal(agent, Sacrifice, continuous_actions=False)
-        return Variant(agent, bool(refused) or agent == SLOW_TO_CHOOSE, recurrent)
+        return Variant(agent, continuous=bool(refused) or agent in TEAM_DPG, recurrent=recurrent)
 
     yield from map(variant, registry.AGENTS)
     yield from (variant(agent, recurrent=True) for agent in ("ddpg", "mad4pg", "ppo"))

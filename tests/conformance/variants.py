@@ -17,8 +17,8 @@ from tests.conformance.investment import Investment
 # The one setting without a default.
 REQUIRED = {"limits": {"cost": 0.5}}
 
-# Under a team's critic, its discrete policies may settle on a wrong option and try no other.
-SLOW_TO_CHOOSE = "maddpg"
+# Under a team's critic, their discrete policies may settle on a wrong option and try no other.
+TEAM_DPG = ("mad4pg", "maddpg")
 
 # For the tests that need no learning, and want a run of seconds. An agent gets those that it has.
 SMALL = REQUIRED | {
@@ -112,7 +112,7 @@ class Variant:
             return 8000
         if self.recurrent:
             return 3000  # An update sees four times as many steps.
-        if self.agent == SLOW_TO_CHOOSE and not self.continuous:
+        if self.agent in TEAM_DPG and not self.continuous:
             return 10_000
         return 4000
 

@@ -10,8 +10,6 @@ class MAD4PGConfig(DPGConfig):
 
     critic_body: Auto[CriticBody] = inherited(DPGConfig, "critic_body", None)
     learning_rate_decay: Auto[float] = inherited(DPGConfig, "learning_rate_decay", None)
-    # Where a return is certain, the atoms' softmax has no gradient at a one-hot action.
-    straight_through: bool = inherited(DPGConfig, "straight_through", False)
 
 
 @settings
@@ -26,7 +24,8 @@ class D4PGConfig(DPGConfig):
     """A distributional critic that sees one agent."""
 
     critic: Auto[CriticKind] = inherited(DPGConfig, "critic", "decentralised")
-    straight_through: bool = inherited(MAD4PGConfig, "straight_through", False)
+    # Where a return is certain, the atoms' softmax has almost no gradient at a one-hot action.
+    straight_through: bool = inherited(DPGConfig, "straight_through", False)
 
 
 @settings
