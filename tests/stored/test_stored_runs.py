@@ -66,7 +66,7 @@ def assert_acts_as_it_did(snapshot, stored, name):
 
 
 def arrays_in(run, pattern):
-    """Reads the files as NumPy alone does."""
+    """Reads the files as NumPy alone does, oldest first."""
     return [dict(np.load(path)) for path in sorted(run.glob(f"checkpoints/{pattern}"))]
 
 
@@ -98,7 +98,7 @@ def test_its_snapshot_gives_the_actions_that_it_gave(run):
 
 
 def test_it_resumes_with_its_weights_optimisers_and_normalisers(stored, resumed):
-    (before,) = arrays_in(stored, "state-*")
+    before = arrays_in(stored, "state-*")[-1]
     after = CheckpointStore(resumed.directory / "checkpoints").latest().arrays
     assert (before["updates"] > 0) == (stored.name != "recurrent")
     assert any("optimiser" in name for name in before)
@@ -132,12 +132,8 @@ def test_it_resumes_with_its_replay_and_metrics(stored, resumed):
 
 def test_todays_networks_give_the_actions_that_its_snapshots_gave(stored, resumed):
     assert_acts_as_it_did(Snapshot(resumed.directory), stored, "latest")
-    if (
-        resumed.result.best.steps
-        == json.loads((stored / "checkpoints/checkpoint.json").read_text())["progress"]["best"][
-            "steps"
-        ]
-    ):
+    manifest = json.loads((stored / "checkpoints/checkpoint.json").read_text())
+    if resumed.result.best.steps == manifest["progress"]["best"]["steps"]:
         assert_acts_as_it_did(Snapshot(resumed.directory / "snapshots/best"), stored, "best")
     else:  # It was stopped between two evaluations, and has now had another.
         assert stored.name == "stopped_with_queue"
@@ -159,7 +155,7 @@ def test_it_gives_its_weights_to_a_new_run(stored, resumed, origin):
 def test_it_is_evaluated_trains_on_and_starts_another(stored, tmp_path):
     assert covey.evaluate(stored, episodes=2)["episodes"] == 2
     copy, steps = shutil.copytree(stored, tmp_path / "run"), saved_steps(stored) + 200
-    (before,) = arrays_in(stored, "state-*")
+    before = arrays_in(stored, "state-*")[-1]
     result = local.run(covey.load_experiment(copy, steps=steps, final_episodes=2))
     assert result.steps == steps and result.updates > before["updates"]
     flags = ["--config", stored / "config.toml", "--init-from", stored / "snapshots/latest"]
