@@ -44,6 +44,7 @@ def test_every_agent_has_a_recording():
 
 
 @pytest.mark.full
+@pytest.mark.trains_long  # As they were recorded: without its optimiser, LLVM rounds otherwise.
 @pytest.mark.parametrize("name", NAMES)
 def test_the_updates_are_those_recorded(name):
     facts, parts = recordings.read(name)
