@@ -19,19 +19,16 @@ import covey
 from covey.agents.registry import AGENTS, CONTINUOUS
 from covey.cli.values import parse_pairs
 
-_TASKS = {"macaac": "constrained_navigation", "multi-explore": "treasure_grid"}
 _SECONDS = 2.5
 
 
-def measure(agent: str, settings: list[str]) -> None:
+def measure(agent: str, env: str, settings: list[str]) -> None:
     """Prints the CPU seconds to the first update and, once told to go on, updates a CPU second."""
     from benchmarks.rig import rig  # That of the commit, as `covey` is.
 
     assert Path(covey.__file__).is_relative_to(Path.cwd())
-    env = _TASKS.get(agent, "spread")
-    env_args = (
-        {} if agent in _TASKS else {"continuous_actions": CONTINUOUS in AGENTS[agent].actions}
-    )
+    continuous = CONTINUOUS in AGENTS[agent].actions
+    env_args = {"continuous_actions": continuous} if env == "spread" else {}
     values = parse_pairs("--set", settings)
     with rig(agent=agent, env=env, env_args=env_args, steps=300_000, **values) as parts:
         parts.fill(parts.table.rows_per_call)
@@ -44,7 +41,10 @@ def measure(agent: str, settings: list[str]) -> None:
 
 def compare(agent: str, settings: list[str], checkouts: list[Path]) -> dict[str, float]:
     """Returns the second checkout's figures over the first's."""
-    command = [sys.executable, "-c", Path(__file__).read_text(), "--measure", agent]
+    from benchmarks.throughput import TASKS  # Not above: this file also runs in the other commit.
+
+    task = [agent, TASKS.get(agent, "spread")]
+    command = [sys.executable, "-c", Path(__file__).read_text(), "--measure", *task]
     pair = [
         subprocess.Popen(
             [*command, *(f"--set={x}" for x in settings)],
@@ -67,10 +67,10 @@ def main() -> None:
     parser.add_argument("commit", nargs="?", default="HEAD")
     parser.add_argument("agents", nargs="*", default=[*AGENTS])
     parser.add_argument("--set", action="append", default=[], metavar="KEY=VALUE")
-    parser.add_argument("--measure", help=argparse.SUPPRESS)
+    parser.add_argument("--measure", nargs=2, help=argparse.SUPPRESS)
     options = parser.parse_args()
     if options.measure:
-        measure(options.measure, options.set)
+        measure(*options.measure, options.set)
         return
     os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
     with tempfile.TemporaryDirectory() as other:

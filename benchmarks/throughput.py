@@ -35,7 +35,7 @@ _LEARNERS: dict[str, dict[str, Any]] = {
     "maddpg": {"agent": "maddpg", "critic": "team", "atoms": 1},
 }
 _MPE2 = {"env": "pettingzoo:mpe2/simple_spread", "env_args": {"continuous_actions": True}}
-_TASKS = {"macaac": "constrained_navigation", "multi-explore": "treasure_grid"}
+TASKS = {"macaac": "constrained_navigation", "multi-explore": "treasure_grid"}
 _AGENTS, _OBSERVATION, _ACTION = 3, 18, 5
 
 
@@ -72,7 +72,7 @@ def _every_agent(seconds: float) -> Iterator[tuple[str, dict[str, float]]]:
     """With default settings. An on-policy update is a whole iteration, with all its epochs."""
     for name, entry in AGENTS.items():
         arguments = {} if entry.needs else {"continuous_actions": CONTINUOUS in entry.actions}
-        with rig(agent=name, env=_TASKS.get(name, "spread"), env_args=arguments) as parts:
+        with rig(agent=name, env=TASKS.get(name, "spread"), env_args=arguments) as parts:
             steps = parts.table.batch_size * parts.table.steps_per_row
             yield name, {"per_s": parts.updates_per_second(seconds), "steps_in_each": steps}
 

@@ -10,6 +10,7 @@ from collections.abc import Callable
 
 import launchpad as lp
 
+from covey.console import warn
 from covey.errors import NodeError
 from covey.experiments import tensorflow_setup
 from covey.launchers.launchpad.rendezvous import LAUNCHER, Rendezvous
@@ -140,7 +141,7 @@ class Nodes:
         if isinstance(outcome, BaseException):
             if self._threaded and not isinstance(outcome, Interrupted):
                 raise outcome  # Launchpad stops the program, and raises it again from `wait`.
-            print(f"covey: {outcome}", file=sys.stderr, flush=True)
+            warn(str(outcome))
         self._stop_program()
 
 

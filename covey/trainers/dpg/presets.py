@@ -24,7 +24,7 @@ class D4PGConfig(DPGConfig):
     """A distributional critic that sees one agent."""
 
     critic: Auto[CriticKind] = inherited(DPGConfig, "critic", "decentralised")
-    # Where a return is certain, the atoms' softmax has almost no gradient at a one-hot action.
+    # With one-hot actions, the policy can stay with a worse choice where returns are certain.
     straight_through: bool = inherited(DPGConfig, "straight_through", False)
 
 
