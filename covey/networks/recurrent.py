@@ -71,7 +71,8 @@ def _unroll(weights: Nest, start: tf.Tensor, inputs: Nest) -> tf.Tensor:
     @tf.custom_gradient
     def through_time(states: tf.Tensor) -> tuple[tf.Tensor, Callable[[tf.Tensor], tf.Tensor]]:
         def gradient(direct: tf.Tensor) -> tf.Tensor:
-            steps = direct, before, inputs
+            # DPG finds ∂Q/∂a while the update's tape is recording.
+            steps = tree.map_structure(tf.stop_gradient, (direct, before, inputs))
             return direct + _states_before(step_back, tf.zeros_like(start), steps, backwards=True)
 
         return tf.identity(states), gradient
