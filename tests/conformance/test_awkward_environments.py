@@ -21,7 +21,9 @@ def cases():
         for factory in ENVIRONMENTS[variant.continuous]:
             name = f"{variant}-{factory.__name__}"
             by_default = factory is awkward.AllAtOnce and variant == Variant("vpg", False)
-            marks = pytest.mark.full_on_310 if by_default else pytest.mark.full
+            marks = [pytest.mark.full_on_310 if by_default else pytest.mark.full]
+            if factory is awkward.Images:  # Without LLVM's optimiser, convolutions crawl.
+                marks.append(pytest.mark.trains_long)
             yield pytest.param(variant, factory, id=name, marks=marks)
 
 
