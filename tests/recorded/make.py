@@ -103,6 +103,7 @@ def record(name, values):
                     key: x + rng.normal(0, 0.3, x.shape).astype("f4") if _is_weight(key) else x
                     for key, x in trainer.save().items()
                 }
+                before |= _statistics_of_next_batch(trainer)
                 trainer.restore(before)
             trainer.step()
         facts = {
@@ -119,6 +120,15 @@ def record(name, values):
             after=trainer.save(),
             **{f"batch_{index}": recordings.by_path(next(copies)) for index in range(calls)},
         )
+
+
+def _statistics_of_next_batch(trainer):
+    """Raw observations would saturate a tanh, whose slope then depends on the processor."""
+    trainer._batches, kept = itertools.tee(trainer._batches)
+    trainer.step()
+    trainer.take_metrics()
+    trainer._batches = kept
+    return {name: x for name, x in trainer.save().items() if "/moments_" in name}
 
 
 def _is_weight(name):
