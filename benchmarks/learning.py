@@ -1,8 +1,9 @@
-"""Trains the cases of some suites through the command line, and prints what they score.
+"""Trains the cases of some suites through the command line, and writes down what they score.
 
-    python -m benchmarks.learning pendulum recall
+    python -m benchmarks.learning tuning reporting
 
-Runs stay under runs/benchmarks, and a finished one is not repeated: delete it to measure again.
+Results of seeds 0, 1 and 2 go into benchmarks/measured, and from there into the docs. Runs stay
+under runs/benchmarks, and a finished one is not repeated for the same commit.
 """
 
 import argparse
@@ -11,6 +12,7 @@ import json
 import operator
 import re
 import shlex
+import shutil
 import subprocess
 import sys
 import time
@@ -19,15 +21,16 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
-from benchmarks import plots
+from benchmarks import results
 from benchmarks.curves import curve
+from benchmarks.results import CHECKOUT, Result
 from benchmarks.suites import SUITES, Case, Suite
 
-_CHECKOUT = Path(__file__).resolve().parent.parent
 _COVEY = sys.executable, "-m", "covey"
+_REPORTED_SEEDS = [0, 1, 2]
 _EVALUATION_SEED = 1000  # Plus the run's. Training has met none of these episodes.
+_MEASURED_CODE = "covey", "benchmarks/tasks"
+_CHANGED = "-changed"
 _PICKS: dict[str, Callable[[list[float]], float]] = {
     "first": operator.itemgetter(0),
     "last": operator.itemgetter(-1),
@@ -39,97 +42,96 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("suites", nargs="+", choices=SUITES)
     parser.add_argument("--cases", nargs="+", metavar="LABEL", help="only these cases")
-    parser.add_argument("--seeds", nargs="+", type=int, default=[0, 1, 2])
+    parser.add_argument("--seeds", nargs="+", type=int, default=_REPORTED_SEEDS)
     parser.add_argument("--jobs", type=int, default=1, help="runs at a time")
-    parser.add_argument("--out", type=Path, default=_CHECKOUT / "runs/benchmarks")
-    parser.add_argument("--plots", type=Path, metavar="DIR", help="draw each suite into DIR")
+    parser.add_argument("--out", type=Path, default=CHECKOUT / "runs/benchmarks")
     options = parser.parse_args()
-    for name in options.suites:
-        suite = SUITES[name]
-        cases = {k: x for k, x in suite.cases.items() if k in (options.cases or suite.cases)}
-        runs = {
-            label: [options.out.resolve() / _folder(case, seed) for seed in options.seeds]
-            for label, case in cases.items()
+    labels = {label for name in options.suites for label in SUITES[name].cases}
+    if unknown := {*(options.cases or ())} - labels:
+        parser.error(f"there is no case {min(unknown)!r}. Choose from: {'; '.join(sorted(labels))}")
+    commit, out = _commit(), options.out.resolve()
+    with ThreadPoolExecutor(options.jobs) as pool:
+        pending = {
+            name: [
+                pool.submit(measure, SUITES[name], label, seed, commit, out)
+                for seed in options.seeds
+                for label in SUITES[name].cases
+                if label in (options.cases or labels)
+            ]
+            for name in options.suites
         }
-        with ThreadPoolExecutor(options.jobs) as pool:
-            scores = {
-                label: pool.map(measure, [case] * len(options.seeds), options.seeds, runs[label])
-                for label, case in cases.items()
-            }
-            print(f"\n{suite.title}, seeds {options.seeds}\n")
-            print("| Case | Measure | Each seed | Mean | Random play | Steps | Time |")
-            print("|---" * 7 + "|")
-            for label, pending in scores.items():
-                results = list(pending)
-                for path in suite.measures:
-                    print(_row(label, path, results), flush=True)
-                for measured, values in _from_metrics(suite, runs[label]).items():
-                    print(f"| {' | '.join([label, measured, *_each_and_mean(values)])} | | | |")
-        if options.plots and suite.curves:
-            plots.draw(suite.title, runs, suite.curves, options.plots / f"{name}.png")
+        for name, futures in pending.items():
+            if found := [future.result() for future in futures]:
+                print(f"\n{SUITES[name].title}\n\n{results.table(SUITES[name], found)}", flush=True)
+                if not commit.endswith(_CHANGED):
+                    results.write(name, [x for x in found if x["seed"] in _REPORTED_SEEDS])
+                    results.publish([name])
 
 
-def measure(case: Case, seed: int, run: Path) -> dict[str, Any]:
-    """Returns the scores of a run's last snapshot, its "steps" and its command's "seconds"."""
+def measure(suite: Suite, label: str, seed: int, commit: str, out: Path) -> Result:
+    case = suite.cases[label]
+    run = out / commit / re.sub(r"[^\w.]+", "-", case.train) / f"seed-{seed}"
     stored = run.with_name(f"{run.name}.json")
-    if not stored.exists():
-        started = time.monotonic()
-        _covey("train", *shlex.split(case.train), f"--seed={seed}", f"--out={run}")
-        seconds = time.monotonic() - started
-        flags = *shlex.split(case.evaluate), f"--seed={_EVALUATION_SEED + seed}"
-        scores = json.loads(_covey("evaluate", str(run), *flags, "--random", "--json"))
-        stored.write_text(json.dumps(scores | {"seconds": seconds}))
-    return json.loads(stored.read_text()) | {"steps": curve(run)[0][-1]}
+    if commit.endswith(_CHANGED) or not stored.exists():
+        shutil.rmtree(run, ignore_errors=True)  # A resumed run's time would be short.
+        stored.write_text(json.dumps(_train_and_evaluate(case, seed, run)))
+    scores = json.loads(stored.read_text())
+
+    def measures(of: dict[str, Any]) -> dict[str, float]:
+        paths = {path: path.split("/") for path in suite.measures}
+        return {k: _rounded(functools.reduce(operator.getitem, x, of)) for k, x in paths.items()}
+
+    curves = {"/".join(names): curve(run, *names) for names in suite.curves}
+    return Result(
+        case=label,
+        seed=seed,
+        commit=commit,
+        command=f"covey train {case.train}",
+        steps=int(curve(run)[0][-1]),
+        seconds=round(scores["seconds"]),
+        scores=measures(scores) | _from_metrics(suite, run),
+        random=measures(scores["random"]),
+        rule={"mean_return": _rounded(case.rule())} if case.rule else {},
+        curves={k: ([*map(int, x)], [*map(_rounded, y)]) for k, (x, y) in curves.items()},
+    )
 
 
-def _covey(*arguments: str) -> str:
-    command = [*_COVEY, *arguments]
-    done = subprocess.run(command, cwd=_CHECKOUT, capture_output=True, text=True, check=False)
+def _train_and_evaluate(case: Case, seed: int, run: Path) -> dict[str, Any]:
+    """Returns the scores of the last snapshot, and the "seconds" of the whole training command."""
+    started = time.monotonic()
+    _output(*_COVEY, "train", *shlex.split(case.train), f"--seed={seed}", f"--out={run}")
+    seconds = time.monotonic() - started
+    flags = *shlex.split(case.evaluate), f"--seed={_EVALUATION_SEED + seed}", "--random", "--json"
+    return json.loads(_output(*_COVEY, "evaluate", str(run), *flags)) | {"seconds": seconds}
+
+
+def _commit() -> str:
+    """Names the last commit that changed what is measured."""
+    name = _output("git", "log", "-1", "--format=%h", "--", *_MEASURED_CODE).strip()
+    return name + _CHANGED * bool(_output("git", "status", "--porcelain", "--", *_MEASURED_CODE))
+
+
+def _output(*command: str) -> str:
+    done = subprocess.run(command, cwd=CHECKOUT, capture_output=True, text=True, check=False)
     if done.returncode:
         sys.exit(f"{shlex.join(command)} failed:\n{done.stderr}")
     return done.stdout
 
 
-def _folder(case: Case, seed: int) -> Path:
-    return Path(re.sub(r"[^\w.]+", "-", case.train), f"seed-{seed}")
-
-
-def _from_metrics(suite: Suite, runs: list[Path]) -> dict[str, list[float]]:
-    """Returns a value for each run, by what it measures. A goal that was never reached is inf."""
-    found = {}
+def _from_metrics(suite: Suite, run: Path) -> dict[str, float | None]:
+    """A goal that was never reached is None."""
+    found: dict[str, float | None] = {}
     for column, which in suite.logged:
-        logged = [curve(run, "trainer", column)[1] for run in runs]
-        if all(logged):
-            found[f"{which} {column}"] = [_PICKS[which](values) for values in logged]
+        if values := curve(run, "trainer", column)[1]:
+            found[f"{which} {column}"] = _rounded(_PICKS[which](values))
     if (goal := suite.goal) is not None:
-        points = [zip(*curve(run, *suite.curves[0]), strict=True) for run in runs]
-        found[f"steps to {goal:g}"] = [
-            next((steps for steps, value in each if value >= goal), np.inf) for each in points
-        ]
+        points = zip(*curve(run, *suite.curves[0]), strict=True)
+        found[f"steps to {goal:g}"] = next((steps for steps, x in points if x >= goal), None)
     return found
 
 
-def _each_and_mean(values: list[float]) -> tuple[str, str]:
-    def text(value: float) -> str:
-        return f"{value:.4g}" if abs(value) < 10_000 else f"{value:.0f}"
-
-    return ", ".join(map(text, values)), text(float(np.mean(values)))
-
-
-def _row(label: str, path: str, results: list[dict[str, Any]]) -> str:
-    def look_up(scores: dict[str, Any]) -> Any:
-        return functools.reduce(operator.getitem, path.split("/"), scores)
-
-    values = [look_up(result) for result in results]
-    cells = (
-        label,
-        path,
-        *_each_and_mean(values),
-        f"{np.mean([look_up(result['random']) for result in results]):.4g}",
-        f"{max(result['steps'] for result in results):,.0f}",
-        f"{np.median([result['seconds'] for result in results]):.0f} s",
-    )
-    return f"| {' | '.join(cells)} |"
+def _rounded(value: float) -> float:
+    return float(f"{value:.5g}")
 
 
 if __name__ == "__main__":

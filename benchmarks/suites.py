@@ -1,6 +1,13 @@
 """The learning runs behind the figures in the docs."""
 
 import dataclasses
+import functools
+from collections.abc import Callable
+
+from benchmarks.tasks.feeder import Feeder
+from benchmarks.tasks.irrigation import Irrigation
+from benchmarks.tasks.restocking import Restocking
+from benchmarks.tasks.trade import Trade, mean_return
 
 _MPE2 = "--env pettingzoo:mpe2/simple_spread"
 _SPREAD = "mad4pg --env spread --steps 600000 --set critic_body=mlp"
@@ -27,10 +34,14 @@ _RETURN, _TRAINING_RETURN = ("evaluation", "mean_return"), ("executors", "mean_r
 
 @dataclasses.dataclass(frozen=True)
 class Case:
-    """The arguments of `covey train`, and those of `covey evaluate` for its last snapshot."""
+    """The arguments of `covey train`, and those of `covey evaluate` for its last snapshot.
+
+    `rule` measures the mean return of a policy that was written by hand.
+    """
 
     train: str
     evaluate: str = "--episodes 100"
+    rule: Callable[[], float] | None = None
 
 
 @dataclasses.dataclass(frozen=True)
@@ -55,7 +66,51 @@ class Suite:
 
 _ON_MPE2 = f"{_MPE2} --episodes 300"
 
+_CONTINUOUS = "--env-arg continuous_actions=true"
+
+
+def _task(name: str, env: str, episodes: int, **steps: int) -> dict[str, Case]:
+    """Returns a case for each agent, with its number of steps and nothing else set."""
+    return {
+        f"{name}, `{agent}`": Case(f"{agent} --env {env} --steps {count}", f"--episodes {episodes}")
+        for agent, count in steps.items()
+    }
+
+
+def _trade(task: type[Trade]) -> dict[str, Case]:
+    env = f"{task.__module__}:{task.__name__}"
+    cases = _task(task.__name__.lower(), env, 1000, mad4pg=50_000, mappo=300_000)
+    rule = functools.cache(lambda: mean_return(task(), task.rule, episodes=3000))
+    return {label: dataclasses.replace(case, rule=rule) for label, case in cases.items()}
+
+
 SUITES = {
+    # A default may be chosen by the first half. The second is run only to report on it.
+    "tuning": Suite(
+        "Tasks that defaults are tuned on",
+        _task(
+            "spread, renamed",
+            f"benchmarks.tasks.renamed_spread:parallel_env {_CONTINUOUS}",
+            300,
+            mad4pg=200_000,
+            mappo=200_000,
+        )
+        | _task("speaker-listener", "pettingzoo:mpe2/simple_speaker_listener", 300, mad4pg=200_000)
+        | _task("lbforaging 8x8-2p-2f-coop", "lbforaging:8x8-2p-2f-coop", 300, mappo=500_000)
+        | _task("multiwalker", "pettingzoo:sisl/multiwalker", 50, mad4pg=100_000)
+        | _task("HalfCheetah 2x3", "mamujoco:HalfCheetah/2x3", 20, mad4pg=200_000)
+        | _trade(Feeder)
+        | _trade(Irrigation),
+    ),
+    "reporting": Suite(
+        "Tasks that defaults are never tuned on",
+        _task("reference", "pettingzoo:mpe2/simple_reference", 300, mad4pg=200_000, mappo=300_000)
+        | _task("lbforaging 10x10-3p-3f", "lbforaging:10x10-3p-3f", 300, mappo=400_000)
+        | _task("rware tiny-4ag-easy", "rware:tiny-4ag-easy", 30, mappo=300_000)
+        | _task("pursuit", "pettingzoo:sisl/pursuit", 10, mappo=40_000)
+        | _task("Hopper 3x1", "mamujoco:Hopper/3x1", 30, mad4pg=150_000, mappo=300_000)
+        | _trade(Restocking),
+    ),
     "spread": Suite(
         "MAD4PG on spread",
         {

@@ -1,0 +1,1 @@
+"""Tasks for the benchmark of defaults that no library offers under their name."""
