@@ -51,6 +51,10 @@ TASKS = {
         "covey.environments.tasks.matching:Matching",
         "16 agents each match a target of their own, and share the count as their reward",
     ),
+    "merging": Task(
+        "covey.environments.tasks.merging:Merging",
+        "one agent must tell which drivers will yield, which comes as labels",
+    ),
     "navigation": Task(
         "covey.environments.tasks.navigation:Navigation",
         "3 to 200 agents cover as many landmarks, and see only the nearest",

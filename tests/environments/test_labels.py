@@ -72,3 +72,20 @@ def test_an_auxiliary_without_its_labels_is_refused_with_the_remedy(factory, lab
     builder = ppo.Builder(ppo.Config(auxiliary="head", labels=labels))
     with pytest.raises(covey.UsageError, match=message):
         builder.resolve(profile(EnvironmentSource(factory, {}), with_state=False), steps=1000)
+
+
+@pytest.mark.parametrize(("oracle", "expected"), [(False, 0.87), (True, 0.875)])
+def test_merging_pays_once_for_a_driver_whose_label_the_evidence_shows(oracle, expected):
+    task, evidence = make("merging", copies=10_000, oracle=oracle), 0
+    view = task.reset()
+    for time in range(10):
+        gap, acceleration = np.split(view.observation["agent"][:, 0], 2, axis=1)
+        evidence += acceleration * (1 if oracle else gap)
+        choice = np.pad(evidence, [(0, 0), (0, 1)]).argmax(axis=1)
+        step = task.step({"agent": choice[:, None, None].astype(np.int32)})
+        if time == 8:
+            label = step.extras["labels"]["driver_1"]["agent"][:, 0]
+            assert not step.reward["agent"].any() and np.mean((evidence[:, 1] > 0) == label) > 0.98
+        view = step.view
+    assert step.over.all()
+    assert step.reward["agent"].mean() == pytest.approx(expected, abs=0.015)
