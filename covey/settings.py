@@ -1,11 +1,12 @@
 """Frozen dataclasses of settings, each with its default, range and help written once."""
 
 import contextlib
+import contextvars
 import copy
 import dataclasses
 import functools
 import typing
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Iterator, Mapping
 from typing import TYPE_CHECKING, Annotated, Any, Optional, TypeVar
 
 import pydantic
@@ -18,6 +19,8 @@ T = TypeVar("T")
 
 AUTO = "auto"  # How files and flags spell None: Covey chooses the value.
 LARGEST_COUNT = 10**12
+
+_reasons = contextvars.ContextVar[dict[str, str]]("reasons")
 
 # `Auto[float]` may be None until the builder's `resolve` chooses it. All else reads it later.
 if TYPE_CHECKING:
@@ -98,7 +101,8 @@ def build(cls: type[T], values: Mapping[str, Any]) -> T:
     for name, value in values.items():
         if name not in fields:
             raise unknown_name("setting", name, fields).about(name)
-        if isinstance(value, bool) and not isinstance(fields[name].default, bool):
+        kind = fields[name].annotation
+        if isinstance(value, bool) and bool not in (kind, *typing.get_args(kind)):
             message = f"{name} = {str(value).lower()}: this setting is not a switch"
             raise UsageError(message).about(name)
     try:
@@ -117,7 +121,22 @@ def as_values(instance: Any) -> dict[str, Any]:
     return {k: AUTO if v is None else v for k, v in dataclasses.asdict(instance).items()}
 
 
-def fill(instance: T, **choices: Any) -> T:
-    """Returns `instance` with `choices` in the fields that the user left to Covey."""
+def fill(instance: T, reason: str = "", /, **choices: Any) -> T:
+    """Returns `instance` with `choices` in the fields that the user left to Covey.
+
+    The user is shown the `reason`, which is a few words.
+    """
     unset = {name: value for name, value in choices.items() if getattr(instance, name) is None}
+    if reason:
+        _reasons.get({}).update(dict.fromkeys(unset, reason))
     return dataclasses.replace(instance, **unset)  # type: ignore[type-var]
+
+
+@contextlib.contextmanager
+def collecting_reasons() -> Iterator[dict[str, str]]:
+    """Yields a dict that gains the reason for each setting that `fill` chooses meanwhile."""
+    token = _reasons.set({})
+    try:
+        yield _reasons.get()
+    finally:
+        _reasons.reset(token)

@@ -14,6 +14,9 @@ ByGroup = dict[str, Any]
 # Keys of the extras of a row, each with a dict of groups.
 MEMORY = "memory"  # The policy's, `[batch, agent, width]`, from before the row's first step.
 BEHAVIOUR = "behaviour"  # A `Behaviour`.
+# A step's is -log μ(a) of the policy that acted, `[batch, agent]`. An n-step transition's is the
+# discounted sum over its steps after the first, which a soft value counts beside their rewards.
+ENTROPY = "entropy"
 
 
 class View(NamedTuple):
@@ -26,6 +29,8 @@ class View(NamedTuple):
         present: bool `[..., agent]`.
         first: bool `[..., agent]`, true for the first observation of an agent's life.
         state: `[..., *shape]`, the global state, or `()` without one.
+        time_left: float32 `[...]`, the share of the `horizon` that is left. Only rows of replay
+            have it, and only with that setting.
     """
 
     observation: ByGroup
@@ -33,6 +38,7 @@ class View(NamedTuple):
     present: ByGroup
     first: ByGroup
     state: Nest = ()
+    time_left: Array = ()
 
 
 class Step(NamedTuple):
@@ -70,11 +76,13 @@ class Behaviour(NamedTuple):
             action is tanh(u): the tanh cancels in any ratio.
         unsquashed_action: u, as a tanh that has rounded to ±1 cannot be undone. `()` for choices.
         mean: that of u, or `()` if the trainer does not need it.
+        log_stddev: that of u, or `()` likewise.
     """
 
     log_prob: Array
     unsquashed_action: Array = ()
     mean: Array = ()
+    log_stddev: Array = ()
 
 
 class Record(NamedTuple):

@@ -1,10 +1,12 @@
 """`covey check`."""
 
 import argparse
+import dataclasses
 from collections.abc import Iterator
 
 import numpy as np
 
+from covey.agents import registry
 from covey.agents.builders import refusals
 from covey.agents.registry import AGENTS, CONTINUOUS, DISCRETE
 from covey.cli.values import ENVIRONMENT_HELP, add_pairs, parse_pairs, whole_number
@@ -15,6 +17,8 @@ from covey.errors import NonFiniteError, UsageError
 from covey.evaluation.inspection import Inspection, inspect
 from covey.evaluation.play import require_playable
 from covey.executors.episodes import means
+from covey.experiments.experiment import Budget, Experiment
+from covey.settings import build
 
 _MOST_AGENTS_NAMED = 6
 
@@ -25,6 +29,19 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--episodes", type=whole_number, default=5, metavar="N", help="(default: 5)"
     )
+    parser.add_argument(
+        "--agent",
+        default="mad4pg",
+        metavar="AGENT",
+        help="whose settings to show (default: mad4pg)",
+    )
+    parser.add_argument(
+        "--steps",
+        type=whole_number,
+        default=Budget().steps,
+        metavar="N",
+        help="the budget that they are chosen for (default: %(default)s)",
+    )
     parser.add_argument("--seed", type=whole_number, default=0, metavar="N", help="(default: 0)")
 
 
@@ -32,6 +49,7 @@ def check(options: argparse.Namespace) -> None:
     """Play an environment at random, and say what it is, what is wrong and which agents fit."""
     require_playable(options.episodes, options.seed)
     source = EnvironmentSource(options.env, parse_pairs("--env-arg", options.env_arg))
+    config, budget = registry.config_type(options.agent), build(Budget, {"steps": options.steps})
     try:
         facts = profile(source, with_state=True)
         found = inspect(source, options.episodes, options.seed)
@@ -50,6 +68,23 @@ def check(options: argparse.Namespace) -> None:
         if name not in fitting:
             needs = f", and {entry.needs} in `info`" if entry.needs else ""
             print(f"  {name} needs {' or '.join(entry.actions)} actions{needs}")
+    print("", *_settings(options.agent, config, source, facts, budget.steps), sep="\n")
+
+
+def _settings(
+    agent: str, config: type, source: EnvironmentSource, facts: Profile, steps: int
+) -> list[str]:
+    from covey.experiments import choices  # It imports TensorFlow.
+
+    builder = registry.builder_type(agent)(build(config, {}))
+    if not builder.needs_state:
+        facts = dataclasses.replace(facts, spec=dataclasses.replace(facts.spec, state=None))
+    experiment = Experiment(agent=builder, environment_factory=source.factory, steps=steps)
+    try:
+        lines = choices.explained(*choices.resolved(experiment, facts), facts)
+    except UsageError as error:
+        return [f"{agent} cannot start as it is: {error}"]
+    return [f"For {agent} and {steps:,} steps, Covey chooses (see --agent and --steps):", *lines]
 
 
 def _groups(facts: Profile, found: Inspection) -> Iterator[str]:
@@ -69,7 +104,7 @@ def _play(facts: Profile, found: Inspection) -> Iterator[str]:
     yield f"State: {nest_text(facts.spec.state)} ({origin})"
     yield f"Time limit: {facts.time_limit or 'none seen'}"
     if facts.spec.num_agents > 1:
-        yield f"Cooperative: {'yes' if facts.cooperative else 'no'}"
+        yield f"Cooperative: {'yes' if facts.cooperative else 'no'} ({facts.cooperation})"
     reported = {"Costs": facts.costs, "Labels": facts.labels, "Numbers in info": facts.info}
     yield from (f"{kind}: {', '.join(names)}" for kind, names in reported.items() if names)
     played = f"Random play: {found.steps:,} steps, {summary['episodes']:,} episodes"

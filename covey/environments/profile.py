@@ -11,6 +11,7 @@ import numpy as np
 
 from covey.environments.base import Environment
 from covey.environments.checks import require_finite
+from covey.environments.cooperation import RewardComparison
 from covey.environments.random_play import random_actions
 from covey.environments.signals import CELLS, COSTS, INFO, LABELS, TALLIES
 from covey.specs import TeamSpec
@@ -33,9 +34,10 @@ class Profile:
     Attributes:
         spec: the team.
         vectorised: whether many copies cost about as much as one.
-        cooperative: as declared, or else whether the agents' rewards were equal and not all zero.
+        cooperative: as declared, or else whether the agents' rewards were equal and not constant.
         time_limit: as declared, or else as seen, or None if no limit showed itself.
         seconds_per_step: the median time of a step, with a single copy.
+        rewards: how the agents' compared, unless it declares whether they cooperate.
         interchangeable: whether it declares that a group's agents could swap places.
         costs: the names of the costs that its steps reported.
         cost_limits: the limits that it declares for them.
@@ -54,6 +56,7 @@ class Profile:
     cooperative: bool
     time_limit: int | None
     seconds_per_step: float
+    rewards: RewardComparison | None = None
     interchangeable: bool = False
     costs: tuple[str, ...] = ()
     cost_limits: Mapping[str, float] = dataclasses.field(default_factory=dict)
@@ -66,6 +69,20 @@ class Profile:
     most_copies: int | None = None
     independence: Any = None
 
+    @property
+    def cooperation(self) -> str:
+        """The grounds for `cooperative`, in a few words."""
+        if self.spec.num_agents == 1:
+            return "there is one agent"
+        if self.rewards is None:
+            verb = "cooperate" if self.cooperative else "do not cooperate"
+            return f"the environment says that its agents {verb}"
+        if self.cooperative:
+            return "the agents' rewards were equal in random play, and not constant"
+        if self.rewards.differ:
+            return "the agents' rewards differed in random play"
+        return "random play showed no reward that the agents share"
+
 
 def profile(source: Source, with_state: bool) -> Profile:
     """Plays one copy at random, for at most 2,000 steps. The clock has no say."""
@@ -76,9 +93,10 @@ def profile(source: Source, with_state: bool) -> Profile:
         return Profile(
             spec=environment.spec,
             vectorised=environment.vectorised,
-            cooperative=evidence.shared_reward if cooperative is None else cooperative,
+            cooperative=evidence.rewards.shared if cooperative is None else cooperative,
             time_limit=environment.time_limit or evidence.time_limit,
             seconds_per_step=statistics.median(evidence.seconds),
+            rewards=evidence.rewards if cooperative is None else None,
             interchangeable=environment.interchangeable,
             costs=tuple(sorted(evidence.names[COSTS])),
             tallies=tuple(sorted(evidence.names[TALLIES])),
@@ -101,9 +119,8 @@ class _Evidence:
         self.names: dict[str, set[str]] = {key: set() for key in (COSTS, TALLIES, INFO, LABELS)}
         self.has_cells = False
         self.rewarded = False
+        self.rewards = RewardComparison()
         self._met_limit = False
-        self._rewards_equal = True
-        self._team_rewarded = False
 
     def add(self, view: View, step: Step, seconds: float) -> None:
         """Counts the `step` taken from `view`, both of `[1, ...]`."""
@@ -111,19 +128,11 @@ class _Evidence:
         for key, names in self.names.items():
             names.update(step.extras.get(key, ()))
         self.has_cells |= CELLS in step.extras
-        rewards = _joined(step.reward)[_joined(view.present)]
-        self.rewarded |= bool(rewards.any())
-        if len(rewards) > 1:
-            self._rewards_equal &= np.allclose(rewards, rewards[0], rtol=1e-5, atol=0)
-            self._team_rewarded |= bool(rewards.any())
+        self.rewarded |= bool(_joined(step.reward)[_joined(view.present)].any())
+        self.rewards.add(view, step)
         if step.over[0]:
             self.lengths.append(len(self.seconds) - sum(self.lengths))
             self._met_limit |= bool(_joined(step.discount).any())
-
-    @property
-    def shared_reward(self) -> bool:
-        # Nothing but zeros is also what rivals get in a game with sparse rewards.
-        return self._rewards_equal and self._team_rewarded
 
     @property
     def time_limit(self) -> int | None:

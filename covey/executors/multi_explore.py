@@ -7,7 +7,7 @@ import numpy as np
 import tree
 
 from covey.environments.signals import CELLS, NO_CELL, cell_number
-from covey.executors.noise import NoisyExecutor
+from covey.executors.maac.soft import SoftExecutor
 from covey.executors.runner import Decision
 from covey.networks.multi_explore import MultiHeadPolicy
 from covey.specs import TeamSpec
@@ -38,7 +38,7 @@ def cells_by_function(function: CellFunction, view: View) -> ByGroup:
     return cells
 
 
-class HeadExecutor(NoisyExecutor):
+class HeadExecutor(SoftExecutor):
     """The whole team of a copy plays the same head."""
 
     def __init__(

@@ -1,30 +1,43 @@
 """Acts with a squashed Gaussian policy, and records the behaviour that ReF-ER stays near."""
 
+from typing import Any
+
 import numpy as np
 
 from covey.executors import sampling
 from covey.executors.base import Executor
 from covey.executors.runner import Decision
 from covey.specs import TeamSpec
-from covey.types import BEHAVIOUR, ByGroup, Nest, View
+from covey.types import BEHAVIOUR, ENTROPY, ByGroup, Nest, View
 
 
-def blank_extras(spec: TeamSpec) -> dict[str, Nest]:
-    """Returns the extras of one transition of padding, `[1, 1, agent, ...]`."""
-    behaviour, means = sampling.blank_behaviour(spec, time=1), spec.blank_actions(1, 1)
-    return {BEHAVIOUR: {name: x._replace(mean=means[name]) for name, x in behaviour.items()}}
+def blank_extras(spec: TeamSpec, learned: bool) -> dict[str, Nest]:
+    """Returns the extras of a blank transition, `[1, 1, agent, ...]`. σ is kept if `learned`."""
+    behaviour = {}
+    for name, blank in sampling.blank_behaviour(spec, time=1).items():
+        zeros = blank.unsquashed_action
+        behaviour[name] = blank._replace(mean=zeros, log_stddev=zeros if learned else ())
+    return {BEHAVIOUR: behaviour}
 
 
 class ReFERExecutor(Executor):
     """Until the first update the mean is zero, as the policy has no statistics to go by."""
 
+    def __init__(self, *arguments: Any, learned: bool) -> None:
+        """`learned` says whether σ is."""
+        super().__init__(*arguments)
+        self._learned = learned
+
     def _explore(self, view: View, decision: Decision) -> tuple[ByGroup, dict[str, Nest]]:
-        actions, behaviour = {}, {}
+        actions, behaviour, entropy = {}, {}, {}
         for name, outputs in decision.outputs.items():
-            mean, _ = np.split(outputs, 2, axis=-1)
+            mean, log_stddev = np.split(outputs, 2, axis=-1)
             if not self._trained:
                 mean[:] = 0
             spec = self._spec.groups[name].action
             actions[name], found = sampling.sample(spec, outputs, None, self._rng)
-            behaviour[name] = found._replace(mean=mean)
-        return actions, {BEHAVIOUR: behaviour}
+            behaviour[name] = found._replace(
+                mean=mean, log_stddev=log_stddev if self._learned else ()
+            )
+            entropy[name] = sampling.log_slope(found.unsquashed_action) - found.log_prob
+        return actions, {BEHAVIOUR: behaviour, ENTROPY: entropy}

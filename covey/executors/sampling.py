@@ -1,5 +1,7 @@
 """Samples from a policy's raw outputs in NumPy, which spares each step a call into TensorFlow."""
 
+import math
+
 import numpy as np
 
 from covey.specs import ActionSpec, BoxAction, DiscreteAction, TeamSpec
@@ -33,6 +35,11 @@ def sample(
     normalisers = np.logaddexp.reduceat(masked, starts, axis=-1)
     log_probs = np.take_along_axis(outputs, starts + action, axis=-1) - normalisers
     return action, Behaviour(log_probs.sum(axis=-1))
+
+
+def log_slope(unsquashed: np.ndarray) -> np.ndarray:
+    """Returns the `[...]` sum of log(1 - tanh² u), which stays finite, for `[..., size]` u."""
+    return 2 * (math.log(2) - unsquashed - np.logaddexp(0, -2 * unsquashed)).sum(axis=-1)
 
 
 def blank_behaviour(spec: TeamSpec, time: int) -> dict[str, Behaviour]:

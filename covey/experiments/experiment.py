@@ -36,6 +36,13 @@ class RunSettings:
     env_workers: int | None = setting(
         None, "processes that step those copies, or 0. auto: one a core, if slow", ge=0, le=256
     )
+    critic_warm_up: Auto[int] = setting(
+        None,
+        "updates before the policy moves, and as many until it does so at its full rate. "
+        "auto: a twentieth of the run after --init-from, else 0",
+        ge=0,
+        le=LARGEST_COUNT,
+    )
     evaluation_period: Auto[int] = setting(
         None, "steps between evaluations. auto: up to 20 in a run", ge=1, le=LARGEST_COUNT
     )

@@ -23,10 +23,9 @@ from covey.environments.spec_files import mismatch, spec_from_json
 from covey.errors import UsageError, about, refusing_exit
 from covey.evaluation.inspection import require_trainable
 from covey.evaluation.players import Lineup, Player, identified, load_player, stored_name
-from covey.experiments import tensorflow_setup
+from covey.experiments import choices, tensorflow_setup
 from covey.experiments.experiment import Experiment, RunSettings
 from covey.experiments.files import Names, stored_names
-from covey.experiments.ranking import chosen_measure
 from covey.experiments.unused_settings import without_unused_settings
 from covey.payload import Payload
 from covey.replay.tables import TableSpec
@@ -35,13 +34,11 @@ from covey.runs.directory import RunDirectory
 from covey.runs.migrations import descriptions
 from covey.runs.provenance import PLAYER, Code
 from covey.runs.snapshot_files import SnapshotDescription, frozen_player
-from covey.settings import AUTO, as_values, build, fields_of, fill
+from covey.settings import AUTO, as_values, build, fields_of
 from covey.specs import TeamSpec
 
 T = TypeVar("T")
 
-_USUAL_EPISODE = 200  # Assumed where no time limit is known.
-_FINAL_STEPS = 50_000  # What scoring a snapshot may take, unless that is under 20 episodes.
 _SLOW_STEP_SECONDS = 4e-4  # Below this, the messages to workers cost what the workers save.
 _WORTH_WORKERS_SECONDS = 10.0  # Each takes about a second to start.
 
@@ -64,7 +61,7 @@ class Plan:
         profile: what its environment is like.
         names: its factories' import paths. A script's own have one only in the script's process.
         players: of the frozen groups, which are not in the profile.
-        automatic: the settings that Covey chose, and the user did not.
+        automatic: the settings that Covey chose, and the user did not, each with its reason.
         code: what it runs, by role.
         arguments: the environment's, as files may show them.
         implied: the groups and arguments that keep the reading of the Covey that began the run.
@@ -74,7 +71,7 @@ class Plan:
     profile: Profile
     names: Names
     players: Mapping[str, Player]
-    automatic: tuple[str, ...]
+    automatic: Mapping[str, str]
     code: Mapping[str, Code]
     arguments: dict[str, Any]
     implied: Mapping[str, Any]
@@ -160,18 +157,9 @@ def prepare(experiment: Experiment) -> Plan:
         raise UsageError(f"the environment is no longer the run's: {difference}.")
     facts = dataclasses.replace(facts, num_copies=experiment.settings.num_copies)
     experiment = _with_settings_that_count(experiment, facts, resumed)
-    builder = experiment.agent.with_config(experiment.agent.resolve(facts, experiment.steps))
-    for table in (tables := builder.make_tables(facts.spec)):
-        table.require_memory()
-    resolved = dataclasses.replace(
-        experiment,
-        agent=builder,
-        settings=_chosen_settings(experiment.settings, facts, experiment.steps, tables[0]),
-        directory=run.path if run else _new_directory(names),
-        resume=bool(resumed),
-    )
-    given = as_values(experiment.settings) | as_values(experiment.agent.config)
-    automatic = tuple(name for name, value in given.items() if value == AUTO)
+    resolved, automatic = choices.resolved(experiment, facts)
+    directory = run.path if run else _new_directory(names)
+    resolved = dataclasses.replace(resolved, directory=directory, resume=bool(resumed))
     return Plan(resolved, facts, names, players, automatic, code, arguments, implied)
 
 
@@ -224,32 +212,6 @@ def _players(experiment: Experiment, resumed: RunDirectory | None) -> dict[str, 
                 if name and group in names and stored_name(experiment.frozen[group]) == name:
                     names[group] = frozen_player(folder, description, group)
     return {group: load_player(name) for group, name in names.items()}
-
-
-def _chosen_settings(
-    settings: RunSettings, facts: Profile, steps: int, table: TableSpec
-) -> RunSettings:
-    episode = facts.time_limit or _USUAL_EPISODE
-    # Copies make steps cheap, but each must still play many episodes in turn.
-    steps_per_copy = table.episodes_per_copy * max(episode, 10)
-    # Adapted ones share only the policy's call, and a long run repays the making of more.
-    affordable = 100 if facts.vectorised else min(max(steps // 20_000, 10), 50)
-    affordable = facts.most_copies or affordable
-    most = min(steps // steps_per_copy, affordable)
-    most = max(min(most, 2000 // facts.spec.num_agents), 1)
-    # Evaluations should cost a small part of what training does.
-    episodes = 100 if facts.vectorised else min(max(steps // (200 * episode), 3), 100)
-    if settings.best_by:
-        settings = dataclasses.replace(settings, best_by=chosen_measure(settings.best_by, facts))
-    return fill(
-        settings,
-        num_copies=table.copies_up_to(most),
-        evaluation_period=max(steps // 20, min(5 * episode, steps), 1000),
-        evaluation_episodes=episodes,
-        # The task alone decides, so that all its runs are scored alike.
-        final_episodes=min(max(_FINAL_STEPS // episode, 20), 100),
-        log_period=max(steps // 200, 100),
-    )
 
 
 def _with_stored_choices(experiment: Experiment, run: RunDirectory) -> Experiment:

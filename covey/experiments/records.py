@@ -18,7 +18,7 @@ from covey.runs.provenance import PLAYER, Change
 def begin(plan: Plan, run: RunDirectory, initialised: Sequence[str]) -> None:
     """Claims the directory, and starts a run in it. `initialised` says where weights came from."""
     values = _config_values(plan)
-    description = _description(plan, values, [], plan.automatic)
+    description = _description(plan, values, [], [*plan.automatic])
     description |= {"team": spec_to_json(plan.spec), "initialised": initialised}
     run.create(config_file.as_text(values), description)
     credential_file.write(run.path, plan.experiment.env_args)

@@ -4,6 +4,7 @@ import collections
 import dataclasses
 import json
 import os
+import re
 from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
@@ -25,6 +26,8 @@ Origins = str | os.PathLike[str] | Mapping[str, str | os.PathLike[str]]
 
 _ONLINE, _TARGET, _POLICY = f"{ONLINE}/", f"{TARGET}/", f"{ONLINE}/{POLICY}/"
 _WEIGHTS = _ONLINE, f"{REWARDS}/"  # A critic's values are in the units of its reward normaliser.
+# Only some settings have these, and the other weights are of use without them.
+_OPTIONAL = re.compile(f"^{REWARDS}/|/log_stddev$")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -138,10 +141,13 @@ def _fitted(
         for name, owner in owners.items()
     }
     stored = matched(renamed.values(), offered)
-    if not len(stored) == len(offered) == len(wanted):
+    unmatched = {*renamed.values()} - stored.keys() | {*offered} - {*stored.values()}
+    if not all(map(_OPTIONAL.search, unmatched)):
         raise UsageError("its layers differ. The agent and its network settings shape them.")
     taken = {}
     for name, owner in owners.items():
+        if renamed[name] not in stored:
+            continue
         current = wanted[name]
         taken[name] = values = donor.weights[stored[renamed[name]]]
         if owner and values.shape != current.shape:

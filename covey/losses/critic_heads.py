@@ -1,5 +1,6 @@
 """Reads a critic's `[..., outputs]`: one value, or the logits of that many atoms."""
 
+import numpy as np
 import tensorflow as tf
 import trfl
 
@@ -18,6 +19,18 @@ def end_mass(logits: tf.Tensor) -> tf.Tensor:
     """Returns the `[...]` probability of the two outermost of `[..., atoms]`."""
     probs = _probs(logits)
     return tf.reshape(probs[:, 0] + probs[:, -1], tf.shape(logits)[:-1])
+
+
+def quantiles(outputs: tf.Tensor, tail: float) -> tuple[tf.Tensor, tf.Tensor]:
+    """Returns the `[...]` values below and above which `[..., outputs]` have `tail` at most."""
+    count = outputs.shape[-1]
+    if count == 1:
+        return outputs[..., 0], outputs[..., 0]
+    # XLA's cumulative sum is slower than this product.
+    cumulative = _probs(outputs) @ np.triu(np.ones((count, count - 1), np.float32))
+    passed = (tf.reduce_sum(tf.cast(cumulative <= x, tf.float32), -1) for x in (tail, 1 - tail))
+    low, high = (tf.reshape(2 * x / (count - 1) - 1, tf.shape(outputs)[:-1]) for x in passed)
+    return low, high
 
 
 def _probs(logits: tf.Tensor) -> tf.Tensor:

@@ -1,5 +1,6 @@
 """A team's policy with its critics."""
 
+import math
 from collections.abc import Mapping
 from typing import Generic, TypeVar
 
@@ -27,9 +28,17 @@ class ActorCritic(Generic[C]):
     """
 
     def __init__(
-        self, policy: DecentralisedPolicy, critics: Mapping[str, C], standardise: bool
+        self,
+        policy: DecentralisedPolicy,
+        critics: Mapping[str, C],
+        standardise: bool,
+        timed: bool = False,
     ) -> None:
-        """`standardise` says whether the state is scaled by its running statistics."""
+        """`standardise` says whether the state is scaled by its running statistics.
+
+        `timed` critics read the `time_left` of views.
+        """
+        self._timed = timed
         self.policy, self.critics, spec = policy, dict(critics), policy.spec
         self.critic = next(iter(critics.values()))
         self.state_normaliser = (
@@ -43,6 +52,7 @@ class ActorCritic(Generic[C]):
         policy, spec = self.policy, self.policy.spec
         blank = spec.blank_view(1, 1), spec.blank_actions(1, 1), policy.initial_memory(1)
         view, actions, memory = tree.map_structure(tf.constant, blank)
+        view = view._replace(time_left=tf.zeros([1, 1]) if self._timed else ())
         inputs = self.critic_inputs(view, policy.features(view), memory)
         for critic in critics:
             critic.build(policy, view, inputs, as_vectors(spec, actions))
@@ -61,4 +71,12 @@ class ActorCritic(Generic[C]):
         if self.state_normaliser:
             state = self.state_normaliser(view.state, anybody(view.present))[:, :, None]
         inputs = CriticInputs(features, dict(view.present), state)
-        return self.critic.prepared(inputs, view, policy_memory or {})
+        inputs = self.critic.prepared(inputs, view, policy_memory or {})
+        if not self._timed:
+            return inputs
+        clock = math.sqrt(12) * (view.time_left[..., None, None] - 0.5)  # Of deviation 1.
+        timed = {
+            k: tf.concat([x, tf.repeat(clock, x.shape[2], 2)], -1)
+            for k, x in inputs.features.items()
+        }
+        return inputs._replace(features=timed)

@@ -51,11 +51,13 @@ class GaussianHead(AgentLinear):
         *,
         stddev: float,
         learned: bool,
+        min_stddev: float = 0.0,
         max_mean: float | None = None,
     ) -> None:
-        """σ starts at `stddev`, and stays there unless it is `learned`."""
+        """σ starts at `stddev`, and stays there unless it is `learned`, down to `min_stddev`."""
         super().__init__(action.size, parameter_sets, HEAD, gain)
-        self._max_mean, self._log_stddev = max_mean, math.log(stddev)
+        self._max_mean, self._min_stddev = max_mean, min_stddev
+        self._log_stddev = math.log(stddev - min_stddev)
         if learned:
             initial = tf.fill([parameter_sets, action.size], self._log_stddev)
             self._log_stddev = tf.Variable(initial, name="log_stddev")
@@ -64,14 +66,21 @@ class GaussianHead(AgentLinear):
         mean = super().__call__(inputs)
         if self._max_mean:
             mean = self._max_mean * tf.tanh(mean / self._max_mean)
-        return tf.concat([mean, tf.zeros_like(mean) + self._log_stddev], axis=-1)
+        log_stddev = self._log_stddev
+        if self._min_stddev:
+            log_stddev = tf.math.log(self._min_stddev + tf.exp(log_stddev))
+        return tf.concat([mean, tf.zeros_like(mean) + log_stddev], axis=-1)
 
     def distribution(self, outputs: tf.Tensor, legal: tf.Tensor | None) -> Gaussian:
         return Gaussian(*tf.split(outputs, 2, axis=-1))
 
 
-def stochastic_head(action: ActionSpec, parameter_sets: int, stddev: float = 1.0) -> Head:
+def stochastic_head(
+    action: ActionSpec, parameter_sets: int, stddev: float = 1.0, min_stddev: float = 0.0
+) -> Head:
     """Returns logits' or a learned Gaussian's head, whose means start very near 0."""
     if isinstance(action, DiscreteAction):
         return LinearHead(action, parameter_sets, gain=0.01)
-    return GaussianHead(action, parameter_sets, gain=0.01, stddev=stddev, learned=True)
+    return GaussianHead(
+        action, parameter_sets, gain=0.01, stddev=stddev, learned=True, min_stddev=min_stddev
+    )

@@ -50,6 +50,13 @@ def leaky_relu(values: tf.Tensor) -> tf.Tensor:
     return tf.nn.leaky_relu(values, 0.01)
 
 
+def normalised_relu(values: tf.Tensor) -> tf.Tensor:
+    """Ba et al.'s layer normalisation of `[..., feature]`, without weights, and then a ReLU."""
+    centred = values - tf.reduce_mean(values, axis=-1, keepdims=True)
+    variance = tf.reduce_mean(tf.square(centred), axis=-1, keepdims=True)
+    return tf.nn.relu(centred * tf.math.rsqrt(variance + 1e-5))
+
+
 def joined(by_group: ByGroup) -> tf.Tensor:
     """Joins `[batch, time, agent, ...]` tensors into one for the team, in its groups' order."""
     return tf.concat([by_group[name] for name in sorted(by_group)], axis=2)

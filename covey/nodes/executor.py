@@ -10,8 +10,10 @@ import tensorflow as tf
 from acme import core
 
 from covey.environments.checks import require_finite
+from covey.environments.cooperation import RewardComparison
 from covey.executors.episodes import EpisodeTracker, means
 from covey.experiments.plan import Plan, Role
+from covey.nodes import team_reward
 from covey.replay import reports
 from covey.replay.reverb_replay import ReverbReplay
 
@@ -58,6 +60,7 @@ class ExecutorNode:
         steps_alone = (plan.experiment.steps - steps_done) * alone
         self._environment = plan.make_environment(self.num_copies, seed, steps_alone)
         self._tracker = EpisodeTracker(spec, self.num_copies)
+        self._rewards = RewardComparison() if team_reward.is_watched(plan) else None
         self._view = self._environment.reset()
         self.executor.observe_first(self._view)
         self._unreported_steps = 0
@@ -74,6 +77,8 @@ class ExecutorNode:
             require_finite(spec, step.reached, step.reward)
             self.executor.observe(actions, step)
             self._tracker.add(self._view, step)
+            if self._rewards:
+                self._rewards.add(self._view, step)
             self._view = step.view
             steps += self.num_copies
         self._busy_seconds += time.perf_counter() - started
@@ -99,7 +104,7 @@ class ExecutorNode:
             "state": self.executor.state(),
             "statistics": self.executor.statistics,
         }
-        reports.send(self._client, report | further)
+        reports.send(self._client, report | team_reward.verdict(self._rewards) | further)
         self.executor.statistics.clear()
         self._unreported_steps, self._reported_rows, self._busy_seconds = 0, rows, 0.0
 

@@ -12,6 +12,7 @@ from covey.nodes.rate_limiter import RateLimiter
 from covey.replay.reverb_replay import ReverbReplay
 from covey.replay.tables import Piece
 from covey.runs.checkpoints import CheckpointStore
+from covey.runs.migrations.rows import completed_rows
 from covey.trainers import replicas
 
 
@@ -35,6 +36,7 @@ class Learner:
         tf.random.set_seed(seed)
         with replicas.scope(builder.replicas):
             self.trainer = builder.make_trainer(plan.spec, self._dataset, seed)
+        self.trainer.critic_warm_up = plan.settings.critic_warm_up
 
     def train(self, steps: int) -> None:
         """Makes one call's updates, as of `steps` steps."""
@@ -60,8 +62,10 @@ class Learner:
         """Any table but the first may be new to the run."""
         if not store.holds(self.table.name):
             raise UsageError(f"the checkpoint is damaged: it has no table {self.table.name!r}.")
-        copies = self._plan.settings.num_copies
-        rows = [x.restore(self._replay, store.replay(x.name), copies) for x in self._tables]
+        rows = []
+        for table in self._tables:
+            pieces = (completed_rows(x, table.layout.shapes) for x in store.replay(table.name))
+            rows.append(table.restore(self._replay, pieces, self._plan.settings.num_copies))
         self._restored_rows = rows[0]
         self.rate_limiter = RateLimiter(self.table, self._restored_rows)
 

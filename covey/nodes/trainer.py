@@ -13,7 +13,7 @@ from covey.console import warn
 from covey.evaluation.play import LONGEST_EPISODE, UNFINISHED
 from covey.evaluation.players import SnapshotPlayer
 from covey.executors.episodes import Episodes, means
-from covey.experiments import records, warm_start
+from covey.experiments import choices, records, warm_start
 from covey.experiments.plan import Plan
 from covey.experiments.ranking import Means, rank
 from covey.networks.names import matched
@@ -21,6 +21,7 @@ from covey.nodes import recovery
 from covey.nodes.learner import Learner
 from covey.nodes.progress import Progress
 from covey.nodes.run_metrics import RunMetrics
+from covey.nodes.team_reward import TeamRewardWatch
 from covey.replay import reports
 from covey.runs import final_scores
 from covey.runs.backups import Backups
@@ -82,6 +83,7 @@ class TrainerNode:
         self.run_metrics = RunMetrics(tally, self._metrics, loggers)
         self._progress = Progress(plan.experiment.steps, tally.steps, plan.settings.show_progress)
         self._saved_at = time.monotonic()
+        self._team_reward = TeamRewardWatch(plan, self.save)
 
     @property
     def steps(self) -> int:
@@ -96,6 +98,7 @@ class TrainerNode:
                 self.run_metrics.add_collection(report, self.learner.trainer.updates)
                 if report["statistics"]:
                     self.learner.trainer.record(report["statistics"])
+                self._team_reward.add(report, self.steps)
         period = self._plan.settings.log_period
         if self.steps // period > self.run_metrics.logged_steps // period:
             self.run_metrics.log_executors()
@@ -178,6 +181,11 @@ class TrainerNode:
 
     def _begin(self) -> Tally:
         records.begin(self._plan, self._run, self._initialise())
+        plan = self._plan
+        if plan.settings.show_progress and (
+            lines := choices.explained(plan.experiment, plan.automatic, plan.profile)
+        ):
+            warn("\n".join(["it chose these settings, which --set overrides.", *lines]))
         return Tally()
 
     def _resume(self) -> Tally:

@@ -6,11 +6,12 @@ from collections.abc import Collection
 import numpy as np
 import tree
 
+from covey.replay.horizon import Horizon
 from covey.replay.late_rewards import LateRewards
 from covey.replay.packing import joined_rows
 from covey.replay.writer import BlockWriter
 from covey.specs import TeamSpec
-from covey.types import ByGroup, Experience, Nest, Record, Rollout, Step, View
+from covey.types import ENTROPY, ByGroup, Experience, Nest, Record, Rollout, Step, View
 
 
 def make_record(view: View, action: ByGroup, step: Step, extras: dict[str, Nest]) -> Record:
@@ -49,6 +50,12 @@ def blank_rows(spec: TeamSpec, time: int, extras: dict[str, Nest] | None = None)
     )
 
 
+def blank_entropy(spec: TeamSpec, *trail: int) -> dict[str, ByGroup]:
+    """Returns that extra of one transition, `[1, 1, agent, *trail]`."""
+    groups = spec.groups.items()
+    return {ENTROPY: {name: np.zeros((1, 1, g.size, *trail), np.float32) for name, g in groups}}
+
+
 def windows(
     history: Nest, copy: np.ndarray, start: np.ndarray, end: np.ndarray, length: int
 ) -> Nest:
@@ -68,7 +75,13 @@ def windows(
 
 
 class Adder(abc.ABC):
-    """Collects records, and makes rows of many at once."""
+    """Collects records, and makes rows of many at once.
+
+    Attributes:
+        horizon: ends the values of episodes, if the builder has set one.
+    """
+
+    horizon: Horizon | None = None
 
     def __init__(
         self, writer: BlockWriter, rng: np.random.Generator, late_rewards: LateRewards | None = None
@@ -89,6 +102,7 @@ class Adder(abc.ABC):
         return len(self._records)
 
     def add(self, record: Record) -> None:
+        record = self.horizon.add(record) if self.horizon else record
         self._records.append(self._late_rewards.add(record) if self._late_rewards else record)
 
     def write(self, flush: bool = False) -> None:
@@ -137,6 +151,13 @@ class NStepAdder(Adder):
         self._discount = discount
         self._trails = trails
 
+    def add(self, record: Record) -> None:
+        if ENTROPY in self._writer.layout.structure.extras and ENTROPY not in record.extras:
+            # The executor is a user's, which does not say how likely its actions were.
+            unknown = tree.map_structure(np.zeros_like, record.reward)
+            record = record._replace(extras=record.extras | {ENTROPY: unknown})
+        super().add(record)
+
     def _take_rows(self, flush: bool) -> Experience | None:
         num_starts = len(self._records) - (0 if flush else self._n_step - 1)
         if num_starts <= 0:
@@ -160,6 +181,8 @@ def n_step_rows(
     reward = {name: values[start, copy] for name, values in history.reward.items()}
     discount = {name: values[start, copy] for name, values in history.discount.items()}
     team_discount = history.team_discount[start, copy]
+    entropies = {} if ENTROPY in trails else history.extras.get(ENTROPY, {})
+    entropy = {name: np.zeros_like(reward[name]) for name in entropies}
     stops = history.cut
     if trails:
         discounted = (history.team_discount < 1) & ~(history.over & (history.team_discount == 0))
@@ -173,6 +196,8 @@ def n_step_rows(
             acting = history.view.present[name][added]
             weight = np.where(acting, discount[name][growing], team_discount[growing, None])
             reward[name][growing] += gamma * weight * history.reward[name][added]
+            if entropy:
+                entropy[name][growing] += gamma * weight * acting * entropies[name][added]
             discount[name][growing] *= gamma * history.discount[name][added]
         team_discount[growing] *= gamma * history.team_discount[added]
 
@@ -189,7 +214,7 @@ def n_step_rows(
     extras = {
         key: trail(nest) if key in trails else at(start, nest)
         for key, nest in history.extras.items()
-    }
+    } | ({ENTROPY: entropy} if entropy else {})
     views = at(start, history.view), at(end, history.reached)
     return Experience(
         view=tree.map_structure(lambda *pair: np.stack(pair, axis=1), *views),

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Generator
 
+import numpy as np
 import reverb
 import tensorflow as tf
 import tree
@@ -14,27 +15,29 @@ from covey.types import Nest
 
 
 def make_dataset(address: str, table: TableSpec) -> tf.data.Dataset:
-    """Returns an endless dataset of `[updates_per_call, batch, ...]` rows."""
-    widths = table.layout.widths
-    num_blocks = table.blocks(table.rows_per_call)
+    """Returns an endless dataset of `[updates_per_call, batch, ...]` rows.
+
+    Each row of a batch comes from a block of its own, which is read round from a random place. So
+    the rows of a batch are independent and uniform, and a call still uses whole blocks.
+    """
+    widths, size, num_blocks = table.layout.widths, table.block_size, table.blocks_per_call
+    updates = np.arange(table.updates_per_call, dtype=np.int32)[:, None]
+    block_of = updates // size * table.batch_size + np.arange(table.batch_size, dtype=np.int32)
     blocks = reverb.TrajectoryDataset(
         address,
         table.name,
         dtypes=tuple(tf.as_dtype(dtype) for dtype in widths),
-        shapes=tuple(tf.TensorShape([1, table.block_size, width]) for width in widths.values()),
+        shapes=tuple(tf.TensorShape([1, size, width]) for width in widths.values()),
         max_in_flight_samples_per_worker=num_blocks,
         num_workers_per_iterator=1,
     )
 
-    def interleave(matrix: tf.Tensor) -> tf.Tensor:
-        # Neighbours in a block go to different updates.
-        rows = tf.reshape(matrix, [-1, matrix.shape[-1]])[: table.rows_per_call]
-        by_place = tf.reshape(rows, [table.batch_size, table.updates_per_call, matrix.shape[-1]])
-        return tf.transpose(by_place, [1, 0, 2])
-
     @tf.autograph.experimental.do_not_convert
     def to_batches(sample: reverb.ReplaySample) -> Nest:
-        return table.layout.unpack(tuple(interleave(matrix) for matrix in sample.data))
+        starts = tf.gather(tf.random.uniform([num_blocks], 0, size, tf.int32), block_of)
+        picks = block_of * size + (starts + updates) % size
+        rows = (tf.reshape(x, [num_blocks * size, x.shape[-1]]) for x in sample.data)
+        return table.layout.unpack(tuple(tf.gather(x, picks) for x in rows))
 
     options = tf.data.Options()
     options.autotune.enabled = False  # It would prefetch more, and so train on older samples.

@@ -71,6 +71,11 @@ class TableSpec:
         return self.batch_size * self.updates_per_call
 
     @property
+    def blocks_per_call(self) -> int:
+        """No batch takes two rows from one sampled block."""
+        return self.batch_size * self.blocks(self.updates_per_call)
+
+    @property
     def steps_per_sample(self) -> float:
         return self.steps_per_row / self.samples_per_insert
 
@@ -108,7 +113,7 @@ class TableSpec:
         """Raises a `UsageError` if the full table and a call's batches cannot fit in memory."""
         # Reverb keeps about a kilobyte of its own for an item in the table and its journal.
         per_row = self.layout.row_bytes + 1024 / self.block_size
-        sampled = 4 * self.rows_per_call * per_row
+        sampled = 4 * self.blocks_per_call * self.block_size * per_row
         amounts = sampled, sampled + self.capacity * per_row
         for setting, needed in zip(self._memory_settings(), amounts, strict=True):
             if needed > memory_budget():

@@ -15,8 +15,10 @@ from covey.runs.directory import RunDirectory
 from covey.runs.migrations import sweeps as earlier_sweeps
 from covey.runs.snapshot_files import SnapshotDescription
 from covey.runs.stored_code import edited_code
-from covey.settings import AUTO, build
+from covey.settings import AUTO, build, fields_of
 from covey.sweeps import request
+
+_NO_SETTINGS = {*config_file.TABLES, *provenance.CODE_SETTINGS, *fields_of(Budget), "init_from"}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -123,11 +125,12 @@ class Member:
                     yield run, provenance.read(run)
 
     def _siblings_choices(self) -> dict[str, Any]:
-        """Covey might now choose otherwise, since the budget or Covey itself has changed."""
+        """Its choices and defaults may now differ, if the budget or Covey itself has changed."""
         record = next((x for _, x in self._siblings() if not x.changes), None)
         if record is None:
             return {}
-        keys = {*record.automatic} - INCIDENTAL_SETTINGS | NAME_SETTINGS
+        left_open = record.config.keys() - self.values.keys() - INCIDENTAL_SETTINGS - _NO_SETTINGS
+        keys = left_open | NAME_SETTINGS
         return {key: x for key, x in record.config.items() if key in keys and x != AUTO}
 
     def _require_same_code(self) -> None:

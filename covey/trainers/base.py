@@ -25,12 +25,13 @@ class Trainer(core.Learner):
     Attributes:
         policy: the online policy.
         progress: the fraction of the run's steps that is done. The launcher sets it.
+        critic_warm_up: the setting of that name. The launcher sets it before the first update.
     """
 
     def __init__(self, policy: Policy, batches: Iterator[Nest], seed: int) -> None:
         """`batches` yields nests of `[updates_per_call, batch, ...]`."""
         self.policy, self._spec = policy, policy.spec
-        self.progress = 0.0
+        self.progress, self.critic_warm_up = 0.0, 0
         self._policy_variables = policy.variables  # Sonnet searches for them on every read.
         self._batches = batches
         self._seed = seed
@@ -110,7 +111,24 @@ class Trainer(core.Learner):
         return self._make_step()
 
     def _make_step(self) -> Callable[[Nest, tf.Tensor], Metrics]:
-        return compiled(functools.partial(for_each_batch, compiled(self._update)))
+        return compiled(functools.partial(for_each_batch, compiled(self._warming_up(self._update))))
+
+    def _warming_up(self, update: Callable[..., Metrics]) -> Callable[..., Metrics]:
+        """Scales back what an update does to the policy, whose critic may know nothing as yet."""
+        if not self.critic_warm_up:
+            return update
+        variables = [x for x in self._policy_variables if x.dtype.is_floating]
+
+        def held_back(*arguments: Any) -> Metrics:
+            share = tf.cast(self._updates - self.critic_warm_up, tf.float32) / self.critic_warm_up
+            before = [*map(tf.identity, variables)]
+            metrics = update(*arguments)
+            for variable, old in zip(variables, before, strict=True):
+                moved = old + tf.maximum(share, 0.0) * (variable - old)
+                variable.assign(tf.where(share < 1, moved, variable))
+            return metrics
+
+        return held_back
 
 
 def for_each_batch(update: Any, batches: Nest, progress: tf.Tensor) -> Metrics:

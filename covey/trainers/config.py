@@ -81,6 +81,13 @@ class ActorCriticConfig(AgentConfig):
 
 
 @settings
+class HorizonConfig(AgentConfig):
+    horizon: int = setting(
+        0, "the time limit at which values end; 0 bootstraps through it", ge=0, le=LARGEST_COUNT
+    )
+
+
+@settings
 class ClippingConfig(AgentConfig):
     max_gradient_norm: float = setting(10.0, "clips each optimiser's gradients; 0 is off", ge=0)
 

@@ -37,6 +37,7 @@ def cleaned_view(view: View, real: tf.Tensor) -> View:
         present=present,
         first=only(present, view.first),
         state=zero_where_not(real, view.state),
+        time_left=zero_where_not(real, view.time_left),
     )
 
 

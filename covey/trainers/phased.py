@@ -92,7 +92,9 @@ class PhasedTrainer(Trainer):
             return self._run_phases(phases, replicas.own_share(prepare(batch)), progress, combined)
 
         assert self._strategy is not None
-        return self._strategy.experimental_local_results(self._strategy.run(in_replica))[0]
+        return self._strategy.experimental_local_results(
+            self._strategy.run(self._warming_up(in_replica))
+        )[0]
 
     def _run_phases(
         self,

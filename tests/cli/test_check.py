@@ -83,3 +83,15 @@ def test_numbers_that_are_not_finite_are_refused():
     assert "'agent_1' nan in its observation" in refusal("check", f"{AWKWARD}:NanObservation")
     status, _, err = call("check", f"{AWKWARD}:UnboundedActions")
     assert status == 2 and "'agent_0' has unbounded actions" in err
+
+
+def test_it_shows_the_settings_that_covey_would_choose_and_why():
+    _, out, _ = call("check", f"{AWKWARD}:Plain")
+    assert "Cooperative: no (the agents' rewards differed in random play)" in out
+    assert re.search(
+        r"For mad4pg and 600,000 steps.*critic = centralised +the agents' rew", out, re.S
+    )
+    _, out, _ = call("check", f"{AWKWARD}:Plain", "--agent=ppo", "--steps=40000")
+    assert re.search(r"For ppo and 40,000 steps.*rollout_length = 6 +a whole episode", out, re.S)
+    assert "lica cannot start as it is: " in call("check", f"{AWKWARD}:Plain", "--agent=lica")[1]
+    assert "mad4pg" in refusal("check", f"{AWKWARD}:Plain", "--agent=mad4gp")

@@ -19,6 +19,11 @@ class NoReward(awkward.Plain):
         return 0
 
 
+class ConstantReward(awkward.Plain):
+    def reward(self, agent, action):
+        return -0.01
+
+
 class Declared(awkward.Plain):
     metadata = {"cooperative": True}  # noqa: RUF012
     max_cycles = 50
@@ -48,6 +53,7 @@ def profile(factory, with_state=False):
         (awkward.OneStep, False, 1),
         (SharedReward, True, 6),
         (NoReward, False, 6),
+        (ConstantReward, False, 6),
         (Declared, True, 50),
     ],
 )

@@ -5,6 +5,7 @@ import pytest
 
 from covey.agents import maac_medium
 from covey.executors.maac.filtering import FILTERED, UNFILTERED
+from covey.types import ENTROPY
 from tests.trainers.maac_acting import Actor, view_of
 from tests.trainers.maac_parts import learner_of
 
@@ -62,7 +63,7 @@ def test_the_policy_acts_on_the_last_accepted_observation(played):
 def test_the_unfiltered_observation_is_stored_beside_them(played):
     records, _ = played
     assert towers(x.extras[UNFILTERED] for x in records) == SEEN[:-1]
-    assert records[0].extras.keys() == {UNFILTERED, FILTERED}
+    assert records[0].extras.keys() == {ENTROPY, UNFILTERED, FILTERED}
 
 
 def test_until_the_warm_up_ends_play_is_random_and_is_marked_as_unfiltered(played):

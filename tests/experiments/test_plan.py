@@ -1,10 +1,18 @@
 """What Covey chooses for the settings that a user leaves open."""
 
+import dataclasses
+
 import pytest
 
 import covey
-from covey.agents import mad4pg, pic, refer
+from covey.agents import mad4pg, pic, refer, registry
+from covey.environments.profile import profile
+from covey.environments.registry import EnvironmentSource
+from covey.experiments import choices
 from covey.experiments.plan import prepare
+from covey.settings import as_values
+from tests.conformance.variants import REQUIRED, make_builder, settings_of
+from tests.environments import awkward
 
 PENDULUM = "gymnasium:Pendulum-v1"
 
@@ -60,3 +68,35 @@ def test_a_short_run_trains_more_on_each_step(
 def test_long_episodes_get_fewer_copies_and_evaluations(plan_of, length, copies, period):
     settings = plan_of(mad4pg.Builder(), "spread", 40_000, max_cycles=length).settings
     assert (settings.num_copies, settings.evaluation_period) == (copies, period)
+
+
+@pytest.mark.parametrize("agent", registry.AGENTS)
+def test_every_choice_is_shown_with_a_reason_and_only_advice_depends_on_the_clock(agent):
+    builder = make_builder(agent, settings_of(agent, REQUIRED))
+    continuous = registry.CONTINUOUS in registry.AGENTS[agent].actions
+    source = EnvironmentSource(awkward.Plain, {"continuous_actions": continuous})
+    open_ended = covey.Experiment(agent=builder, environment_factory=awkward.Plain)
+    facts = profile(source, builder.needs_state)
+    fast, slow = (dataclasses.replace(facts, seconds_per_step=x) for x in (1e-6, 1.0))
+    (experiment, reasons), (slower, _) = (choices.resolved(open_ended, x) for x in (fast, slow))
+    assert (slower.agent.config, slower.settings) == (experiment.agent.config, experiment.settings)
+
+    lines = choices.explained(experiment, reasons, fast)
+    before, after = (
+        as_values(x.agent.config) | as_values(x.settings) for x in (open_ended, experiment)
+    )
+    chosen = {
+        x for x in after if before[x] != after[x]
+    } - experiment.agent.config.unused_settings().keys()
+    assert {line.split()[0] for line in lines} == chosen > {"discount", "num_copies"}
+    assert "the agent's choice" not in "".join(lines)
+    advice = choices.explained(experiment, reasons, slow)[len(lines) :]
+    assert len(advice) == ("samples_per_insert" in chosen)
+
+
+def test_a_warm_start_holds_the_policy_for_a_twentieth_of_its_updates():
+    builder = mad4pg.Builder(mad4pg.Config(batch_size=100, samples_per_insert=10))
+    cold = covey.Experiment(agent=builder, environment_factory="spread", steps=200_000)
+    facts = profile(cold.source, with_state=False)
+    both = cold, dataclasses.replace(cold, init_from="runs/smaller")
+    assert [choices.resolved(x, facts)[0].settings.critic_warm_up for x in both] == [0, 1000]

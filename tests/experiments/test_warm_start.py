@@ -5,14 +5,16 @@ import tensorflow as tf
 import tree
 
 import covey
+from benchmarks.rig import rig
 from covey.environments.profile import profile
 from covey.environments.registry import EnvironmentSource
-from covey.experiments import warm_start
+from covey.experiments import tensorflow_setup, warm_start
 from covey.runs.checkpoints import CheckpointStore
 from covey.runs.snapshots import SnapshotWriter
 from tests.cli.commands import call, saved_steps
-from tests.conformance.variants import small_builder
+from tests.conformance.variants import small_builder, small_settings
 from tests.environments import awkward
+from tests.trainers.refer_in_numpy import under
 
 
 class Team(awkward.Plain):
@@ -49,6 +51,13 @@ def test_a_larger_team_takes_the_roles_of_a_smaller_one_in_turn(agent, tmp_path)
     assert roles[0] != roles[1]
     np.testing.assert_allclose(outputs(large, "agent"), roles[[0, 1, 0, 1, 0]], atol=1e-6)
     assert f"loaded the policy of agent from {tmp_path / 'a'}" in lines
+
+
+@pytest.mark.parametrize("learned", [False, True])
+def test_a_policy_is_loaded_whether_or_not_its_deviation_was_learned(learned, tmp_path):
+    old, new = (new_trainer(0, 1, agent="refer", learn_deviation=x) for x in (learned, not learned))
+    warm_start.initialise(new, snapshot_of(old, tmp_path / "a"))
+    np.testing.assert_array_equal(outputs(new, "agent"), outputs(old, "agent"))
 
 
 def test_only_the_named_groups_are_loaded(tmp_path):
@@ -90,3 +99,32 @@ def test_a_run_gives_its_weights_and_nothing_else(stored_run, tmp_path):
         np.testing.assert_array_equal(taken[name.replace("online", "target", 1)], old[name])
     assert old["updates"] > 0 == taken["updates"] == taken["critic_optimiser/step"]
     assert saved_steps(new) == 10
+
+
+@pytest.mark.parametrize(
+    ("agent", "settings"),
+    [
+        ("maddpg", {"updates_per_call": 1}),
+        pytest.param("maddpg", {"updates_per_call": 1, "replicas": 2}, marks=pytest.mark.full),
+        pytest.param("trpo", {}, marks=pytest.mark.full),
+    ],
+)
+def test_the_policy_waits_for_the_critic_and_then_gathers_speed(agent, settings):
+    tensorflow_setup.configure(threads=1, replicas=settings.get("replicas", 1))
+    env = "tests.environments.awkward:Plain"
+    with rig(agent=agent, env=env, **small_settings(agent, **settings)) as parts:
+        parts.fill(parts.table.rows_per_call)
+        trainer, batches = parts.trainer, next(parts.trainer._batches)
+    trainer.critic_warm_up, start = 10, trainer.save()
+
+    def moves(updates):
+        trainer.restore(start | {"updates": np.int64(updates)})
+        trainer.learn_from(batches)
+        moved = {name: np.ravel(x - start[name]) for name, x in trainer.save().items()}
+        return [
+            np.concatenate([*under(f"online/{x}/", moved).values()]) for x in ("policy", "critic")
+        ]
+
+    (held, critic), (half, _), (whole, _), (later, _) = map(moves, (10, 15, 20, 90))
+    assert not held.any() and critic.any() and whole.any()
+    np.testing.assert_allclose([2 * half, later], [whole, whole], rtol=1e-2, atol=1e-4)

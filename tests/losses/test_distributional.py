@@ -7,6 +7,7 @@ from acme.tf import losses as acme_losses
 from acme.tf import networks as acme_networks
 from acme.tf.losses.distributional import l2_project
 
+from covey.losses import critic_heads
 from covey.losses.distributional import atoms, categorical_td, project
 
 compiled_or_not = pytest.mark.parametrize(
@@ -88,3 +89,10 @@ def test_a_nan_reward_shows_in_its_own_row_alone(prepare):
     logits = tf.zeros((3, 5))
     loss = prepare(categorical_td)(logits, floats([0, math.nan, 0]), tf.ones(3), logits)
     np.testing.assert_allclose(loss, [math.log(5), math.nan, math.log(5)], rtol=1e-6)
+
+
+@compiled_or_not
+def test_quantiles_are_the_outermost_atoms_that_a_tail_does_not_cover(prepare):
+    mass = [[0.04, 0.04, 0.82, 0.09, 0.01], [1, 0, 0, 0, 0], [0, 0, 0, 0, 1], [0.2] * 5]
+    low, high = prepare(lambda x: critic_heads.quantiles(x, 0.05))(tf.math.log(floats(mass)))
+    assert (low.numpy().tolist(), high.numpy().tolist()) == ([-0.5, -1, 1, -1], [0.5, -1, 1, 1])

@@ -51,7 +51,16 @@ def test_the_range_starts_around_the_steady_value_and_settles_around_the_targets
     @tf.function(jit_compile=True)
     def settle():
         for _ in tf.range(6000):
-            scale.follow(tf.constant(-10.0), tf.constant(-2.0))
+            scale.follow(*tf.unstack([-10.0, -3.0, -2.0]))
 
     settle()
-    assert (float(scale(-1.0)), float(scale(1.0))) == pytest.approx((-11, -1), abs=0.01)
+    assert (float(scale(-1.0)), float(scale(1.0))) == pytest.approx(
+        (-3 - 8.75, -3 + 8.75), abs=0.01
+    )
+
+
+def test_a_huge_reward_widens_the_range_at_once_and_leaves_its_middle():
+    scale, counted = ValueScale(None), tf.constant([True, True])
+    scale.cover(tf.constant([1.0, 3.0]), tf.fill([2], 0.5), counted, restart=tf.constant(True))
+    scale.cover(tf.constant([1.0, 1002.0]), tf.fill([2], 0.5), counted, restart=tf.constant(False))
+    assert scale(tf.constant([-1.0, 0.0, 1.0])).numpy().tolist() == [-996, 4, 1004]

@@ -10,7 +10,7 @@ import tree
 from covey.agents import registry
 from covey.environments.spec_files import spec_from_json
 from covey.runs.migrations import configs, weights
-from covey.runs.migrations.rows import migrated_rows
+from covey.runs.migrations.rows import completed_rows, migrated_rows
 from covey.settings import build
 from covey.trainers.rollouts import REPLAYED
 from tests.recorded import recordings
@@ -22,6 +22,9 @@ def rows_of(layout, arrays, prefix=""):
     named = migrated_rows(
         {k.removeprefix(prefix): x for k, x in arrays.items() if k.startswith(prefix)}
     )
+    leading = named["valid"].shape[:2]
+    shapes = {name: (leading[1], *shape) for name, shape in layout.shapes.items()}
+    named = completed_rows(named, shapes)
     return tree.unflatten_as(layout.structure, [named[name] for name in layout.names])
 
 
@@ -49,7 +52,7 @@ def test_every_agent_has_a_recording():
 def test_the_updates_are_those_recorded(name):
     facts, parts = recordings.read(name)
     spec, agent = spec_from_json(facts["team"]), facts["agent"]
-    config = build(registry.config_type(agent), configs.migrated(facts["config"], agent))
+    config = build(registry.config_type(agent), configs.completed(facts["config"]))
     builder = registry.builder_type(agent)(config)
     before, after = (
         weights.migrated(parts[key], facts["format_version"], spec) for key in ("before", "after")

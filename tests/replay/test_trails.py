@@ -4,6 +4,7 @@ import numpy as np
 import tree
 
 from covey.replay.adders import NStepAdder, blank_rows, make_record, n_step_rows
+from covey.types import ENTROPY
 from tests.environments.playing import make, play
 from tests.environments.test_outcomes import Discounting
 from tests.replay.episodes import TEAM, Turn, stored_pieces
@@ -32,3 +33,20 @@ def test_a_step_that_the_environment_discounts_has_a_row_to_itself():
     trails = [[t for t in trail if t] for trail in rows.extras["t"][:, 0].tolist()]
     assert trails == [[1, 2], [2], [3], [4], [5], [6, 7, 8], [7, 8], [8]]
     assert rows.discount["agent"].ravel().tolist() == [0.5, 1, 0.5, 1, 0, 0, 0, 0]
+
+
+def test_a_row_sums_the_entropy_of_its_later_steps_as_it_does_their_rewards():
+    environment = make(functools.partial(Discounting, (1, 0.5, 1, 1, 1)))
+    view, steps = play(environment, 5)
+    views, actions = [view, *(step.view for step in steps)], environment.spec.blank_actions(1)
+    extras = [{ENTROPY: {"agent": np.float32([[10**t]])}} for t in range(5)]
+    records = [make_record(views[t], actions, steps[t], extras[t]) for t in range(5)]
+    history = tree.map_structure(lambda *parts: np.stack(parts), *records)
+    rows = n_step_rows(history, num_starts=5, n_step=3, gamma=0.5)
+    assert rows.extras[ENTROPY]["agent"].ravel().tolist() == [
+        5 + 12.5,
+        25 + 125,
+        500 + 2500,
+        5000,
+        0,
+    ]

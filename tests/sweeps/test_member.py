@@ -1,7 +1,6 @@
 """What a sweep makes of the runs that it finds, without training any."""
 
 import argparse
-import json
 import shutil
 from pathlib import Path
 
@@ -12,7 +11,7 @@ from covey.agents.registry import config_type
 from covey.cli import sweep
 from covey.cli.values import parse_settings
 from covey.errors import UsageError
-from covey.runs import final_scores
+from covey.runs import config_file, final_scores
 from covey.runs.directory import RunDirectory
 from covey.settings import as_field_types
 from tests.cli.commands import call, files_in, refusal
@@ -80,11 +79,13 @@ def test_a_run_that_has_lost_its_run_json_is_not_trained_over(finished, tmp_path
     assert files_in(tmp_path) == before
 
 
-def test_an_added_seed_gets_what_covey_chose_for_the_first(run, tmp_path):
+def test_an_added_seed_gets_the_settings_of_the_first(run, tmp_path):
     (added,) = members(tmp_path, *FLAGS[:2], "--steps=1e6", "--seeds=1-1")
     settings = settings_of(added.prepare(alone=True))
-    assert settings.keys() <= {*json.loads((run / "run.json").read_text())["automatic"]}
     assert settings["discount"] == 0.9 and settings["critic"] == "team"
+    assert settings["n_step"] == config_file.read(run / "config.toml")["n_step"]  # A default.
+    assert settings["horizon"] == 0  # A setting that came later.
+    assert not settings.keys() & {"seed", "steps", "env", "agent", "checkpoint_period"}
 
 
 @pytest.mark.parametrize("name", ["sweep.toml", "sweep.log"])

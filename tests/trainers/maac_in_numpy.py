@@ -201,6 +201,8 @@ def update(start, end, batch, noise, config):
             if name == "critic":
                 bracket -= config.entropy_weight * next_policies[i].log_prob(sampled[i])
             target[i] = reward[i] + discount[i] * bracket
+            if name == "critic":
+                target[i] += config.entropy_weight * i.of(batch.extras["entropy"])
         logged, gradients[f"{name}_optimiser"] = critic_step(
             online, name, now, taken, target, config
         )

@@ -10,6 +10,7 @@ from covey.environments.signals import CELLS, COSTS
 from covey.executors.maac.filtering import FILTERED, UNFILTERED
 from covey.specs import ArraySpec, DiscreteAction, GroupSpec, TeamSpec
 from covey.trainers import replicas
+from covey.types import ENTROPY
 from tests.trainers import eager
 from tests.trainers.refer_in_numpy import under
 
@@ -75,6 +76,7 @@ _SETTINGS = {
     | {
         "shared_weights": False,
         "head_width": 3,
+        "shrink_rewards": True,
         "state_layers": (4,),
         "critic_layers": (3,),
         "kinds": ("minimum", "leader-follower"),
@@ -196,6 +198,8 @@ def _fill_extras(extras, real_steps, rng):
             extras[UNFILTERED][name][:] = rng.normal(2, 4, extras[UNFILTERED][name].shape)
             extras[FILTERED][name][:] = True
             extras[FILTERED][name][[2, 9]] = False
+    for entropy in extras[ENTROPY].values():
+        entropy[:] = rng.exponential(1, entropy.shape) * (real_steps if CELLS in extras else 1)
 
 
 def spoiled(batch):

@@ -66,6 +66,14 @@ def intrinsic_reward(state, i, head, trail, config):
     return total / np.sqrt(variance)
 
 
+def reward_unit(batch):
+    acted = {
+        x: present[:, :1] & batch.valid[..., None] for x, present in batch.view.present.items()
+    }
+    paid = np.concatenate([batch.reward[x][where] for x, where in acted.items()])
+    return max(np.sqrt(np.mean(np.square(paid, dtype=float))), 1)
+
+
 def targets_of(start, lagging, head, batch, later, config):
     """Returns each agent's targets, in the order of `branches`."""
     policies = {i: policy(lagging, i, head, later, config) for i in TEAM}
@@ -74,10 +82,15 @@ def targets_of(start, lagging, head, batch, later, config):
         entropy = -config.entropy_weight * policies[i].log_prob(sampled[i])
         vectors = branches(lagging, i, head, later, sampled, config)
         brackets = [(q * sampled[i]).sum(-1) + entropy for q in vectors]
-        targets[i] = [i.of(batch.reward) + config.discount * i.of(batch.discount) * brackets[0]]
+        _, second, third = config.entropy_weight * i.of(batch.extras["entropy"]).T
+        reward = i.of(batch.reward) / reward_unit(batch) + config.discount * (
+            second + config.discount * third
+        )
+        targets[i] = [reward + config.discount * i.of(batch.discount) * brackets[0]]
         if head < len(config.kinds):
             trails, alive = i.of(batch.extras[CELLS]), i.of(batch.discount) > 0
             reward = np.array([intrinsic_reward(start, i, head, x, config) for x in trails])
+            reward += config.intrinsic_discount * (second + config.intrinsic_discount * third)
             discount = alive * config.intrinsic_discount ** (trails != 0).sum(-1)
             targets[i].append(reward + discount * brackets[1])
     return targets

@@ -51,6 +51,14 @@ class Networks:
     def mean(self, observation):
         return 4 * np.tanh(self._linear(f"{POLICY}/head", self._torso(observation)) / 4)
 
+    def stddev(self, config):
+        learned = config.learn_deviation
+        return (
+            np.exp(self.weights[f"{POLICY}/head/log_stddev"])
+            if learned
+            else config.policy_deviation
+        )
+
     def value(self, observation):
         return self._linear(VALUE, self._torso(observation))[..., 0]
 
@@ -102,8 +110,8 @@ def update(state, batch, noise, config, progress=0.0):
     observations, present = batch.view.observation["pair"], batch.view.present["pair"]
     before, after, acted = observations[:, 0], observations[:, 1], present[:, 0]
     behaviour = batch.extras["behaviour"]["pair"]._asdict()
-    stored = {name: x[:, 0].astype(np.float64) for name, x in behaviour.items()}
-    sigma, alpha = config.policy_deviation, config.entropy_weight
+    stored = {name: x[:, 0].astype(np.float64) for name, x in behaviour.items() if len(x)}
+    alpha = config.entropy_weight
 
     def average(values):
         return values[acted].mean()
@@ -120,22 +128,23 @@ def update(state, batch, noise, config, progress=0.0):
         baseline = average(reward) / average(1 - discount)
         spread = (reward - (1 - discount) * baseline)[acted].std()
         scale = 1 / (spread + 1e-4 * abs(average(reward)))
-    next_action, next_log_pi = lagging.sample(after, noise[:, 1], sigma)
+    next_action, next_log_pi = lagging.sample(after, noise[:, 1], lagging.stddev(config))
     bootstrap = np.minimum(
         lagging.value(after), lagging.q(after, next_action) - alpha * next_log_pi
     )
     target = scale * (reward - (1 - discount) * baseline) + discount * bootstrap
+    target += alpha * batch.extras["entropy"]["pair"][:, 0]
 
     annealing = 1 + config.annealing_rate * state["updates"]
     c_max = 1 + (config.c_max - 1) / annealing
-    log_pi = log_prob(stored["unsquashed_action"], online.mean(before), sigma)
+    log_pi = log_prob(stored["unsquashed_action"], online.mean(before), online.stddev(config))
     ratio = np.exp(log_pi - stored["log_prob"])
     near = (1 / c_max < ratio) & (ratio < c_max)
     trusted = near if config.refer and config.mask_far_samples else 1.0
     beta = config.initial_beta if config.refer else 1.0
 
     # These stay as they are while the weights are nudged, as if under a stop-gradient.
-    sampled, sampled_log_pi = online.sample(before, noise[:, 0], sigma)
+    sampled, sampled_log_pi = online.sample(before, noise[:, 0], online.stddev(config))
     value_target = online.q(before, sampled) - alpha * sampled_log_pi
     dqda = slope(lambda: online.q(before, sampled).sum(), sampled)
     if config.dqda_clipping:
@@ -148,17 +157,23 @@ def update(state, batch, noise, config, progress=0.0):
         return huber(online.value(before) - value_target)
 
     def kl():
-        return ((stored["mean"] - online.mean(before)) ** 2).sum(-1) / (2 * sigma**2)
+        old = np.exp(stored["log_stddev"]) if config.learn_deviation else online.stddev(config)
+        squares = old**2 + (stored["mean"] - online.mean(before)) ** 2
+        return (
+            np.log(online.stddev(config) / old) + squares / (2 * online.stddev(config) ** 2) - 0.5
+        ).sum(-1)
 
     def critic_objective():
-        return average(trusted * huber(q_taken() - target))
+        return average(trusted * (q_taken() - target) ** 2 / 2)
 
     def policy_objective():
-        action, log_pi = online.sample(before, noise[:, 0], sigma)
+        action, log_pi = online.sample(before, noise[:, 0], online.stddev(config))
         usual = -(dqda * action).sum(-1) + alpha * log_pi + value_loss()
         return average(trusted * usual + (1 - beta) / beta * kl())
 
-    trained = {name: x for name, x in online.weights.items() if name.endswith(("/w", "/b"))}
+    trained = {
+        name: x for name, x in online.weights.items() if name.endswith(("/w", "/b", "stddev"))
+    }
     gradients = {
         "critic": {
             name: slope(critic_objective, x) for name, x in trained.items() if CRITIC in name
@@ -170,7 +185,7 @@ def update(state, batch, noise, config, progress=0.0):
 
     rate_factor = (1 - config.learning_rate_decay * progress) / annealing
     metrics = {
-        "critic_loss/pair": average(huber(q_taken() - target)),
+        "critic_loss/pair": average((q_taken() - target) ** 2 / 2),
         "value_loss/pair": average(value_loss()),
         "policy_loss/pair": average((dqda**2).sum(-1) / 2),
         "entropy_loss/pair": average(alpha * sampled_log_pi),

@@ -189,7 +189,7 @@ def rollouts(learner, seed=1):
 
 
 def _fill_actions(batch, name, spec, rng):
-    action, (log_prob, unsquashed, _) = batch.action[name], batch.extras[BEHAVIOUR][name]
+    action, (log_prob, unsquashed, *_) = batch.action[name], batch.extras[BEHAVIOUR][name]
     if isinstance(spec, BoxAction):
         unsquashed *= 0.7
         action[:] = np.tanh(unsquashed)

@@ -13,7 +13,7 @@ from covey.errors import NonFiniteError, UsageError
 from covey.experiments import tensorflow_setup
 from covey.specs import ArraySpec, BoxAction, GroupSpec, TeamSpec
 from covey.trainers import replicas
-from covey.types import BEHAVIOUR
+from covey.types import BEHAVIOUR, ENTROPY
 from tests.trainers import eager, refer_in_numpy
 from tests.trainers.refer_in_numpy import CRITIC, MOMENTS, VALUE, under
 
@@ -22,6 +22,7 @@ pytestmark = pytest.mark.xdist_group("refer")
 BATCH = 12
 SPEC = TeamSpec({"pair": GroupSpec(("a", "b"), ArraySpec((3,)), BoxAction((2,), (0, 0), (1, 1)))})
 CONFIG = refer.Config(
+    learn_deviation=True,
     discount=0.8,
     policy_layers=(4,),
     critic_layers=(5,),
@@ -86,10 +87,10 @@ def behaviour_in(batch):
     return batch.extras[BEHAVIOUR]["pair"]
 
 
-def transitions():
+def transitions(config=CONFIG):
     """Returns rows of 1 and of 3 steps, with terminations, absences, and near and far samples."""
     rng = np.random.default_rng(1)
-    blank = refer.Builder(CONFIG).blank_row(SPEC)
+    blank = refer.Builder(config).blank_row(SPEC)
     batch = tree.map_structure(lambda x: np.repeat(x, BATCH, axis=0), blank)
     mean = rng.normal(0, 0.5, (BATCH, 1, 2, 2))
     unsquashed = mean + 0.6 * rng.standard_normal(mean.shape)
@@ -103,6 +104,9 @@ def transitions():
     batch.valid[:] = batch.view.present["pair"][:] = True
     batch.discount["pair"][-2:, 0, 0] = batch.view.present["pair"][-2:, 1, 0] = 0
     batch.view.present["pair"][:3, :, 1] = False  # All in one replica's half.
+    batch.extras[ENTROPY]["pair"][:] = rng.normal(1, 1, (BATCH, 1, 2))
+    if config.learn_deviation:
+        behaviour.log_stddev[:] = rng.normal(-0.5, 0.3, mean.shape)
     return batch
 
 
@@ -115,7 +119,7 @@ def assert_same(found, expected, tolerance=1e-5):
 
 
 def assert_as_in_numpy(learner, compiled):
-    batch, config = transitions(), learner.config
+    batch, config = transitions(learner.config), learner.config
     noise, progress = learner.noise(batch, compiled), learner.trainer.progress
     expected, gradients = refer_in_numpy.update(learner.start, batch, noise, config, progress)
     assert 0.2 < expected["far_fraction/pair"] < 0.8
@@ -158,6 +162,11 @@ def test_each_option_gives_the_update_worked_out_in_numpy(changes):
 def test_the_ablation_has_no_kl_and_no_mask_but_logs_the_far_fraction():
     metrics = assert_as_in_numpy(Learner(refer=False), compiled=False)
     assert (metrics["beta/pair"], metrics["kl_loss/pair"]) == (1, 0)
+
+
+def test_a_fixed_deviation_is_neither_stored_nor_trained():
+    metrics = assert_as_in_numpy(Learner(learn_deviation=False), compiled=False)
+    assert metrics["deviation/pair"] == pytest.approx(0.6)
 
 
 def test_targets_are_copied_when_their_period_comes():
@@ -266,7 +275,7 @@ def test_a_one_step_row_is_discounted_once():
     batch.reward["pair"][:] = 0
     batch.discount["pair"][:] = batch.view.present["pair"][:] = 1
     # Q is 10 and its target 0.8 × 10. Without γ the loss would be 0.
-    assert constant.eager(batch)[0]["critic_loss/pair"] == pytest.approx(1.5)
+    assert constant.eager(batch)[0]["critic_loss/pair"] == pytest.approx(2**2 / 2)
 
 
 def test_far_samples_train_the_kl_term_alone(learner):

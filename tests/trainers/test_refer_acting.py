@@ -16,7 +16,7 @@ from covey.errors import UsageError
 from covey.networks.reward_normaliser import RewardNormaliser
 from covey.specs import BoxAction
 from tests.replay.parts import saved_pieces, serving
-from tests.trainers.refer_in_numpy import log_prob
+from tests.trainers.refer_in_numpy import log_prob, squashed_log_prob
 
 pytestmark = pytest.mark.xdist_group("refer_acting")
 
@@ -27,7 +27,9 @@ def play(updates):
     """Returns the actions of one step of `spread`, and what replay holds of them, by name."""
     source = EnvironmentSource("spread")
     facts = profile(source, with_state=False)
-    builder = refer.Builder(refer.Config(policy_deviation=0.3, replay_size=1000))
+    builder = refer.Builder(
+        refer.Config(policy_deviation=0.3, learn_deviation=True, replay_size=1000)
+    )
     builder = builder.with_config(builder.resolve(facts, steps=1000))
     trainer = builder.make_trainer(facts.spec, iter(()), seed=0)
     state, head = trainer.save(), "online/policy/group_agent/head"
@@ -51,7 +53,7 @@ def play(updates):
         pieces = saved_pieces(replay, tables[0])
     rows = tree.map_structure(lambda *x: np.concatenate(x), *pieces)
     stored = {name.split("/")[-1]: x for name, x in rows.items() if "behaviour" in name}
-    return actions["agent"], stored | {"action": rows["action/agent"]}
+    return actions["agent"], stored | {"action": rows["action/agent"]}, executor._extras
 
 
 @pytest.fixture(scope="module")
@@ -68,16 +70,23 @@ def test_each_copy_and_agent_samples_its_own_noise_with_the_chosen_stddev(played
 
 
 def test_replay_holds_the_behaviour_and_the_action_before_its_tanh(played):
-    actions, stored = played
+    actions, stored, _ = played
     assert sorted(stored["action"].flat) == sorted(actions.flat)
     assert stored["mean"] == pytest.approx(4 * np.tanh(1 / 4))
     assert np.tanh(stored["unsquashed_action"]) == pytest.approx(stored["action"])
     expected = log_prob(stored["unsquashed_action"], stored["mean"], 0.3)
     assert stored["log_prob"] == pytest.approx(expected, abs=1e-4)
+    assert np.exp(stored["log_stddev"]) == pytest.approx(0.3)
+
+
+def test_a_steps_entropy_is_that_of_the_action_after_its_tanh(played):
+    actions, _, extras = played
+    expected = -squashed_log_prob(np.arctanh(np.float64(actions)), 4 * np.tanh(1 / 4), 0.3)
+    assert extras["entropy"]["agent"] == pytest.approx(expected, abs=1e-3)
 
 
 def test_before_the_first_update_it_samples_around_zero_and_stores_that():
-    actions, stored = play(updates=0)
+    actions, stored, _ = play(updates=0)
     assert np.arctanh(actions).mean(axis=0) == pytest.approx(0, abs=0.06)
     assert not stored["mean"].any()
     expected = log_prob(stored["unsquashed_action"], 0, 0.3)

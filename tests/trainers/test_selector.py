@@ -68,6 +68,14 @@ def test_the_head_with_the_best_returns_comes_to_be_played_most(offset):
     assert selector.best_head == 1 and selector.probabilities[1] > 0.8
 
 
+def test_returns_count_in_the_unit_of_the_rewards():
+    episodes = [(0, 1.0), (0, 2.0), (1, 4.0), (1, 3.0)]
+    scaled = selector_of()
+    for head, discounted_return in episodes:
+        scaled.add_episode(head, 1000 * discounted_return, unit=1000)
+    np.testing.assert_allclose(scaled.probabilities, selector_of(episodes).probabilities)
+
+
 def test_a_uniform_selector_stays_even_and_names_the_head_whose_last_turn_was_best():
     episodes = [(2, -1), (1, -5), (2, -6)]
     selector = selector_of(episodes, selector="uniform", selector_episodes=1)

@@ -14,19 +14,24 @@ from covey.executors.base import Executor
 from covey.networks.custom import NetworkFactory
 from covey.networks.policy import Policy
 from covey.replay.adders import Adder
+from covey.replay.horizon import Horizon, with_time_left
 from covey.replay.interface import Replay
 from covey.replay.late_rewards import LateRewards
 from covey.replay.tables import TableSpec
+from covey.settings import fill
 from covey.specs import TeamSpec
 from covey.trainers.base import Trainer
-from covey.types import Nest
+from covey.trainers.config import HorizonConfig
+from covey.types import Nest, View
 
 C = TypeVar("C")
 
 
-def usual_discount(profile: Profile) -> float:
-    """Returns a γ that looks ahead by a good part of an episode."""
-    return round(min(max(1 - 2.5 / (profile.time_limit or 1000), 0.9), 0.99), 4)
+def with_discount_chosen(config: C, profile: Profile) -> C:
+    """Chooses a γ that looks ahead by a good part of an episode."""
+    limit = profile.time_limit
+    reason = f"episodes last up to {limit:,} steps" if limit else "episodes have no known limit"
+    return fill(config, reason, discount=round(min(max(1 - 2.5 / (limit or 1000), 0.9), 0.99), 4))
 
 
 class Builder(abc.ABC, Generic[C]):
@@ -124,6 +129,18 @@ class Builder(abc.ABC, Generic[C]):
     def score(self, means: Mapping[str, float]) -> float:
         """Ranks an evaluation by its mean measures. The highest gives the best snapshot."""
         return means["mean_return"]
+
+    @property
+    def _horizon(self) -> int:
+        return self.config.horizon if isinstance(self.config, HorizonConfig) else 0
+
+    def _timed(self, view: View) -> View:
+        """Gives a blank view the time that is left, if rows are to hold it."""
+        return with_time_left(view) if self._horizon else view
+
+    def _with_horizon(self, adder: Adder) -> Adder:
+        adder.horizon = Horizon(self._horizon) if self._horizon else None
+        return adder
 
     def _late_rewards(self, discount: float) -> LateRewards | None:
         """Returns an adder's part for the rewards of agents that have left, if it needs one."""

@@ -4,6 +4,8 @@ import functools
 from collections.abc import Iterator
 from typing import Any
 
+import tensorflow as tf
+
 from covey.agents.builders.base import network_arguments, policy_arguments
 from covey.agents.builders.off_policy import OffPolicyBuilder
 from covey.agents.builders.refusals import require_actions
@@ -16,6 +18,7 @@ from covey.networks.actor_critic import ActorCritic
 from covey.networks.critics.action_value import ActionValueCritic
 from covey.networks.critics.bodies import GraphBody
 from covey.networks.critics.nodes import TEAM
+from covey.networks.layers import normalised_relu
 from covey.networks.names import CRITIC
 from covey.networks.policy import DecentralisedPolicy
 from covey.settings import fill
@@ -38,13 +41,15 @@ class DPGBuilder(OffPolicyBuilder[DPGConfig]):
 
     def resolve(self, profile: Profile, steps: int) -> DPGConfig:
         require_actions(profile, CONTINUOUS, DISCRETE)
-        config = fill(self.config, critic=TEAM if profile.cooperative else "centralised")
+        critic = TEAM if profile.cooperative else "centralised"
+        config = fill(self.config, profile.cooperation, critic=critic)
         # One agent's reward would tell it from the others, which a graph critic cannot.
-        alike = profile.interchangeable and (config.critic, config.team_reward) == (TEAM, "mean")
-        config = fill(config, critic_body="graph" if alike else "mlp")
+        if profile.interchangeable and (config.critic, config.team_reward) == (TEAM, "mean"):
+            config = fill(config, "the agents are interchangeable", critic_body="graph")
+        config = fill(config, "the agents may have different roles", critic_body="mlp")
         if config.critic_body == "graph":
-            config = fill(config, critic_layers=(64, 64), learning_rate_decay=0.5)
-        config = fill(config, critic_layers=(128, 128), learning_rate_decay=1.0)
+            config = fill(config, "for a graph", critic_layers=(64, 64), learning_rate_decay=0.5)
+        config = fill(config, "for an MLP", critic_layers=(128, 128), learning_rate_decay=1.0)
         _require_known_agents(config, profile.spec)
         return self._with_replay_chosen(config, profile, steps)
 
@@ -70,6 +75,7 @@ class DPGBuilder(OffPolicyBuilder[DPGConfig]):
             layers=config.critic_layers,
             neighbours={k: [*map(str, ids)] for k, ids in config.neighbours.items()} or None,
             body=graph if config.critic_body == "graph" else None,
+            activation=normalised_relu if config.critic_layer_norm else tf.nn.relu,
             shuffled=config.shuffle_agents,
             outputs=config.atoms,
             bounds=config.value_bounds,
@@ -77,7 +83,9 @@ class DPGBuilder(OffPolicyBuilder[DPGConfig]):
             encoded_groups=[name for name, x in policy.groups.items() if x.encoder],
             **network_arguments(self),
         )
-        return ActorCritic(policy, {CRITIC: critic}, config.standardise_observations)
+        return ActorCritic(
+            policy, {CRITIC: critic}, config.standardise_observations, bool(config.horizon)
+        )
 
     def make_executor(self, spec: TeamSpec, *arguments: Any) -> Executor:
         return NoisyExecutor(

@@ -59,7 +59,9 @@ class LICABuilder(OnPolicyBuilder[LICAConfig]):
                 "Lower mixing_width, hypernetwork_width or rollouts."
             )
         # Over a short horizon, the others' later actions add more noise than a bootstrap does bias.
-        return fill(config, td_lambda=0.2 if config.discount <= 0.95 else 0.8)
+        return fill(
+            config, "to suit the discount", td_lambda=0.2 if config.discount <= 0.95 else 0.8
+        )
 
     def make_policy(self, spec: TeamSpec) -> DecentralisedPolicy:
         arguments = policy_arguments(self)

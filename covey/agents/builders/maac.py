@@ -9,18 +9,19 @@ from covey.agents.registry import DISCRETE
 from covey.environments.profile import Profile
 from covey.errors import UsageError
 from covey.executors.base import Executor
-from covey.executors.noise import NoisyExecutor
+from covey.executors.maac.soft import SoftExecutor
 from covey.networks.actor_critic import ActorCritic
 from covey.networks.layers import leaky_relu
 from covey.networks.maac.critic import AttentionCritic
 from covey.networks.names import CRITIC
 from covey.networks.policy import DecentralisedPolicy
+from covey.replay.adders import blank_entropy, blank_rows
 from covey.settings import fill
 from covey.specs import TeamSpec
 from covey.trainers.base import Trainer
 from covey.trainers.maac.config import MAACConfig
 from covey.trainers.maac.trainer import MAACTrainer, Networks
-from covey.types import Nest
+from covey.types import Experience, Nest
 
 C = TypeVar("C", bound=MAACConfig)
 
@@ -45,7 +46,10 @@ class MAACBuilder(OffPolicyBuilder[C]):
                 f"{batch_size}. Lower it to {most}, or lower attention_width."
             )
         options = max(group.action.size for group in profile.spec.groups.values())
-        return fill(config, own_action="input" if options <= _MOST_INPUT_OPTIONS else "output")
+        reason = f"an agent has up to {options:,} options"
+        return fill(
+            config, reason, own_action="input" if options <= _MOST_INPUT_OPTIONS else "output"
+        )
 
     def make_policy(self, spec: TeamSpec) -> DecentralisedPolicy:
         return DecentralisedPolicy(spec, activation=leaky_relu, **policy_arguments(self))
@@ -67,8 +71,11 @@ class MAACBuilder(OffPolicyBuilder[C]):
         }
         return ActorCritic(self.make_policy(spec), critics, config.standardise_observations)
 
+    def blank_row(self, spec: TeamSpec) -> Experience:
+        return blank_rows(spec, 1, blank_entropy(spec))
+
     def make_executor(self, spec: TeamSpec, *arguments: Any) -> Executor:
-        return NoisyExecutor(self.make_policy(spec), *arguments)
+        return SoftExecutor(self.make_policy(spec), *arguments)
 
     def make_trainer(self, spec: TeamSpec, dataset: Iterator[Nest], seed: int) -> Trainer:
         online, target = self.make_networks(spec), self.make_networks(spec)

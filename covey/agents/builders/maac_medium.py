@@ -10,7 +10,7 @@ from covey.executors.base import Executor
 from covey.executors.maac.filtering import FilteringExecutor, blank_extras
 from covey.networks.layers import leaky_relu
 from covey.networks.maac.medium import MediumPolicy
-from covey.replay.adders import blank_rows
+from covey.replay.adders import blank_entropy, blank_rows
 from covey.specs import ArraySpec, TeamSpec
 from covey.trainers.maac.config import MediumConfig
 from covey.trainers.maac.medium import MediumTrainer
@@ -46,7 +46,8 @@ class MediumBuilder(MAACBuilder[MediumConfig]):
         )
 
     def blank_row(self, spec: TeamSpec) -> Experience:
-        return blank_rows(spec, 1, blank_extras(spec) if self.config.fault_filter else None)
+        filtering = blank_extras(spec) if self.config.fault_filter else {}
+        return blank_rows(spec, 1, blank_entropy(spec) | filtering)
 
     def make_executor(self, spec: TeamSpec, *arguments: Any) -> Executor:
         if not self.config.fault_filter:

@@ -13,7 +13,7 @@ from covey.errors import UsageError, unknown_name
 from covey.executors.base import Executor
 from covey.executors.episodes import COST
 from covey.executors.maac.costs import CostExecutor, blank_costs
-from covey.replay.adders import blank_rows
+from covey.replay.adders import blank_entropy, blank_rows
 from covey.specs import TeamSpec
 from covey.trainers.maac.config import MACAACConfig
 from covey.trainers.maac.macaac import MACAACTrainer, penalty_critic
@@ -32,7 +32,8 @@ class MACAACBuilder(MAACBuilder[MACAACConfig]):
         return MAACBuilder.resolve(self.with_config(config), profile, steps)  # type: ignore[arg-type]
 
     def blank_row(self, spec: TeamSpec) -> Experience:
-        return blank_rows(spec, 1, blank_costs(spec, len(self.config.limits), self.config.n_step))
+        costs = blank_costs(spec, len(self.config.limits), self.config.n_step)
+        return blank_rows(spec, 1, blank_entropy(spec) | costs)
 
     def make_executor(self, spec: TeamSpec, *arguments: Any) -> Executor:
         policy, names = self.make_policy(spec), sorted(self.config.limits)

@@ -17,13 +17,13 @@ from covey.executors.multi_explore import CellFunction, HeadExecutor, blank_cell
 from covey.networks.actor_critic import ActorCritic
 from covey.networks.multi_explore import BranchCritic, MultiHeadPolicy
 from covey.networks.names import CRITIC
-from covey.replay.adders import blank_rows
+from covey.replay.adders import blank_entropy, blank_rows
 from covey.settings import fill
 from covey.specs import TeamSpec
 from covey.trainers.base import Trainer
 from covey.trainers.multi_explore.config import MultiExploreConfig
 from covey.trainers.multi_explore.trainer import MultiExploreTrainer, Networks
-from covey.types import Experience, Nest
+from covey.types import ENTROPY, Experience, Nest
 
 _MOST_AGENTS = 32  # The critic's size grows with the square of their number.
 
@@ -32,7 +32,7 @@ class MultiExploreBuilder(OffPolicyBuilder[MultiExploreConfig]):
     """Its `network_factory` is asked for "observation" and "policy", and the team's "state"."""
 
     _updates_wanted, _least_samples, _usual_batch = 7_000, 3, 64  # Every head trains on each row.
-    _trails = (CELLS,)
+    _trails = CELLS, ENTROPY  # Its two rewards may be discounted differently.
     _cell_function: CellFunction | None = None
 
     @property
@@ -65,7 +65,9 @@ class MultiExploreBuilder(OffPolicyBuilder[MultiExploreConfig]):
             )
         config = self._with_replay_chosen(self.config, profile, steps)
         rate = 0.05 if config.target_update_period == 1 else 1.0
-        config = fill(config, intrinsic_discount=config.discount, target_update_rate=rate)
+        config = fill(config, "to suit target_update_period", target_update_rate=rate)
+        config = fill(config, "the same as discount", intrinsic_discount=config.discount)
+        config = fill(config, "a critic is slow to reach large values", shrink_rewards=True)
         return dataclasses.replace(
             config, cell_function=import_paths.absolute(config.cell_function)
         )
@@ -89,7 +91,8 @@ class MultiExploreBuilder(OffPolicyBuilder[MultiExploreConfig]):
         )
 
     def blank_row(self, spec: TeamSpec) -> Experience:
-        return blank_rows(spec, 1, blank_cells(spec, self.config.n_step))
+        n_step = self.config.n_step
+        return blank_rows(spec, 1, blank_entropy(spec, n_step) | blank_cells(spec, n_step))
 
     def make_executor(self, spec: TeamSpec, *arguments: Any) -> Executor:
         return HeadExecutor(

@@ -5,7 +5,7 @@ from typing import ClassVar, TypeVar
 
 import numpy as np
 
-from covey.agents.builders.base import Builder, usual_discount
+from covey.agents.builders.base import Builder, with_discount_chosen
 from covey.agents.builders.refusals import require_actions
 from covey.agents.registry import CONTINUOUS, DISCRETE
 from covey.environments.profile import Profile
@@ -23,7 +23,6 @@ from covey.types import MEMORY, Experience, Nest
 
 C = TypeVar("C", bound=OffPolicyConfig)
 
-_SLOW_STEP_SECONDS = 5e-3
 _LONGEST_WHOLE_EPISODE = 32  # A longer one is cut into several sequences.
 
 
@@ -62,6 +61,7 @@ class OffPolicyBuilder(Builder[C]):
 
     def make_tables(self, spec: TeamSpec) -> list[TableSpec]:
         config, row = self.config, self.blank_row(spec)
+        row = row._replace(view=self._timed(row.view))
         return [
             TableSpec(
                 name=REPLAY,
@@ -82,8 +82,12 @@ class OffPolicyBuilder(Builder[C]):
         writer, discount = replay.writer(tables[0].name), self.config.discount
         late_rewards = self._late_rewards(discount)
         if self._sequences:
-            return SequenceAdder(writer, rng, self._sequences.sequence_length, late_rewards)
-        return NStepAdder(writer, rng, self.config.n_step, discount, self._trails, late_rewards)
+            return self._with_horizon(
+                SequenceAdder(writer, rng, self._sequences.sequence_length, late_rewards)
+            )
+        return self._with_horizon(
+            NStepAdder(writer, rng, self.config.n_step, discount, self._trails, late_rewards)
+        )
 
     def make_dataset(self, tables: list[TableSpec], replay: Replay) -> Iterator[Nest]:
         return replay.batches(tables[0].name)
@@ -103,14 +107,18 @@ class OffPolicyBuilder(Builder[C]):
         """Fits the batch, the warm-up and the update ratio to the budget and the environment."""
         if self._sequences:
             limit = profile.time_limit or _LONGEST_WHOLE_EPISODE + 1
-            config = fill(config, sequence_length=limit if limit <= _LONGEST_WHOLE_EPISODE else 20)
+            if limit <= _LONGEST_WHOLE_EPISODE:
+                config = fill(config, "a whole episode", sequence_length=limit)
+            config = fill(config, "a part of a long episode", sequence_length=20)
         row = self.with_config(config).blank_row(profile.spec)  # type: ignore[attr-defined]
         time = row.valid.shape[1]
         rows = max(steps // time, 1)
         share = max(self._steps_in_batch(profile.spec, time) // (time * config.replicas), 1)
-        # While a call has as many updates as a block has rows, no batch holds two of one block.
-        block = 32 if time == 1 and config.updates_per_call >= 32 else max(16 // time, 1)
-        config = fill(config, batch_size=share * config.replicas, block_size=block)
+        # A call uses at most a row of a block for each of its updates.
+        block = min(32 if time == 1 else max(16 // time, 1), config.updates_per_call)
+        config = fill(config, "Reverb is faster with many rows to an item", block_size=block)
+        reason = "for the same work, small batches learn more"
+        config = fill(config, reason, batch_size=share * config.replicas)
         batch_size = config.batch_size
         if batch_size % config.replicas:
             raise UsageError(
@@ -119,20 +127,17 @@ class OffPolicyBuilder(Builder[C]):
 
         fitting = int(memory_budget() / 4 / RowLayout(row).row_bytes)
         capacity = max(min(1_000_000 // time, fitting), config.min_replay_size or 1)
-        config = fill(config, replay_size=capacity)
+        config = fill(config, "a million steps, or a fifth of memory", replay_size=capacity)
         capacity = config.replay_size
         warm_up = min(max(rows // 40, batch_size), 10_000 // time, rows // 4, capacity)
         # A dear step is worth learning more from.
         least = self._least_samples * (1 if profile.vectorised else 2)
-        if profile.seconds_per_step > _SLOW_STEP_SECONDS and not profile.vectorised:
-            least = 64
         most = min(batch_size * time // 2, 128)  # An update for every two steps.
-        config = fill(
-            config,
-            discount=usual_discount(profile),
-            min_replay_size=max(warm_up, 1),
-            samples_per_insert=max(min(self._updates_wanted * batch_size // rows, most), least),
-        )
+        samples = max(min(self._updates_wanted * batch_size // rows, most), least)
+        reason = f"about {round(samples * rows / batch_size, -2):,.0f} updates in {steps:,} steps"
+        config = fill(config, reason, samples_per_insert=samples)
+        config = fill(config, "a short spell of random play", min_replay_size=max(warm_up, 1))
+        config = with_discount_chosen(config, profile)
         if config.min_replay_size > capacity:
             raise UsageError(
                 f"min_replay_size = {config.min_replay_size} is more than replay_size = {capacity}."

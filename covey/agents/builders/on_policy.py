@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from covey.agents.builders.base import Builder, usual_discount
+from covey.agents.builders.base import Builder, with_discount_chosen
 from covey.environments.profile import Profile
 from covey.errors import UsageError
 from covey.executors.base import Executor
@@ -76,7 +76,7 @@ class OnPolicyBuilder(Builder[C]):
     ) -> Adder:
         writers = [replay.writer(table.name) for table in tables]
         late_rewards = self._late_rewards(self.config.discount)
-        return RolloutAdder(writers, rng, tables[0].steps_per_row, late_rewards)
+        return self._with_horizon(RolloutAdder(writers, rng, tables[0].steps_per_row, late_rewards))
 
     def make_dataset(self, tables: list[TableSpec], replay: Replay) -> Iterator[Nest]:
         return replay.batches(tables[0].name)
@@ -88,7 +88,8 @@ class OnPolicyBuilder(Builder[C]):
     def _layout(self, spec: TeamSpec, length: int) -> RowLayout:
         memory = self.memory_layout.blank(spec, batch=1)
         extras = blank_extras(spec, length, len(self._classes), memory)
-        return RowLayout(blank_rollout(spec, length, extras))
+        row = blank_rollout(spec, length, extras)
+        return RowLayout(row._replace(view=self._timed(row.view), reached=self._timed(row.reached)))
 
     def _with_rollouts_chosen(self, config: C, profile: Profile, steps: int) -> C:
         """Fits the size of an update to the budget, the episodes and the number of copies."""
@@ -98,12 +99,19 @@ class OnPolicyBuilder(Builder[C]):
         )
         length = profile.time_limit or self._usual_length
         length = length if length <= self._longest_whole_episode else self._usual_length
-        config = fill(config, rollout_length=min(length, wanted), discount=usual_discount(profile))
+        reason = (
+            "a whole episode" if profile.time_limit == length <= wanted else "a part of an episode"
+        )
+        config = fill(
+            with_discount_chosen(config, profile), reason, rollout_length=min(length, wanted)
+        )
         rows = max(wanted // config.rollout_length, 1)
         copies = profile.num_copies or next(x for x in _ROUND_COUNTS if x <= rows * updates)
         by_copies = copies // math.gcd(copies, updates)
         unit = math.lcm(by_copies, config.replicas)
-        config = fill(config, rollouts=unit * max(round(rows / unit), 1))
+        rows = unit * max(round(rows / unit), 1)
+        reason = f"about {steps // (rows * config.rollout_length):,} updates in {steps:,} steps"
+        config = fill(config, reason, rollouts=rows)
         rollouts = config.rollouts
         for divisor, among in (
             (by_copies if profile.num_copies else 1, f"num_copies = {copies}"),

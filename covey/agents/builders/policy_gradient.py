@@ -65,15 +65,16 @@ class PolicyGradientBuilder(OnPolicyBuilder[PPOConfig]):
         length = config.rollout_length
         fitting = int(memory_budget() / 4 / self._layout(profile.spec, length).row_bytes)
         rows = max(min(1_000_000 // length, fitting), 1)
-        # A Gaussian's entropy has no bound, so a bonus could drive its actions to their edges.
-        discrete = all(isinstance(x.action, DiscreteAction) for x in profile.spec.groups.values())
-        return fill(
-            config,
-            gae_lambda=0.7 if config.discount <= 0.95 else 0.9,
-            entropy_weight=0.05 if discrete and config.entropy_mode != "none" else 0.0,
-            label_replay_size=rows,
-            label_batch_size=max(256 // length, 1),
-        )
+        config = fill(config, "a million steps, or a fifth of memory", label_replay_size=rows)
+        config = fill(config, "about 256 steps", label_batch_size=max(256 // length, 1))
+        if config.entropy_mode == "none":
+            config = fill(config, "entropy_mode is none", entropy_weight=0.0)
+        if all(isinstance(x.action, DiscreteAction) for x in profile.spec.groups.values()):
+            config = fill(config, "it keeps discrete choices open", entropy_weight=0.05)
+        # A Gaussian's entropy has no bound.
+        config = fill(config, "a bonus would drive actions to their edges", entropy_weight=0.0)
+        mix = 0.7 if config.discount <= 0.95 else 0.9
+        return fill(config, "to suit the discount", gae_lambda=mix)
 
     def settings_of_role(self, role: str) -> tuple[str, ...]:
         if (role, self.config.critic) == ("critic", "counterfactual"):
@@ -85,7 +86,11 @@ class PolicyGradientBuilder(OnPolicyBuilder[PPOConfig]):
             spec,
             activation=tf.tanh,
             memory=self.memory_layout,
-            head=functools.partial(stochastic_head, stddev=self.config.initial_deviation),
+            head=functools.partial(
+                stochastic_head,
+                stddev=self.config.initial_deviation,
+                min_stddev=self.config.min_deviation,
+            ),
             auxiliary=self._auxiliary(),
             **policy_arguments(self),
         )
@@ -97,7 +102,9 @@ class PolicyGradientBuilder(OnPolicyBuilder[PPOConfig]):
             critics = {
                 x: kind(x, spec, layers=config.critic_layers, **arguments) for x in spec.groups
             }
-        return ActorCritic(self.make_policy(spec), critics, config.standardise_observations)
+        return ActorCritic(
+            self.make_policy(spec), critics, config.standardise_observations, bool(config.horizon)
+        )
 
     def make_tables(self, spec: TeamSpec) -> list[TableSpec]:
         config, (queue,) = self.config, super().make_tables(spec)

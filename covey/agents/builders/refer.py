@@ -7,6 +7,7 @@ from typing import Any
 from covey.agents.builders.base import network_arguments, policy_arguments
 from covey.agents.builders.off_policy import OffPolicyBuilder
 from covey.agents.registry import CONTINUOUS
+from covey.environments.profile import Profile
 from covey.executors.refer import ReFERExecutor, blank_extras
 from covey.networks.actor_critic import ActorCritic
 from covey.networks.critics.action_value import ActionValueCritic
@@ -14,7 +15,8 @@ from covey.networks.critics.state_value import VALUE, ValueHeads
 from covey.networks.heads import GaussianHead
 from covey.networks.names import CRITIC
 from covey.networks.policy import DecentralisedPolicy
-from covey.replay.adders import blank_rows
+from covey.replay.adders import blank_entropy, blank_rows
+from covey.settings import fill
 from covey.specs import TeamSpec
 from covey.trainers.refer.config import ReFERConfig
 from covey.trainers.refer.trainer import Networks, ReFERTrainer
@@ -29,9 +31,18 @@ class ReFERBuilder(OffPolicyBuilder[ReFERConfig]):
     actions = (CONTINUOUS,)
     _updates_wanted = 8_000  # With no target networks to wait for, values spread quickly.
 
+    def resolve(self, profile: Profile, steps: int) -> ReFERConfig:
+        reason = "a fixed σ pushes the mean past the best action"
+        return fill(super().resolve(profile, steps), reason, learn_deviation=True)
+
     def make_policy(self, spec: TeamSpec) -> DecentralisedPolicy:
-        stddev = self.config.policy_deviation
-        head = functools.partial(GaussianHead, stddev=stddev, learned=False, max_mean=_MAX_MEAN)
+        config = self.config
+        head = functools.partial(
+            GaussianHead,
+            stddev=config.policy_deviation,
+            learned=config.learn_deviation,
+            max_mean=_MAX_MEAN,
+        )
         return DecentralisedPolicy(spec, head=head, **policy_arguments(self))
 
     def make_networks(self, spec: TeamSpec) -> Networks:
@@ -41,10 +52,13 @@ class ReFERBuilder(OffPolicyBuilder[ReFERConfig]):
         return ActorCritic(policy, critics, self.config.standardise_observations)
 
     def blank_row(self, spec: TeamSpec) -> Experience:
-        return blank_rows(spec, time=1, extras=blank_extras(spec))
+        behaviour = blank_extras(spec, self.config.learn_deviation)
+        return blank_rows(spec, time=1, extras=blank_entropy(spec) | behaviour)
 
     def make_executor(self, spec: TeamSpec, *arguments: Any) -> ReFERExecutor:
-        return ReFERExecutor(self.make_policy(spec), *arguments)
+        return ReFERExecutor(
+            self.make_policy(spec), *arguments, learned=self.config.learn_deviation
+        )
 
     def make_trainer(self, spec: TeamSpec, dataset: Iterator[Nest], seed: int) -> ReFERTrainer:
         online = self.make_networks(spec)

@@ -7,7 +7,7 @@ import numpy as np
 
 from covey.environments.signals import COSTS
 from covey.errors import NonFiniteError
-from covey.executors.noise import NoisyExecutor
+from covey.executors.maac.soft import SoftExecutor
 from covey.networks.policy import Policy
 from covey.specs import TeamSpec
 from covey.types import ByGroup, Step
@@ -22,7 +22,7 @@ def blank_costs(spec: TeamSpec, count: int, n_step: int) -> dict[str, ByGroup]:
     return {COSTS: {name: np.zeros((1, 1, g.size, *shape), np.float32) for name, g in groups}}
 
 
-class CostExecutor(NoisyExecutor):
+class CostExecutor(SoftExecutor):
     """Every agent bears the team's costs."""
 
     def __init__(

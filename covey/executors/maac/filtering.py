@@ -6,12 +6,12 @@ import numpy as np
 import tensorflow as tf
 import tree
 
-from covey.executors.noise import NoisyExecutor
+from covey.executors.maac.soft import SoftExecutor
 from covey.executors.runner import Decision
 from covey.networks.maac.medium import MediumPolicy
 from covey.replay.adders import make_record
 from covey.specs import TeamSpec
-from covey.types import ByGroup, Nest, Step, View
+from covey.types import ENTROPY, ByGroup, Nest, Step, View
 
 # Extras of a row. The autoencoders learn from every observation, or they could never come to
 # accept what they once rejected.
@@ -26,7 +26,7 @@ def blank_extras(spec: TeamSpec) -> dict[str, ByGroup]:
     }
 
 
-class FilteringExecutor(NoisyExecutor):
+class FilteringExecutor(SoftExecutor):
     """Plays at random until the filters have had `warm_up` updates."""
 
     def __init__(
@@ -45,13 +45,14 @@ class FilteringExecutor(NoisyExecutor):
 
     def _explore(self, view: View, decision: Decision) -> tuple[ByGroup, dict[str, Nest]]:
         ready = {name: np.full_like(x, self._trained) for name, x in view.present.items()}
-        return super()._explore(view, decision)[0], {UNFILTERED: view.observation, FILTERED: ready}
+        actions, extras = super()._explore(view, decision)
+        return actions, extras | {UNFILTERED: view.observation, FILTERED: ready}
 
     def observe(self, action: ByGroup, next_timestep: Step) -> None:
         accepted, reached = self._runner.memory, next_timestep.reached
         with tf.device("CPU:0"):
             later = tree.map_structure(np.array, self._filtered(reached, accepted))
         step = next_timestep._replace(reached=reached._replace(observation=later))
-        extras = {key: self._extras[key] for key in (UNFILTERED, FILTERED)}
+        extras = {key: self._extras[key] for key in (ENTROPY, UNFILTERED, FILTERED)}
         self.adder.add(make_record(self._view._replace(observation=accepted), action, step, extras))
         self._view = next_timestep.view

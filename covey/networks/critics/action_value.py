@@ -15,7 +15,7 @@ from covey.networks.critics.bodies import FlatBody
 from covey.networks.critics.nodes import TEAM, Nodes
 from covey.networks.critics.value_scale import ValueScale
 from covey.networks.custom import NetworkFactory, custom_network
-from covey.networks.layers import AgentLinear, AgentMLP, flatten, with_identity
+from covey.networks.layers import Activation, AgentLinear, AgentMLP, flatten, with_identity
 from covey.networks.recurrent import AgentGRU
 from covey.specs import TeamSpec
 from covey.types import ByGroup, View
@@ -62,6 +62,7 @@ class CriticSet(snt.Module):
         layers: Sequence[int],
         neighbours: Mapping[str, Sequence[str]] | None = None,
         body: BodyFactory | None = None,
+        activation: Activation = tf.nn.relu,
         outputs: int = 1,
         bounds: tuple[float, float] | None = None,
         shared_weights: bool = True,
@@ -81,7 +82,9 @@ class CriticSet(snt.Module):
             num_sets = 1 + len(self._tables) if self._group else len(spec.groups)
             self._body = body(layers, sets, num_sets)
         else:
-            self._body = FlatBody(network or AgentMLP(layers, sets, "mlp"), not self._group)
+            self._body = FlatBody(
+                network or AgentMLP(layers, sets, "mlp", activation), not self._group
+            )
         self._head = AgentLinear(outputs, sets, "head", gain=0.1)
         self.value_scale = ValueScale(bounds)
 

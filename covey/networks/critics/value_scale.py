@@ -6,10 +6,15 @@ import tensorflow as tf
 _HEADROOM = 1.25
 _WIDENING_RATE = 0.01
 _NARROWING_RATE = 0.002
+_SHIFTING_RATE = 0.005
 
 
 class ValueScale(snt.Module):
-    """Q = shift + scale · z, where the critic gives z and its atoms span [-1, 1]."""
+    """Q = shift + scale · z, where the critic gives z and its atoms span [-1, 1].
+
+    The range stays centred on the mean value, however skewed the returns are. Then what an unsure
+    critic puts on far atoms cancels, and a wider range does not move that value.
+    """
 
     def __init__(self, bounds: tuple[float, float] | None) -> None:
         """`bounds` fixes the lowest and the highest value. With None they follow the targets."""
@@ -48,18 +53,17 @@ class ValueScale(snt.Module):
         steady = tf.reduce_sum(tf.where(mask, reward, 0.0)) / tf.maximum(lost, 1.0)
         shift = tf.where(restart, steady, self.shift())
         reached = tf.where(mask, reward + discount * shift, shift)
-        self.low.assign(tf.minimum(tf.where(restart, shift, self.low), tf.reduce_min(reached)))
-        self.high.assign(tf.maximum(tf.where(restart, shift, self.high), tf.reduce_max(reached)))
+        half = tf.where(restart, 0.0, (self.high - self.low) / 2)
+        self._assign(shift, tf.maximum(half, tf.reduce_max(tf.abs(reached - shift))))
 
-    def follow(self, lowest: tf.Tensor, highest: tf.Tensor) -> None:
-        """Moves slowly towards a batch's extreme targets, two scalars. Skips an empty batch."""
+    def follow(self, lowest: tf.Tensor, mean: tf.Tensor, highest: tf.Tensor) -> None:
+        """Moves slowly towards a batch's targets, three scalars. Skips an empty batch."""
         if self._fixed:
             return
-        seen = lowest <= highest
-        margin = (_HEADROOM - 1) * (highest - lowest) / 2
-        for edge, goal, outwards in ((self.low, lowest, -1.0), (self.high, highest, 1.0)):
-            gap = tf.where(seen, goal + outwards * margin - edge, 0.0)
-            edge.assign_add(tf.where(gap * outwards > 0, _WIDENING_RATE, _NARROWING_RATE) * gap)
+        seen, shift, half = lowest <= highest, self.shift(), (self.high - self.low) / 2
+        shift += tf.where(seen, _SHIFTING_RATE * (mean - shift), 0.0)
+        gap = tf.where(seen, _HEADROOM * tf.maximum(shift - lowest, highest - shift) - half, 0.0)
+        self._assign(shift, half + tf.where(gap > 0, _WIDENING_RATE, _NARROWING_RATE) * gap)
 
     def bellman_step(
         self, reward: tf.Tensor, discount: tf.Tensor, source: "ValueScale"
@@ -74,3 +78,7 @@ class ValueScale(snt.Module):
     def __call__(self, z: tf.Tensor) -> tf.Tensor:
         """Returns values in the units of the reward, for `z` of any shape."""
         return self.shift() + self.scale() * z
+
+    def _assign(self, shift: tf.Tensor, half_range: tf.Tensor) -> None:
+        self.low.assign(shift - half_range)
+        self.high.assign(shift + half_range)

@@ -14,10 +14,19 @@ _OWN_SETTINGS = {
     "refer": ("c_max", "mask_far_samples"),
     "lica": ("mixing_width", "adaptive_entropy"),
 }
-_GAINED: dict[str, dict[str, Any]] = {
-    "maac": {"target_update_period": 1},
-    "refer": {"target_update_rate": 1.0, "learning_rate_decay": 0.0},
-    "lica": {"target_update_rate": 1.0},
+# By settings that show who has gained them: the values that keep a run as it began.
+_GAINED: dict[tuple[str, ...], dict[str, Any]] = {
+    ("num_copies",): {"critic_warm_up": 0},
+    _OWN_SETTINGS["maac"]: {"target_update_period": 1},
+    _OWN_SETTINGS["multi-explore"]: {"shrink_rewards": False},
+    _OWN_SETTINGS["refer"]: {
+        "target_update_rate": 1.0,
+        "learning_rate_decay": 0.0,
+        "learn_deviation": False,
+    },
+    _OWN_SETTINGS["lica"]: {"target_update_rate": 1.0, "critic_steps": 1},
+    ("atoms", "critic_target"): {"critic_layer_norm": False, "horizon": 0},
+    ("policy_update", "clip_range"): {"min_deviation": 0.0, "target_kl": 0.0, "horizon": 0},
 }
 
 
@@ -38,7 +47,8 @@ def migrated(values: Mapping[str, Any], agent: str | None = None) -> dict[str, A
 
 def completed(values: Mapping[str, Any]) -> dict[str, Any]:
     """Migrates the whole config of a run, and adds the settings that its agent has gained."""
-    return _GAINED.get(_family(values) or "", {}) | migrated(values)
+    gained = [x for signs, x in _GAINED.items() if {*signs} <= values.keys()]
+    return {name: value for each in gained for name, value in each.items()} | migrated(values)
 
 
 def former_names(settings: Collection[str]) -> list[str]:

@@ -1,10 +1,12 @@
 """The named columns of older replays. A checkpoint may keep such segments beside newer ones."""
 
 import re
+from collections.abc import Mapping
 
 import numpy as np
 
 from covey.runs.array_files import Arrays
+from covey.types import ENTROPY
 
 _FIELDS = {
     "behaviour_log_probability": "log_prob",
@@ -28,3 +30,13 @@ def migrated_rows(columns: Arrays) -> Arrays:
             key = f"extras/behaviour/{old[2]}/log_prob"
             rows[key] = (rows[key] + log_slope).astype(np.float32)
     return rows
+
+
+def completed_rows(columns: Arrays, shapes: Mapping[str, tuple[int, ...]]) -> Arrays:
+    """Adds what a table with these `shapes` has gained since the `[rows, ...]` arrays were stored.
+
+    Formats 1 and 2 did not keep the entropy of a transition's later steps, and so it counts as 0.
+    """
+    rows, gained = len(columns["valid"]), f"extras/{ENTROPY}/"
+    zeros = {k: np.zeros((rows, *x), "f4") for k, x in shapes.items() if k.startswith(gained)}
+    return {**zeros, **columns}

@@ -4,14 +4,20 @@ from typing import Literal
 
 from covey.needs import Needs, unless
 from covey.settings import Auto, Layers, inherited, setting, settings
-from covey.trainers.config import ActorCriticConfig, ClippingConfig, SequenceConfig, TargetConfig
+from covey.trainers.config import (
+    ActorCriticConfig,
+    ClippingConfig,
+    HorizonConfig,
+    SequenceConfig,
+    TargetConfig,
+)
 
 CriticKind = Literal["team", "centralised", "decentralised", "state", "networked"]
 CriticBody = Literal["mlp", "graph"]
 
 
 @settings
-class DPGConfig(ActorCriticConfig, ClippingConfig, TargetConfig, SequenceConfig):
+class DPGConfig(ActorCriticConfig, HorizonConfig, ClippingConfig, TargetConfig, SequenceConfig):
     updates_per_call: int = inherited(SequenceConfig, "updates_per_call", 32)
     policy_learning_rate: float = inherited(ActorCriticConfig, "policy_learning_rate", 0.004)
     critic_learning_rate: float = inherited(ActorCriticConfig, "critic_learning_rate", 0.004)
@@ -40,6 +46,7 @@ class DPGConfig(ActorCriticConfig, ClippingConfig, TargetConfig, SequenceConfig)
     critic_layers: Auto[Layers] = setting(
         None, "the critic's hidden layers. auto: [128, 128], or [64, 64] for a graph"
     )
+    critic_layer_norm: bool = setting(False, "normalise each hidden layer of an MLP critic")
 
     learning_rate_decay: Auto[float] = setting(
         1.0,
@@ -101,6 +108,7 @@ class DPGConfig(ActorCriticConfig, ClippingConfig, TargetConfig, SequenceConfig)
         return (
             super().unused_settings()
             | unless(self.critic_body != "mlp", "critic_body = graph", "pooling", "graph_shrink")
+            | unless(self.critic_body != "graph", "critic_body = mlp", "critic_layer_norm")
             | unless(self.critic != "decentralised", "a critic of several agents", "shuffle_agents")
             | unless(self.output_penalty, "an output_penalty", "output_slack")
         )

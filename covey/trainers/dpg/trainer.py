@@ -32,9 +32,11 @@ from covey.trainers.optimiser import Optimiser, gradients_for, states_of
 from covey.trainers.phased import Findings, PhasedTrainer
 from covey.trainers.targets import follow
 from covey.trainers.variables import Named, by_name
-from covey.types import ByGroup, Experience, View
+from covey.types import ByGroup, Experience, Nest, View
 
 Networks = ActorCritic[ActionValueCritic]
+
+_TAIL = 0.005  # The atoms span each target distribution, but for this much of it at either end.
 
 
 class NetworkOutputs(NamedTuple):
@@ -75,7 +77,7 @@ class DPGTrainer(PhasedTrainer):
     ) -> tuple[tf.Tensor, Metrics, ByGroup]:
         """The distance from Z(o, a) to the target Y = R + Γ Z'(o', π'(o')). One atom makes Z a Q.
 
-        Also returns its metrics, and each set of critics' (-lowest, highest) target.
+        Also returns its metrics, and (-lowest, highest) of each set of critics' targets.
         """
         later = self._evaluate(self._target, batch, after=True)
         actor = later if self._config.target_policy else self._evaluate(self._online, batch, True)
@@ -90,8 +92,9 @@ class DPGTrainer(PhasedTrainer):
             reward, discount, bootstrap = self._bellman_step(name, batch, next_z[name])
             loss = critic_heads.td_loss(z, reward, discount, bootstrap)
             total += weighted_sum(loss, batch.critic_weights[name])
-            target = reward + discount * critic_heads.mean(bootstrap)
-            found, extremes[name] = self._critic_metrics(name, batch, loss, z, target)
+            low, high = critic_heads.quantiles(bootstrap, _TAIL)
+            targets = [reward + discount * x for x in (low, critic_heads.mean(bootstrap), high)]
+            found, extremes[name] = self._critic_metrics(name, batch, loss, z, targets)
             metrics |= found
         return total, metrics, extremes
 
@@ -161,7 +164,8 @@ class DPGTrainer(PhasedTrainer):
 
         for name, critics in self._online.critic.sets.items():
             negated_lowest, highest = findings.maxima[name]
-            critics.value_scale.follow(-negated_lowest, highest)
+            total, count = map(tf.reduce_sum, findings.metrics[f"mean_target/{name}"])
+            critics.value_scale.follow(-negated_lowest, total / count, highest)
             metrics[f"value_min/{name}"] = critics.value_scale(-1.0)
             metrics[f"value_max/{name}"] = critics.value_scale(1.0)
         return {name: single(value) for name, value in metrics.items()}
@@ -202,15 +206,15 @@ class DPGTrainer(PhasedTrainer):
         return *units.bellman_step(reward, discount, source), tf.stop_gradient(next_z)
 
     def _critic_metrics(
-        self, name: str, batch: PreparedBatch, loss: tf.Tensor, z: tf.Tensor, target: tf.Tensor
+        self, name: str, batch: PreparedBatch, loss: tf.Tensor, z: tf.Tensor, targets: Nest
     ) -> tuple[Metrics, list[tf.Tensor]]:
-        """Takes a set's `[batch, time, critic]` loss and mean target, and its `z` of the batch."""
+        """Takes a set's `[batch, time, critic]` loss and (low, mean, high) targets, and its `z`."""
         units, counted = self._online.critic.sets[name].value_scale, batch.critic_weights[name] > 0
-        logged = {"critic_loss": loss, "mean_q": units(critic_heads.mean(z))}
+        low, mean, high = map(units, targets)
+        logged = {"critic_loss": loss, "mean_q": units(critic_heads.mean(z)), "mean_target": mean}
         if z.shape[-1] > 1:
             logged["end_atom_mass"] = critic_heads.end_mass(z)
-        target = units(target)
-        extremes = [tf.reduce_max(tf.where(counted, x, -np.inf)) for x in (-target, target)]
+        extremes = [tf.reduce_max(tf.where(counted, x, -np.inf)) for x in (-low, high)]
         return {f"{key}/{name}": per_agent(x, counted) for key, x in logged.items()}, extremes
 
     def _shuffle_seed(self) -> tf.Tensor | None:

@@ -23,6 +23,9 @@ class LICAConfig(ActorCriticConfig, ClippingConfig, TargetConfig, RecurrentConfi
     updates_per_call: int = setting(
         4, "updates whose rollouts are played with the same weights", ge=1, le=4096
     )
+    critic_steps: int = setting(
+        1, "the critic's steps on a batch, before the policy's", ge=1, le=32
+    )
     critic_body: Literal["mixing", "mlp"] = setting(
         "mixing", "weights that the state generates, or an MLP over the state and the actions"
     )

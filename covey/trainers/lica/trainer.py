@@ -121,7 +121,10 @@ class LICATrainer(PhasedTrainer):
         self._add_metrics(lags)
 
     def _phases(self) -> list[Phase]:
-        return [*super()._phases(), Phase(self._policy_forward, self._policy_backward)]
+        return [
+            *super()._phases() * self._config.critic_steps,
+            Phase(self._policy_forward, self._policy_backward),
+        ]
 
     def _prepare(self, batch: Rollout) -> PreparedBatch:
         paid = zero_where_not(batch.valid, batch.reward)  # Absent agents' count for the team.

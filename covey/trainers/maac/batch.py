@@ -11,7 +11,7 @@ from covey.networks.actions import as_vectors
 from covey.networks.distributions import gumbel_noise
 from covey.specs import TeamSpec
 from covey.trainers import masking
-from covey.types import ByGroup, Experience, Nest, View
+from covey.types import ENTROPY, ByGroup, Experience, Nest, View
 
 
 class PreparedBatch(NamedTuple):
@@ -25,6 +25,7 @@ class PreparedBatch(NamedTuple):
         noise: Gumbel samples shaped like the policy's logits, for `view`.
         next_noise: the same for `next_view`.
         discount: `[batch, 1, agent]`, Γ with every factor of γ.
+        entropy: `[batch, 1, agent]`, the discounted sum over a row's steps after its first.
         rewards: `[batch, 1, agent, ...]`, by the name of what values them.
         extras: further `[batch, ...]` tensors that a trainer has prepared.
     """
@@ -36,6 +37,7 @@ class PreparedBatch(NamedTuple):
     noise: ByGroup
     next_noise: ByGroup
     discount: ByGroup
+    entropy: ByGroup
     rewards: dict[str, ByGroup]
     extras: dict[str, Nest]
 
@@ -61,7 +63,7 @@ def prepared(
         seed_of: gives the int64 `[2]` seed of a stream.
         heads: any axes of the logits between the agent's and the options'.
     """
-    size = batch.valid.shape[0]
+    size, acted = batch.valid.shape[0], masking.acted(batch)
     noises = {
         name: gumbel_noise([size, 2, group.size, *heads, group.action.size], seed_of(index))
         for index, (name, group) in enumerate(spec.groups.items())
@@ -72,10 +74,11 @@ def prepared(
         view=view,
         next_view=next_view,
         action=as_vectors(spec, batch.action),
-        weights=tree.map_structure(mean_weights_per_agent, masking.acted(batch)),
+        weights=tree.map_structure(mean_weights_per_agent, acted),
         noise=noise,
         next_noise=next_noise,
         discount={name: gamma * x for name, x in batch.discount.items()},
+        entropy=masking.only(acted, batch.extras[ENTROPY]),
         rewards={},
         extras={},
     )

@@ -67,7 +67,10 @@ class MAACTrainer(PhasedTrainer, Generic[C]):
         }
 
     def _critic_targets(self, batch: PreparedBatch) -> dict[str, ByGroup]:
-        """y_i = r_i + γ (Q̄_i(o', a') - α log π̄_i(a'_i | o'_i)), `[batch, 1, agent]` by critic."""
+        """y_i = r_i + γ (Q̄_i(o', a') - α log π̄_i(a'_i | o'_i)), `[batch, 1, agent]` by critic.
+
+        Over n steps, r_i takes in α times the entropy of the steps in between.
+        """
         target, view, targets = self._target, batch.next_view, {}
         features = target.policy.features(view)
         policies, actions = policy_step.sample(target.policy, features, view, batch.next_noise)
@@ -76,7 +79,11 @@ class MAACTrainer(PhasedTrainer, Generic[C]):
             alpha = self._config.entropy_weight if name == CRITIC else 0.0
             targets[name] = {
                 i: soft_policy.critic_target(
-                    reward, batch.discount[i], q[i], policies[i].log_prob(actions[i]), alpha
+                    reward + alpha * batch.entropy[i],
+                    batch.discount[i],
+                    q[i],
+                    policies[i].log_prob(actions[i]),
+                    alpha,
                 )
                 for i, reward in batch.rewards[name].items()
             }

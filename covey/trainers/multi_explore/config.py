@@ -29,6 +29,9 @@ class MultiExploreConfig(DiscreteSACConfig):
     )
     head_width: int = setting(32, "the hidden layer of each head of a policy", ge=1, le=4096)
     state_layers: Layers = setting((64,), "the layers that encode the state for the critic")
+    shrink_rewards: Auto[bool] = setting(
+        None, "divide rewards by their root mean square, if it is over 1. auto: true"
+    )
 
     kinds: Annotated[tuple[Kind, ...], pydantic.BeforeValidator(_as_list)] = setting(
         get_args(Kind), "the kinds of curiosity, each with a head of its own"

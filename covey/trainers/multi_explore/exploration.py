@@ -13,10 +13,11 @@ from covey.trainers.multi_explore.config import MultiExploreConfig
 from covey.trainers.multi_explore.curiosity import Curiosity
 from covey.trainers.multi_explore.selector import HeadSelector
 from covey.trainers.variables import HostVariable, Named
-from covey.types import ByGroup, Experience
+from covey.types import ENTROPY, ByGroup, Experience
 
 # The extras that a batch is given.
 INTRINSIC_REWARD = "intrinsic_reward"  # `[batch, 1, agent, kind]`, discounted over the row's steps.
+INTRINSIC_ENTROPY = "intrinsic_entropy"  # `[batch, 1, agent]`, `ENTROPY` under that reward's γ.
 INTRINSIC_DISCOUNT = "intrinsic_discount"  # `[batch, 1, agent]`, γ^n of the intrinsic reward.
 
 
@@ -36,12 +37,12 @@ class Exploration:
         self._reward_totals = np.zeros((spec.num_agents, len(config.kinds)))
         self._visit_counts = np.zeros(spec.num_agents)
 
-    def record(self, statistics: Mapping[str, list[Any]]) -> None:
+    def record(self, statistics: Mapping[str, list[Any]], reward_unit: float) -> None:
         cells = np.array(statistics[VISITS])
         self._reward_totals += self._curiosity.visit(cells).sum(axis=0)
         self._visit_counts += (cells != NOWHERE).sum(axis=0)
         for head, discounted_return in statistics.get(HEAD_RETURNS, ()):
-            self.selector.add_episode(head, discounted_return)
+            self.selector.add_episode(head, discounted_return, reward_unit)
 
     def with_intrinsic_rewards(self, rows: Experience) -> Experience:
         """Takes `[..., 1, agent, ...]` rows, and prices their cells by the present counts."""
@@ -55,6 +56,8 @@ class Exploration:
         own = np.concatenate([rows.discount[name] for name in self._spec.groups], axis=-1)
         discount = gamma**steps * np.where(steps == 1, own, np.float32(1))
         extras = {
+            ENTROPY: _later_steps(rows.extras[ENTROPY], self._config.discount),
+            INTRINSIC_ENTROPY: _later_steps(rows.extras[ENTROPY], float(gamma)),
             INTRINSIC_REWARD: self._by_group(reward, axis=-2),
             INTRINSIC_DISCOUNT: self._by_group(discount, axis=-1),
         }
@@ -83,3 +86,11 @@ class Exploration:
         """Splits an array whose `axis` runs over all agents."""
         ends = np.cumsum([group.size for group in self._spec.groups.values()])
         return dict(zip(self._spec.groups, np.split(team, ends[:-1], axis), strict=True))
+
+
+def _later_steps(trails: ByGroup, gamma: float) -> ByGroup:
+    """Maps `[..., n_step]` to the `[...]` discounted sum of all steps but the first."""
+    return {
+        name: np.asarray(x)[..., 1:] @ np.float32(gamma) ** np.arange(1, x.shape[-1], dtype="f4")
+        for name, x in trails.items()
+    }

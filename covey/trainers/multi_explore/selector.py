@@ -32,11 +32,12 @@ class HeadSelector:
             return int(self._logits.argmax())
         return int(np.where(self._turns > 0, self._latest, -np.inf).argmax())
 
-    def add_episode(self, head: int, discounted_return: float) -> None:
+    def add_episode(self, head: int, discounted_return: float, unit: float = 1.0) -> None:
+        """`unit` is the reward that counts as 1."""
         self._waiting_total[head] += discounted_return
         self._waiting_count[head] += 1
         if self._waiting_count[head] >= self._config.selector_episodes:
-            self._take_turn(head, self._waiting_total[head] / self._waiting_count[head])
+            self._take_turn(head, self._waiting_total[head] / self._waiting_count[head], unit)
             self._waiting_total[head] = self._waiting_count[head] = 0
 
     def arrays(self) -> dict[str, np.ndarray]:
@@ -50,7 +51,7 @@ class HeadSelector:
             "latest": self._latest,
         }
 
-    def _take_turn(self, head: int, mean_return: float) -> None:
+    def _take_turn(self, head: int, mean_return: float, unit: float) -> None:
         if not self._turns.any():
             self._means[:] = mean_return
         self._turns[head] += 1
@@ -60,7 +61,7 @@ class HeadSelector:
         for _ in range(config.selector_steps * self._learns):
             log_probabilities = self._log_probabilities()
             probabilities = np.exp(log_probabilities)
-            advantage = mean_return - probabilities @ self._means
+            advantage = (mean_return - probabilities @ self._means) / unit
             advantage -= config.selector_entropy_weight * log_probabilities[head]
             gradient = advantage * (probabilities - played) + config.selector_l2 * self._logits
             self._logits -= config.selector_learning_rate * gradient

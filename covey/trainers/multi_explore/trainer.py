@@ -17,6 +17,7 @@ from covey.networks.actor_critic import ActorCritic
 from covey.networks.layers import joined, variables_of
 from covey.networks.modes import training
 from covey.networks.multi_explore import BranchCritic, MultiHeadPolicy
+from covey.networks.normalisers import RunningMoments
 from covey.trainers import masking
 from covey.trainers.maac import policy_step
 from covey.trainers.maac.batch import PreparedBatch, prepared
@@ -24,6 +25,7 @@ from covey.trainers.metrics import Metrics, agents_counted, per_group, single
 from covey.trainers.multi_explore.config import MultiExploreConfig
 from covey.trainers.multi_explore.exploration import (
     INTRINSIC_DISCOUNT,
+    INTRINSIC_ENTROPY,
     INTRINSIC_REWARD,
     Exploration,
 )
@@ -52,6 +54,7 @@ class MultiExploreTrainer(PhasedTrainer):
         super().__init__(online.policy, dataset, seed)
         self._online, self._target, self._config = online, target, config
         self._exploration = Exploration(self._spec, config, seed)
+        self._rewards = RunningMoments((), "reward") if config.shrink_rewards else None
         follow(target.variables, online.variables, rate=1.0)
         adam = config.critic_learning_rate, config.critic_max_gradient_norm, config.critic_l2
         self._critic_optimiser = Optimiser(online.critic.trainable_variables, *adam)
@@ -67,15 +70,16 @@ class MultiExploreTrainer(PhasedTrainer):
         extrinsic, intrinsic = {}, {}
         for name, action in actions.items():
             log_prob = policies[name].log_prob(action)
+            on_the_way = alpha * batch.entropy[name], alpha * batch.extras[INTRINSIC_ENTROPY][name]
             extrinsic[name] = critic_target(
-                batch.rewards["extrinsic"][name][..., None],
+                (batch.rewards["extrinsic"][name] + on_the_way[0])[..., None],
                 batch.discount[name][..., None],
                 value_of(next_extrinsic[name], action),
                 log_prob,
                 alpha,
             )
             intrinsic[name] = critic_target(
-                batch.rewards["intrinsic"][name],
+                batch.rewards["intrinsic"][name] + on_the_way[1][..., None],
                 batch.extras[INTRINSIC_DISCOUNT][name][..., None],
                 value_of(next_intrinsic[name], action[..., :kinds, :]),
                 log_prob[..., :kinds],
@@ -99,7 +103,7 @@ class MultiExploreTrainer(PhasedTrainer):
             errors = {x: squared[x] + huber[x] for x in squared}
             loss = weighted_sum(joined(errors), joined(batch.weights))
         logged = {"critic_loss": errors, "extrinsic_loss": squared, "intrinsic_loss": huber}
-        logged["mean_q"] = {name: tf.reduce_mean(x, axis=-1) for name, x in e.items()}
+        logged["mean_q"] = {x: self._reward_unit() * tf.reduce_mean(q, -1) for x, q in e.items()}
         gradients = self._critic_optimiser.gradients(tape, loss)
         return Findings(gradients, per_group(logged, batch.acted))
 
@@ -125,7 +129,7 @@ class MultiExploreTrainer(PhasedTrainer):
         return Findings(gradients, per_group(logged, batch.acted))
 
     def record(self, statistics: Mapping[str, list[Any]]) -> None:
-        self._exploration.record(statistics)
+        self._exploration.record(statistics, float(self._reward_unit()))
         if statistics.get(HEAD_RETURNS):
             selector = self._exploration.selector
             self.policy.head_probabilities.assign(selector.probabilities.astype("f4"))
@@ -151,8 +155,19 @@ class MultiExploreTrainer(PhasedTrainer):
             lives_on = acted & later.present[name] & ~later.first[name]
             discounts[name] = zero_where_not(lives_on, batch.extras[INTRINSIC_DISCOUNT][name])
         intrinsic = masking.only(rows.acted, batch.extras[INTRINSIC_REWARD])
-        rewards = {"extrinsic": batch.reward, "intrinsic": intrinsic}
-        return rows._replace(rewards=rewards, extras={INTRINSIC_DISCOUNT: discounts})
+        if self._rewards:
+            self._rewards.update(joined(batch.reward), joined(rows.acted))
+        extrinsic = {name: x / self._reward_unit() for name, x in batch.reward.items()}
+        rewards = {"extrinsic": extrinsic, "intrinsic": intrinsic}
+        entropy = masking.only(rows.acted, batch.extras[INTRINSIC_ENTROPY])
+        extras = {INTRINSIC_DISCOUNT: discounts, INTRINSIC_ENTROPY: entropy}
+        return rows._replace(rewards=rewards, extras=extras)
+
+    def _reward_unit(self) -> tf.Tensor | float:
+        """Returns the reward that E counts as 1. Sparse rewards must not be blown up."""
+        if not self._rewards:
+            return 1.0
+        return tf.sqrt(tf.maximum(self._rewards.variance + self._rewards.mean**2, 1.0))
 
     def _backward(self, findings: Findings, progress: tf.Tensor) -> Metrics:
         critic, optimiser = self._online.critic, self._critic_optimiser
@@ -178,6 +193,7 @@ class MultiExploreTrainer(PhasedTrainer):
         return (
             by_name(names.ONLINE, self._online.variables)
             | by_name(names.TARGET, self._target.variables)
+            | by_name(names.REWARDS, variables_of(self._rewards))
             | states_of(self._policy_optimisers, "policy_optimiser/{}")
             | self._critic_optimiser.state("critic_optimiser")
             | self._exploration.state()

@@ -6,7 +6,13 @@ import pydantic
 
 from covey.needs import Needs, unless
 from covey.settings import LARGEST_COUNT, Auto, Layers, inherited, setting, settings
-from covey.trainers.config import ActorCriticConfig, ClippingConfig, OnPolicyConfig, RecurrentConfig
+from covey.trainers.config import (
+    ActorCriticConfig,
+    ClippingConfig,
+    HorizonConfig,
+    OnPolicyConfig,
+    RecurrentConfig,
+)
 
 Critic = Literal["decentralised", "centralised", "counterfactual"]
 Update = Literal["vpg", "ppo", "trpo"]
@@ -16,7 +22,7 @@ Classes = Annotated[
 
 
 @settings
-class PPOConfig(ActorCriticConfig, ClippingConfig, RecurrentConfig, OnPolicyConfig):
+class PPOConfig(ActorCriticConfig, HorizonConfig, ClippingConfig, RecurrentConfig, OnPolicyConfig):
     """A clipped surrogate, and a value function that sees one agent."""
 
     max_lag: int = setting(
@@ -33,11 +39,13 @@ class PPOConfig(ActorCriticConfig, ClippingConfig, RecurrentConfig, OnPolicyConf
     initial_deviation: float = setting(
         0.7, "of a continuous action before its tanh. It is then learned", gt=0, le=100
     )
+    min_deviation: float = setting(0.0, "the least that it can become", ge=0, le=100)
     policy_epochs: int = setting(6, "the policy's passes over a batch", ge=1, le=1000)
     policy_minibatches: int = setting(4, "its steps in each pass", ge=1, le=10_000)
     critic_epochs: int = setting(4, "the critic's passes over a batch", ge=1, le=1000)
     critic_minibatches: int = setting(4, "its steps in each pass", ge=1, le=10_000)
     clip_range: float = setting(0.2, "how far from 1 PPO follows the ratio", gt=0)
+    target_kl: float = setting(0.0, "PPO ends an iteration once its KL passes this; 0 is off", ge=0)
 
     max_kl: float = setting(0.01, "TRPO's bound on each agent's mean KL", gt=0)
     conjugate_gradient_steps: int = setting(10, "in one step of TRPO", ge=1, le=1000)
@@ -100,6 +108,8 @@ class PPOConfig(ActorCriticConfig, ClippingConfig, RecurrentConfig, OnPolicyConf
             )
         if self.advantage == "critic" and self.critic != "counterfactual":
             raise ValueError('advantage = "critic" needs critic = "counterfactual".')
+        if self.min_deviation >= self.initial_deviation:
+            raise ValueError("min_deviation must be below initial_deviation.")
         self._check_entropy()
         self._check_auxiliary()
 
@@ -141,7 +151,7 @@ class PPOConfig(ActorCriticConfig, ClippingConfig, RecurrentConfig, OnPolicyConf
         classifier = "classifier_layers", "classifier_learning_rate", "classifier_gradient"
         return (
             super().unused_settings()
-            | unless(rule == "ppo", "policy_update = ppo", "clip_range")
+            | unless(rule == "ppo", "policy_update = ppo", "clip_range", "target_kl")
             | unless(rule == "trpo", "policy_update = trpo", *region)
             | unless(rule != "trpo", "policy_update = ppo or vpg", *descent)
             | unless(self.critic == "counterfactual", "critic = counterfactual", "baseline_draws")

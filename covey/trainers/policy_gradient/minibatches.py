@@ -27,6 +27,7 @@ def descend(
     minibatches: int,
     seed: tf.Tensor,
     rate_factor: tf.Tensor,
+    far_enough: Callable[[Nest], tf.Tensor] | None = None,
 ) -> Average:
     """Steps once for each minibatch, and returns the gradients' norms.
 
@@ -38,6 +39,7 @@ def descend(
         minibatches: in each pass.
         seed: int64 `[2]`, for the order.
         rate_factor: a scalar that multiplies the learning rate.
+        far_enough: takes a minibatch before its step. Its true scalar ends the descent there.
     """
     count = tree.flatten(rows)[0].shape[0]
     parts = min(minibatches, count)
@@ -51,9 +53,13 @@ def descend(
         )
         with tf.GradientTape() as tape:
             value, due = loss(picked, index)
+        following = index + 1
+        if far_enough:
+            ends = far_enough(picked)
+            due, following = due & ~ends, tf.where(ends, steps, following)
         norm = optimiser.apply(optimiser.gradients(tape, value), rate_factor, due)
         counted = tf.cast(due, tf.float32)
-        return index + 1, Average(
+        return following, Average(
             norms.total + counted * tf.reduce_mean(norm), norms.count + counted
         )
 

@@ -44,10 +44,18 @@ class PPO(PolicyUpdate):
             total = tf.reduce_sum(self._training_loss(minibatch, term, index))
             return total, tf.reduce_any(minibatch.inputs.present)
 
+        def far_enough(minibatch: PolicyBatch) -> tf.Tensor:
+            inputs = minibatch.inputs
+            policy = self._policy.distribution(self._policy(inputs).raw, inputs.legal)
+            ratio = minibatch.ratio(policy)
+            kl = ratio - 1 - tf.math.log(ratio)  # Never negative, and its mean is KL(π_old‖π).
+            return tf.reduce_max(self._mean(kl, minibatch)) > config.target_kl
+
         config = self._config
         rows = batch if config.recurrent else minibatches.steps_as_rows(batch)
         passes = config.policy_epochs, config.policy_minibatches
-        norms = minibatches.descend(self._optimiser, loss, rows, *passes, seed, rate_factor)
+        stop = far_enough if config.target_kl else None
+        norms = minibatches.descend(self._optimiser, loss, rows, *passes, seed, rate_factor, stop)
         return {"policy_gradient_norm": norms}
 
     def state(self, group: str) -> Named:

@@ -1,7 +1,7 @@
 """The settings of soft actor-critic with ReF-ER."""
 
 from covey.needs import Needs, unless
-from covey.settings import Layers, inherited, setting, settings
+from covey.settings import Auto, Layers, inherited, setting, settings
 from covey.trainers.config import ActorCriticConfig, ClippingConfig, OffPolicyConfig, TargetConfig
 
 
@@ -17,8 +17,9 @@ class ReFERConfig(ActorCriticConfig, ClippingConfig, TargetConfig, OffPolicyConf
 
     critic_layers: Layers = setting((64, 64), "the critic's hidden layers")
     policy_deviation: float = setting(
-        1.0, "σ, the policy's fixed deviation before its tanh", ge=1e-3, le=100
+        1.0, "σ at the start: the policy's deviation before its tanh", ge=1e-3, le=100
     )
+    learn_deviation: Auto[bool] = setting(None, "false keeps σ as it starts. auto: true")
     standardise_rewards: bool = setting(True, "shift and scale rewards by running statistics")
 
     entropy_weight: float = setting(0.01, "α, in standardised rewards per nat", ge=0, le=1000)

@@ -29,7 +29,7 @@ from covey.trainers.phased import Findings, PhasedTrainer
 from covey.trainers.refer.config import ReFERConfig
 from covey.trainers.targets import follow, target_rate
 from covey.trainers.variables import Named, by_name
-from covey.types import BEHAVIOUR, Behaviour, ByGroup, Experience, View
+from covey.types import BEHAVIOUR, ENTROPY, Behaviour, ByGroup, Experience, View
 
 Networks = ActorCritic[Any]  # Its critics are a decentralised Q, and then `VALUE`.
 
@@ -39,7 +39,7 @@ class Transitions(NamedTuple):
 
     Attributes:
         action: `[batch, 1, agent, action.size]`.
-        reward: `[batch, 1, agent]`, the standardised R.
+        reward: `[batch, 1, agent]`, the standardised R, with α times the later steps' entropy.
         discount: `[batch, 1, agent]`, Γ with every factor of γ.
         weights: `[batch, 1, agent]`, to take a masked mean over the whole batch.
         behaviour: `[batch, 1, agent, ...]`, of μ, the policy that acted.
@@ -125,7 +125,7 @@ class ReFERTrainer(PhasedTrainer):
         # Soft actor-critic.
         sampled_v = soft_values.soft_value(later.q, later.log_prob, alpha)
         target = soft_values.critic_target(stored.reward, stored.discount, later.v, sampled_v)
-        critic_loss = losses.huber(q_taken - target, 1.0)
+        critic_loss = tf.square(q_taken - target) / 2  # Huber's would all but ignore rare rewards.
         soft_v = tf.stop_gradient(soft_values.soft_value(now.q, now.log_prob, alpha))
         terms = {
             "policy_loss": losses.dpg(now.q, now.action, tape, config.dqda_clipping or None, True),
@@ -140,7 +140,8 @@ class ReFERTrainer(PhasedTrainer):
             weights = zero_where_not(near, weights)
 
         # Rule 2: β · loss + (1 - β) · KL(μ‖π), here divided by β.
-        kl = Gaussian(behaviour.mean, now.policy.log_stddev).kl(now.policy)
+        log_stddev = behaviour.log_stddev if config.learn_deviation else now.policy.log_stddev
+        kl = Gaussian(behaviour.mean, log_stddev).kl(now.policy)
         kl_loss = refer.kl_weight(self._betas[name]) * kl
         policy_loss = weighted_sum(tf.add_n([*terms.values()]), weights)
         policy_loss += weighted_sum(kl_loss, stored.weights)
@@ -149,6 +150,7 @@ class ReFERTrainer(PhasedTrainer):
             "critic_loss": critic_loss,
             "kl_loss": kl_loss,
             "kl": kl,
+            "deviation": tf.reduce_mean(tf.exp(now.policy.log_stddev), axis=-1),
             "mean_q": self._reward_normalisers[name].raw_value(q_taken),
             "far_fraction": tf.cast(~near, tf.float32),
             "abs_log_ratio": tf.abs(log_rho),  # Or a NaN would only count as far.
@@ -175,10 +177,12 @@ class ReFERTrainer(PhasedTrainer):
             reward, discount = batch.reward[name], config.discount * batch.discount[name]
             if config.standardise_rewards:
                 self._reward_normalisers[name].update(reward, discount, acted)
+            reward = self._reward_normalisers[name](reward, discount)
+            reward += config.entropy_weight * batch.extras[ENTROPY][name]
             size, _, agents, width = batch.action[name].shape
             groups[name] = Transitions(
                 action=batch.action[name],
-                reward=zero_where_not(acted, self._reward_normalisers[name](reward, discount)),
+                reward=zero_where_not(acted, reward),
                 discount=discount,
                 weights=mean_weights(acted),
                 behaviour=zero_where_not(acted, batch.extras[BEHAVIOUR][name]),

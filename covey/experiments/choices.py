@@ -1,0 +1,88 @@
+"""Chooses the settings that the user left open, and says why."""
+
+import dataclasses
+from collections.abc import Mapping
+
+from covey.environments.profile import Profile
+from covey.experiments.experiment import Experiment, RunSettings
+from covey.experiments.ranking import chosen_measure
+from covey.replay.tables import TableSpec
+from covey.runs.config_file import value_text
+from covey.settings import AUTO, as_values, collecting_reasons, fill
+
+_USUAL_EPISODE = 200  # Assumed where no time limit is known.
+_FINAL_STEPS = 50_000  # What scoring a snapshot may take, unless that is under 20 episodes.
+_WARM_UP_SHARE = 0.05  # Of the updates of a run that starts from another's weights.
+_SLOW_STEP_SECONDS = 5e-3
+_SAMPLES_OF_SLOW_STEPS = 64
+
+
+def resolved(experiment: Experiment, facts: Profile) -> tuple[Experiment, dict[str, str]]:
+    """Returns it with nothing left open, and the reason for each setting that was."""
+    with collecting_reasons() as reasons:
+        builder = experiment.agent.with_config(experiment.agent.resolve(facts, experiment.steps))
+        for table in (tables := builder.make_tables(facts.spec)):
+            table.require_memory()
+        settings = _run_settings(experiment, facts, tables[0])
+    given = as_values(experiment.settings) | as_values(experiment.agent.config)
+    automatic = {k: reasons.get(k, "the agent's choice") for k, x in given.items() if x == AUTO}
+    return dataclasses.replace(experiment, agent=builder, settings=settings), automatic
+
+
+def _run_settings(experiment: Experiment, facts: Profile, table: TableSpec) -> RunSettings:
+    settings, steps = experiment.settings, experiment.steps
+    if settings.best_by:
+        settings = dataclasses.replace(settings, best_by=chosen_measure(settings.best_by, facts))
+    episode = facts.time_limit or _USUAL_EPISODE
+    steps_per_copy = table.episodes_per_copy * max(episode, 10)
+    # Adapted ones share only the policy's call, and a long run repays the making of more.
+    affordable = 100 if facts.vectorised else min(max(steps // 20_000, 10), 50)
+    affordable = facts.most_copies or affordable
+    most = min(steps // steps_per_copy, affordable)
+    most = max(min(most, 2000 // facts.spec.num_agents), 1)
+    reason = "copies make steps cheap, but each must play many episodes"
+    settings = fill(settings, reason, num_copies=table.copies_up_to(most))
+
+    if experiment.init_from:
+        updates = round(_WARM_UP_SHARE * steps / table.steps_per_call * table.updates_per_call)
+        settings = fill(
+            settings, "the critic must catch up with the policy", critic_warm_up=updates
+        )
+    settings = fill(settings, "the policy starts afresh", critic_warm_up=0)
+
+    period = max(steps // 20, min(5 * episode, steps), 1000)
+    settings = fill(settings, "up to 20 evaluations in the run", evaluation_period=period)
+    episodes = 100 if facts.vectorised else min(max(steps // (200 * episode), 3), 100)
+    settings = fill(
+        settings, "they should cost little beside training", evaluation_episodes=episodes
+    )
+    # The task alone decides, so that all its runs are scored alike.
+    episodes = min(max(_FINAL_STEPS // episode, 20), 100)
+    settings = fill(settings, "fewer only for long episodes", final_episodes=episodes)
+    return fill(settings, "up to 200 rows of metrics", log_period=max(steps // 200, 100))
+
+
+def explained(experiment: Experiment, reasons: Mapping[str, str], profile: Profile) -> list[str]:
+    """Takes what `resolved` returns. Gives a line for each choice that has an effect."""
+    config = experiment.agent.config
+    values = as_values(config) | as_values(experiment.settings)
+    unused = config.unused_settings() if hasattr(config, "unused_settings") else {}
+    chosen = {
+        f"{name} = {value_text(value)}": reasons[name]
+        for name, value in values.items()
+        if name in reasons and name not in unused and value != AUTO
+    }
+    width = max(map(len, chosen), default=0)
+    lines = [f"  {choice:{width}}  {reason}" for choice, reason in chosen.items()]
+    # Only advice may depend on the clock.
+    slow = profile.seconds_per_step > _SLOW_STEP_SECONDS and not profile.vectorised
+    if (
+        slow
+        and "samples_per_insert" in reasons
+        and config.samples_per_insert < _SAMPLES_OF_SLOW_STEPS
+    ):
+        lines.append(
+            f"A step takes {1000 * profile.seconds_per_step:,.0f} ms, so there is time to learn "
+            f"more from each: try --set samples_per_insert={_SAMPLES_OF_SLOW_STEPS}."
+        )
+    return lines

@@ -1,0 +1,47 @@
+"""Holds Covey to its guess that the agents share one reward, which gave them one critic."""
+
+from collections.abc import Callable
+from typing import Any
+
+from covey.console import warn
+from covey.environments.cooperation import RewardComparison
+from covey.errors import UsageError
+from covey.experiments.plan import Plan
+
+_DIFFER, _OPPOSED = "differ", "opposed"
+
+
+def is_watched(plan: Plan) -> bool:
+    """Also if the critic was given: a sweep's later seeds and a run's config pass the guess on."""
+    guessed = plan.profile.cooperative and plan.profile.rewards is not None
+    return guessed and plan.builder.has_team_critic and hasattr(plan.builder.config, "critic")
+
+
+def verdict(rewards: RewardComparison | None) -> dict[str, Any]:
+    """Returns what an executor adds to its report."""
+    if rewards and rewards.differ:
+        return {"rewards": _OPPOSED if rewards.opposed else _DIFFER}
+    return {}
+
+
+class TeamRewardWatch:
+    """Unequal rewards still have a mean worth raising. That of rivals tells them nothing."""
+
+    def __init__(self, plan: Plan, save: Callable[[], None]) -> None:
+        self._plan, self._save = plan, save
+        self._seen: set[str] = set()
+
+    def add(self, report: dict[str, Any], steps: int) -> None:
+        """Warns once. If Covey has just chosen one critic for rivals, it saves and ends the run."""
+        if (found := report.get("rewards")) is None or found in self._seen:
+            return
+        self._seen |= {found, _DIFFER}
+        remedy = "To let each learn from its own reward, train with --set critic=centralised."
+        cause = "the agents have one critic, and their rewards had been equal"
+        if found == _OPPOSED and "critic" in self._plan.automatic:
+            self._save()
+            raise UsageError(
+                f"{cause}, but by step {steps:,} they are rivals: what one gains, others lose. "
+                f"{remedy} Add --init-from {self._plan.directory} to keep what they have learned."
+            )
+        warn(f"{cause}. By step {steps:,} they differ, and all learn from their mean. {remedy}")

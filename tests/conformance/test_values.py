@@ -1,0 +1,82 @@
+"""Every critic learns the value of rewards that are rare, huge, negative or heavy-tailed."""
+
+import numpy as np
+import pytest
+import tree
+
+from benchmarks.rig import rig
+from covey.agents import registry
+from tests.conformance.variants import REQUIRED, has_setting, settings_of
+from tests.environments import awkward
+
+GAMMA = 0.9
+EVEN = (np.arange(20_000) + 0.5) / 20_000
+# Each step's reward is any of these, whatever is done.
+REWARDS = {
+    "rare": 1.0 * (EVEN < 0.01),
+    "huge": 1e6 * (EVEN < 0.002),
+    "negative": -0.1 - 50 * (EVEN < 0.01),
+    "heavy-tailed": EVEN ** (-1 / 1.5) - 1,  # Pareto's, whose variance has no bound.
+}
+# So that a value is of the rewards alone.
+PLAIN = {
+    "discount": GAMMA,
+    "entropy_weight": 0,
+    "largest_initial_multiplier": 0,
+    "multiplier_rate": 0,
+}
+
+
+class Timeless(awkward.Plain):
+    def observe(self, agent):
+        return np.float32([self.cue, self.rng.normal()])
+
+
+def agents():
+    for agent in registry.AGENTS:
+        marks = [pytest.mark.xdist_group(f"values of {agent}"), pytest.mark.trains_long]
+        yield pytest.param(agent, marks=marks + [pytest.mark.full] * (agent != "d4pg"))
+
+
+@pytest.fixture(scope="module", params=agents())
+def learner(request):
+    """A trainer, its first state, and real batches of a task that only time limits end."""
+    agent = request.param
+    task = {
+        "env": f"{__name__}:Timeless",
+        "env_args": {"continuous_actions": registry.CONTINUOUS in registry.AGENTS[agent].actions},
+    }
+    with rig(agent=agent, steps=50_000, **task, **settings_of(agent, REQUIRED | PLAIN)) as parts:
+        start, batches = parts.trainer.save(), []
+        for _ in range(4):
+            parts.fill(parts.table.rows_per_call)
+            batches.append(tree.map_structure(np.array, next(parts.trainer._batches)))
+        updates = 2400 if has_setting(agent, "n_step") else 1000 if agent == "lica" else 400
+        yield parts.trainer, start, batches, updates // parts.table.updates_per_call
+
+
+def with_rewards(batch, rewards, rng):
+    """Also returns those that it drew. An n-step row's discount is γ^(n - 1), a rollout's 1."""
+    ((group, discount),), powers = batch.discount.items(), GAMMA ** np.arange(5)
+    counted = (powers > discount[..., None] - 1e-4) & batch.valid[..., None, None]
+    drawn = rng.choice(rewards, counted.shape) * counted
+    return batch._replace(reward={group: np.float32(drawn @ powers)}), drawn[counted]
+
+
+@pytest.mark.parametrize("kind", REWARDS)
+def test_it_learns_their_value(learner, kind):
+    trainer, start, batches, calls = learner
+    trainer.restore(start)
+    rng, means = np.random.default_rng(0), []
+    for call in range(calls):
+        if call == calls // 2:
+            trainer.take_metrics()
+            means.clear()
+        batch, drawn = with_rewards(batches[call % len(batches)], REWARDS[kind], rng)
+        trainer.progress = call / calls
+        trainer.learn_from(batch)
+        means.append(drawn.mean())
+    metrics = trainer.take_metrics()
+    columns = "mean_q/team", "mean_q/agent", "mean_q", "mean_target/agent"
+    value = next(metrics[name] for name in columns if name in metrics)
+    assert value == pytest.approx(np.mean(means) / (1 - GAMMA), rel=0.1)
