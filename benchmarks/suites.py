@@ -23,6 +23,7 @@ _CONSTRAINED = "--env constrained_navigation --steps 400000"
 _TREASURES = "multi-explore --env treasure_grid --steps 300000"
 _KINDS = "independent", "minimum", "covering", "burrowing", "leader-follower"
 _DISCRETE_SPREAD = "--env spread --env-arg continuous_actions=false"
+_MAAC_SPREAD = f"maac {_DISCRETE_SPREAD} --steps 300000"
 _CARTPOLE = "--env gymnasium:CartPole-v1 --steps 200000 --set log_period=100"
 _ACCUMULATORS = "ppo --env accumulators --steps 100000 --set recurrent=true"
 _WALKING = (
@@ -91,7 +92,7 @@ SUITES = {
         _task(
             "spread, renamed",
             f"benchmarks.tasks.renamed_spread:parallel_env {_CONTINUOUS}",
-            300,
+            1000,
             mad4pg=200_000,
             mappo=200_000,
         )
@@ -124,14 +125,6 @@ SUITES = {
         {
             "200,000 steps": Case("mad4pg --env spread --steps 200000", _ON_MPE2),
             "1,000,000 steps": Case("mad4pg --env spread --steps 1000000", _ON_MPE2),
-        },
-    ),
-    "mpe2": Suite(
-        "MAD4PG on mpe2's simple_spread",
-        {
-            "mad4pg": Case(
-                f"mad4pg {_MPE2} --env-arg continuous_actions=true --steps 200000", "--episodes 300"
-            )
         },
     ),
     "pendulum": Suite(
@@ -191,7 +184,10 @@ SUITES = {
     ),
     "maac_spread": Suite(
         "MAAC on discrete spread",
-        {"maac": Case(f"maac {_DISCRETE_SPREAD} --steps 300000", _ON_MPE2)},
+        {
+            "defaults": Case(_MAAC_SPREAD, _ON_MPE2),
+            "`discount=0.9`": Case(f"{_MAAC_SPREAD} --set discount=0.9", _ON_MPE2),
+        },
     ),
     "unreliable_spread": Suite(
         "Media on unreliable_spread",
@@ -270,10 +266,6 @@ SUITES = {
     "multiwalker": Suite(
         "multiwalker",
         {"mad4pg": Case(f"{_WALKING} --env pettingzoo:sisl/multiwalker --steps 400000")},
-    ),
-    "half_cheetah": Suite(
-        "HalfCheetah 2x3",
-        {"mad4pg": Case("mad4pg --env mamujoco:HalfCheetah/2x3 --steps 400000")},
     ),
     "lica_spread": Suite(
         "LICA on discrete spread",

@@ -16,6 +16,7 @@ from covey.executors.runner import PolicyRunner
 from covey.experiments.files import load_experiment
 from covey.networks import names
 from covey.networks.actions import as_vectors
+from covey.replay.horizon import with_time_left
 from covey.runs.checkpoints import CheckpointStore
 from covey.runs.directory import RunDirectory
 from covey.runs.migrations.weights import migrated
@@ -60,16 +61,20 @@ def attention_weights(
         runner, most_steps = PolicyRunner(networks.policy, 1), _most_steps(experiment.agent, spec)
         views: list[View] = []
         taken, numbers = [], []
-        view, episode = environment.reset(), 0
+        view, episode, elapsed = environment.reset(), 0, 0
         while episode < episodes:
             if len(views) == most_steps:
                 raise UsageError(f"the weights of over {most_steps:,} steps would pass 1 GiB.")
             taken.append(runner(view).greedy)
             # A policy with fault filters remembers what it went by, and the critic learned on that.
-            views.append(view._replace(observation=view.observation | runner.memory))
+            seen = view._replace(observation=view.observation | runner.memory)
+            if horizon := experiment.agent.horizon:
+                seen = with_time_left(seen, max(1 - elapsed / horizon, 0))
+            views.append(seen)
             numbers.append(episode)
             step = environment.step(taken[-1])
             view, episode = step.view, episode + int(step.over[0])
+            elapsed = 0 if step.over[0] else elapsed + 1
     return _assembled(networks, views, taken, np.array(numbers))
 
 

@@ -26,11 +26,16 @@ class NoisyExecutor(Executor):
         policy: DecentralisedPolicy,
         *arguments: Any,
         action_noise: float = 0.0,
+        min_noise_share: float = 1.0,
         parameter_noise: float = 0.0,
     ) -> None:
-        """`action_noise` is a standard deviation. `parameter_noise` is a gap in actions, or 0."""
+        """Each episode's deviation is log-uniform from `min_noise_share` to 1 × `action_noise`.
+
+        `parameter_noise` is a gap in actions, or 0.
+        """
         super().__init__(policy, *arguments)
-        self._action_noise = action_noise
+        self._action_noise, self._min_noise_share = action_noise, min_noise_share
+        self._deviations = self._drawn_deviations(self._num_copies)
         self._parameter_noise = None
         if parameter_noise:
             self._parameter_noise = ParameterNoise(policy, parameter_noise, self._rng)
@@ -42,7 +47,7 @@ class NoisyExecutor(Executor):
         for name, group in self._spec.groups.items():
             if isinstance(group.action, BoxAction):
                 greedy = decision.greedy[name]
-                noise = self._action_noise * self._rng.standard_normal(greedy.shape, np.float32)
+                noise = self._deviations * self._rng.standard_normal(greedy.shape, np.float32)
                 actions[name] = np.clip(greedy + noise, -1, 1)
             else:
                 logits, legal = decision.outputs[name], view.legal.get(name)
@@ -56,6 +61,8 @@ class NoisyExecutor(Executor):
 
     def observe(self, action: ByGroup, next_timestep: Step) -> None:
         super().observe(action, next_timestep)
+        if ended := np.count_nonzero(next_timestep.over):
+            self._deviations[next_timestep.over] = self._drawn_deviations(ended)
         # All copies share one set of weights, so the first one's episodes set the pace.
         if self._parameter_noise and self._trained and next_timestep.over[0]:
             self._parameter_noise.resample()
@@ -71,3 +78,9 @@ class NoisyExecutor(Executor):
     def restore(self, state: Mapping[str, Any]) -> None:
         if self._parameter_noise and "parameter_noise" in state:
             self._parameter_noise.sigma = state["parameter_noise"]
+
+    def _drawn_deviations(self, episodes: int) -> np.ndarray:
+        """Returns `[episodes, 1, 1]`."""
+        shape, least = (episodes, 1, 1), self._min_noise_share
+        powers = self._rng.random(shape, np.float32) if least < 1 else np.zeros(shape, np.float32)
+        return self._action_noise * least**powers

@@ -1,6 +1,5 @@
 """A team's policy with its critics."""
 
-import math
 from collections.abc import Mapping
 from typing import Generic, TypeVar
 
@@ -8,7 +7,7 @@ import tensorflow as tf
 import tree
 
 from covey.networks.actions import as_vectors
-from covey.networks.critics.base import Critic, CriticInputs, anybody
+from covey.networks.critics.base import Critic, CriticInputs, anybody, clock_of, with_clock
 from covey.networks.layers import variables_of
 from covey.networks.normalisers import Normaliser
 from covey.networks.policy import DecentralisedPolicy
@@ -74,9 +73,6 @@ class ActorCritic(Generic[C]):
         inputs = self.critic.prepared(inputs, view, policy_memory or {})
         if not self._timed:
             return inputs
-        clock = math.sqrt(12) * (view.time_left[..., None, None] - 0.5)  # Of deviation 1.
-        timed = {
-            k: tf.concat([x, tf.repeat(clock, x.shape[2], 2)], -1)
-            for k, x in inputs.features.items()
-        }
-        return inputs._replace(features=timed)
+        clock = clock_of(view)
+        features = {name: with_clock(x, clock) for name, x in inputs.features.items()}
+        return inputs._replace(features=features, clock=clock)

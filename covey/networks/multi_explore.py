@@ -10,7 +10,7 @@ import tensorflow as tf
 
 from covey.losses.masks import zero_where_not
 from covey.networks import names
-from covey.networks.critics.base import Critic, CriticInputs, anybody
+from covey.networks.critics.base import Critic, CriticInputs, anybody, with_clock
 from covey.networks.custom import NetworkFactory, custom_network
 from covey.networks.distributions import Categorical
 from covey.networks.heads import HEAD
@@ -141,6 +141,7 @@ class BranchCritic(Critic):
         """
         state = inputs.state if self._custom else flatten(inputs.state)
         embedding = self.encoder(state, anybody(inputs.present)[:, :, None])
+        embedding = with_clock(embedding, inputs.clock)
 
         taken = {name: zero_where_not(inputs.present[name], x) for name, x in actions.items()}
         by_head = [flatten(tf.transpose(taken[name], [0, 1, 3, 2, 4])) for name in self._branches]

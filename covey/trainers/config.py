@@ -15,7 +15,7 @@ T = TypeVar("T")
 @settings
 class AgentConfig:
     discount: Auto[float] = setting(
-        None, "γ. auto: 1 - 2.5 / time limit, kept within 0.9 to 0.99", ge=0, le=1
+        None, "γ. auto: 1, unless episodes are long or have no known limit", ge=0, le=1
     )
     replicas: int = setting(1, "devices that share each batch", ge=1, le=64)
     standardise_observations: bool = setting(
@@ -82,8 +82,13 @@ class ActorCriticConfig(AgentConfig):
 
 @settings
 class HorizonConfig(AgentConfig):
-    horizon: int = setting(
-        0, "the time limit at which values end; 0 bootstraps through it", ge=0, le=LARGEST_COUNT
+    """For an agent whose critics can read the time that is left."""
+
+    horizon: Auto[int] = setting(
+        None,
+        "the time limit, at which values end; 0 bootstraps through it. auto: on for a γ of 1",
+        ge=0,
+        le=LARGEST_COUNT,
     )
 
 

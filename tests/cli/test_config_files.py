@@ -2,7 +2,6 @@ import pytest
 
 import covey
 from covey.experiments.files import config_values, experiment_from
-from covey.experiments.plan import prepare
 from covey.runs import config_file
 from tests.cli.commands import call, refusal
 
@@ -76,20 +75,3 @@ def test_counts_and_floats_may_be_written_as_each_other(count, tmp_path):
 def test_a_mistake_is_refused_with_its_line(old, new, message, tmp_path):
     (tmp_path / "a.toml").write_text(TEXT.replace(old, new), newline="\r\n")
     assert message in refusal("train", "--config", tmp_path / "a.toml", "--out", tmp_path / "run")
-
-
-@pytest.mark.parametrize(
-    ("values", "chosen"),
-    [
-        ({}, ("graph", (64, 64), 0.5)),
-        ({"env": "pettingzoo:mpe2/simple_spread", "critic_layers": 8}, ("graph", (8,), 0.5)),
-        ({"env": "speaker_listener"}, ("mlp", (128, 128), 1)),
-        ({"critic": "centralised"}, ("mlp", (128, 128), 1)),
-        ({"team_reward": "agent_0"}, ("mlp", (128, 128), 1)),
-        ({"agent": "maddpg"}, ("mlp", (128, 128), 1)),
-    ],
-)
-def test_mad4pg_takes_a_graph_critic_only_for_interchangeable_agents(values, chosen):
-    experiment = experiment_from({"agent": "mad4pg", "env": "spread"} | values, None)
-    config = prepare(experiment).builder.config
-    assert (config.critic_body, config.critic_layers, config.learning_rate_decay) == chosen

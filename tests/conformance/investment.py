@@ -111,14 +111,14 @@ def habits_of(policy, environment):
     return {name: np.mean(values) for name, values in seen.items()}
 
 
-def faults_of(policy, environment):
+def faults_of(policy, environment, bootstraps=False):
     """Returns the habits that are not as they should be. By chance they are 0.5, ± 0.05."""
     habits = habits_of(policy, environment)
     sound = {
         "first answer": habits["first answer"] > 0.65,
         "later answer": habits["later answer"] > 0.65,  # A recurrent agent sees its cue only once.
         GOES_ON: habits[GOES_ON] > 0.6,
-        TIME_LIMIT: habits[TIME_LIMIT] > 0.6,
+        TIME_LIMIT: habits[TIME_LIMIT] > 0.6 if bootstraps else habits[TIME_LIMIT] < 0.4,
         TERMINATION: habits[TERMINATION] < 0.4,
     }
     return {name: habits[name] for name, is_sound in sound.items() if not is_sound}

@@ -1,14 +1,33 @@
 """What the last snapshot does. `Investment` raises on any action that is not legal."""
 
+import dataclasses
+
 import numpy as np
 import pytest
 
 import covey
 from tests.conformance.investment import GOES_ON, TERMINATION, TIME_LIMIT, Investment, faults_of
+from tests.conformance.variants import BY_DEFAULT, VARIANTS, make_builder
 
 
-def test_it_learns_the_task_and_bootstraps_through_time_limits_alone(run, variant):
+def test_it_learns_what_an_evaluation_rewards(run, variant):
     assert faults_of(covey.load_policy(run.directory), Investment(**variant.env_args)) == {}
+
+
+def discounting():
+    for variant in VARIANTS:
+        quick = variant in BY_DEFAULT and variant.agent in ("maac", "mappo")
+        marks = [pytest.mark.trains_long] + [pytest.mark.full] * (not quick)
+        if variant.replicas == 1:
+            yield pytest.param(variant, id=str(variant), marks=marks)
+
+
+@pytest.mark.parametrize("player", discounting())
+def test_with_a_discount_it_bootstraps_through_time_limits_alone(player, tmp_path):
+    builder = make_builder(player.agent, player.settings | {"discount": 0.9})
+    covey.launchers.local.run(dataclasses.replace(player.experiment(tmp_path), agent=builder))
+    policy, environment = covey.load_policy(tmp_path), Investment(**player.env_args)
+    assert faults_of(policy, environment, bootstraps=True) == {}
 
 
 class Scripted:
@@ -41,4 +60,5 @@ class Scripted:
 )
 def test_the_task_shows_what_a_policy_has_not_learned(invests_before, remembers, faults):
     policy = Scripted(invests_before, remembers)
-    assert faults_of(policy, Investment(forgetful=True)).keys() == faults
+    assert faults_of(policy, Investment(forgetful=True), bootstraps=True).keys() == faults
+    assert faults_of(policy, Investment(forgetful=True)).keys() == faults ^ {TIME_LIMIT}

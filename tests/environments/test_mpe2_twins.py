@@ -48,7 +48,7 @@ def assert_close(first, second):
 def test_an_episode_matches(task, arguments, continuous):
     ours, theirs, opening = pair(task, continuous_actions=continuous, **arguments)
     assert ours.spec == theirs.spec
-    assert (ours.time_limit, ours.cooperative) == (theirs.time_limit, theirs.cooperative)
+    assert ours.time_limit == theirs.time_limit
     assert_close(ours.observe(), opening.observation)
     rng, collided = np.random.default_rng(0), False
     for _ in range(ours.time_limit):

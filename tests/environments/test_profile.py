@@ -43,8 +43,8 @@ def profile(factory, with_state=False):
     ("factory", "cooperative", "time_limit"),
     [
         ("spread", True, 25),
-        ("pettingzoo:mpe2/simple_spread", True, 25),
-        ("pettingzoo:mpe2/simple_reference", True, 25),
+        ("pettingzoo:mpe2/simple_spread", False, 25),
+        ("pettingzoo:mpe2/simple_reference", False, 25),
         ("pettingzoo:mpe2/simple_speaker_listener", True, 25),
         ("pettingzoo:mpe2/simple_push", False, 25),
         ("gymnasium:Pendulum-v1", True, 200),

@@ -5,12 +5,14 @@ import dataclasses
 import pytest
 
 import covey
+from benchmarks.tasks import renamed_spread
 from covey.agents import mad4pg, pic, refer, registry
 from covey.environments.profile import profile
 from covey.environments.registry import EnvironmentSource
 from covey.experiments import choices
+from covey.experiments.files import experiment_from
 from covey.experiments.plan import prepare
-from covey.settings import as_values
+from covey.settings import as_values, build
 from tests.conformance.variants import REQUIRED, make_builder, settings_of
 from tests.environments import awkward
 
@@ -48,8 +50,9 @@ def test_a_batch_of_sequences_holds_four_times_the_steps(plan_of):
 @pytest.mark.parametrize(
     ("agent", "environment", "steps", "samples_per_insert"),
     [
-        (mad4pg, "spread", 600_000, 8),  # The least for a vectorised task.
-        (mad4pg, "spread", 128_000, 20),  # 20,000 updates of 128 rows.
+        (mad4pg, "spread", 2_000_000, 8),  # The least for a vectorised task.
+        (mad4pg, "spread", 384_000, 20),  # 60,000 updates of 128 rows, without a discount.
+        (mad4pg, "treasure_grid", 128_000, 20),  # 20,000 with one.
         (mad4pg, "spread", 10_000, 64),  # An update for every two steps.
         (refer, PENDULUM, 10_000, 128),  # The same, with a batch of 256.
         (mad4pg, PENDULUM, 600_000, 16),  # The least for an adapted one.
@@ -68,6 +71,14 @@ def test_a_short_run_trains_more_on_each_step(
 def test_long_episodes_get_fewer_copies_and_evaluations(plan_of, length, copies, period):
     settings = plan_of(mad4pg.Builder(), "spread", 40_000, max_cycles=length).settings
     assert (settings.num_copies, settings.evaluation_period) == (copies, period)
+
+
+def test_a_copy_under_another_name_gets_the_settings_of_the_original(plan_of):
+    original, copy = (
+        plan_of(mad4pg.Builder(), x, 200_000, continuous_actions=True)
+        for x in ("pettingzoo:mpe2/simple_spread", renamed_spread.parallel_env)
+    )
+    assert (original.builder.config, original.settings) == (copy.builder.config, copy.settings)
 
 
 @pytest.mark.parametrize("agent", registry.AGENTS)
@@ -100,3 +111,57 @@ def test_a_warm_start_holds_the_policy_for_a_twentieth_of_its_updates():
     facts = profile(cold.source, with_state=False)
     both = cold, dataclasses.replace(cold, init_from="runs/smaller")
     assert [choices.resolved(x, facts)[0].settings.critic_warm_up for x in both] == [0, 1000]
+
+
+def chosen_for(**values):
+    return prepare(
+        experiment_from({"agent": "mad4pg", "env": "spread"} | values, None)
+    ).builder.config
+
+
+@pytest.mark.parametrize(
+    ("values", "chosen"),
+    [
+        ({}, ("graph", False, (64, 64))),
+        ({"critic": "centralised", "critic_layers": 8}, ("graph", False, (8,))),
+        ({"team_reward": "agent_0"}, ("graph", True, (64, 64))),
+        ({"env": "pettingzoo:mpe2/simple_spread"}, ("graph", True, (64, 64))),
+        (
+            {"env": "pettingzoo:mpe2/simple_spread", "critic_body": "graph"},
+            ("graph", False, (64, 64)),
+        ),
+        ({"env": "speaker_listener"}, ("mlp", False, (128, 128))),
+        ({"env": PENDULUM}, ("mlp", False, (128, 128))),
+        ({"critic": "state"}, ("mlp", False, (128, 128))),
+        ({"critic": "centralised", "env_args": {"N": 9}}, ("mlp", False, (128, 128))),
+        ({"agent": "maddpg"}, ("mlp", False, (128, 128))),
+    ],
+)
+def test_mad4pg_takes_a_graph_critic_for_agents_of_one_kind(values, chosen):
+    config = chosen_for(**values)
+    assert (config.critic_body, config.graph_identity, config.critic_layers) == chosen
+
+
+@pytest.mark.parametrize(
+    ("values", "chosen"),
+    [
+        ({}, (1, 0.1, 0.003, 0.5)),
+        ({"action_noise": 0.2, "output_penalty": 0.01}, (0.2, 1, 0.01, 0)),
+        ({"env_args": {"continuous_actions": False}}, (1, 0.1, 0.0001, 0)),
+    ],
+)
+def test_noise_or_a_penalty_that_the_user_sets_is_used_alone(values, chosen):
+    x = chosen_for(**values)
+    assert (x.action_noise, x.min_noise_share, x.output_penalty, x.output_slack) == chosen
+
+
+@pytest.mark.parametrize("agent", ["mad4pg", "refer", "maac", "mappo", "lica"])
+@pytest.mark.parametrize(
+    ("limit", "given", "chosen"),
+    [(400, {}, (1, 400)), (401, {}, (0.995, 0)), (25, {"discount": 0.9}, (0.9, 0))],
+)
+def test_it_learns_an_episodes_plain_sum_unless_that_is_long(agent, limit, given, chosen):
+    arguments = {"max_cycles": limit, "continuous_actions": agent == "refer"}
+    config = chosen_for(agent=agent, env_args=arguments, **given)
+    assert (config.discount, config.horizon) == chosen
+    assert build(type(config), as_values(config)) == config

@@ -4,6 +4,7 @@ import functools
 
 import numpy as np
 import pytest
+import sonnet as snt
 import tensorflow as tf
 import tree
 
@@ -152,3 +153,20 @@ def test_a_state_critic_knows_whom_it_serves_and_whose_action_is_whose(options):
     inputs = CriticInputs(view.observation, view.present, view.state[:, :, None])
     labels = critic.prepared(inputs, view, {}).features["blue"]
     assert labels[0, 0].numpy().tolist() == (np.eye(3).tolist() if options else [[]] * 3)
+
+
+@pytest.mark.parametrize("own_network", [False, True])
+def test_labels_tell_a_graph_its_agents_apart_and_do_not_reach_a_users_critic(own_network):
+    spec, widths = team(blue="abc"), set()
+
+    class Sum(snt.Module):
+        def __call__(self, inputs):
+            widths.add(inputs.shape[-1])
+            return tf.reduce_sum(inputs, axis=-1, keepdims=True)
+
+    factory = (lambda role, group: Sum()) if own_network else None
+    critic = make(spec, sees="team", body=graph("max"), labelled=True, network_factory=factory)
+    agents = agents_of(spec)
+    change = values(critic, spec, agents[:, [2, 0, 1]]) - values(critic, spec, agents)
+    assert (np.abs(change).max() > 1e-3) != own_network
+    assert widths <= {3 * (3 + 2 + 1)}  # Each agent's observation, action and presence.

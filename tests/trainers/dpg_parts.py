@@ -31,6 +31,10 @@ SMALL = {
     "critic_layers": (8,),
     "critic_body": "mlp",
     "learning_rate_decay": 1.0,
+    "graph_identity": False,
+    "output_penalty": 3e-4,
+    "output_slack": 0.0,
+    "target_update_rate": 0.01,
     "memory_size": 4,
     "sequence_length": 4,
 }

@@ -61,6 +61,7 @@ _SETTINGS = {
         "backtrack_ratio": 0.8,
         "backtracks": 15,
         "gae_lambda": 0.6,
+        "td_lambda": 0.8,
         "centre_advantages": True,
         "shift_advantages": False,
         "advantage": "return",

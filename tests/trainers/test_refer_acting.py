@@ -5,7 +5,6 @@ import re
 
 import numpy as np
 import pytest
-import tensorflow as tf
 import tree
 
 from covey.agents import refer, registry
@@ -13,7 +12,6 @@ from covey.environments.conversion import to_environment
 from covey.environments.profile import profile
 from covey.environments.registry import EnvironmentSource
 from covey.errors import UsageError
-from covey.networks.reward_normaliser import RewardNormaliser
 from covey.specs import BoxAction
 from tests.replay.parts import saved_pieces, serving
 from tests.trainers.refer_in_numpy import log_prob, squashed_log_prob
@@ -98,16 +96,6 @@ def test_a_sample_of_zero_is_the_centre_of_the_action_space():
     assert actions.tolist() == [[2], [6], [10]]
 
 
-def test_standardised_rewards_do_not_pay_an_agent_for_ending_its_episode():
-    normaliser = RewardNormaliser("rewards")
-    rewards, discounts = tf.constant([-1.0, -3.0, -2.0]), tf.constant([0.9, 0.9, 0.0])
-    normaliser.update(rewards, discounts, tf.fill([3], True))
-    first, second, last = normaliser(rewards, discounts).numpy()
-    assert normaliser.raw_value(last).numpy() == pytest.approx(-2)
-    longer = normaliser.raw_value(first + 0.9 * second + 0.81 * last)
-    assert longer.numpy() == pytest.approx(-1 - 0.9 * 3 - 0.81 * 2)
-
-
 def test_discrete_actions_are_refused_with_the_names_of_agents_that_serve_them():
     facts = profile(EnvironmentSource("spread", {"continuous_actions": False}), with_state=False)
     with pytest.raises(UsageError, match="'agent_0' has discrete actions") as refusal:
@@ -115,4 +103,4 @@ def test_discrete_actions_are_refused_with_the_names_of_agents_that_serve_them()
     named = re.findall(r"[\w-]+", str(refusal.value).rpartition(":")[2])
     assert "mad4pg" in named
     for agent in named:
-        assert registry.builder_type(agent)().resolve(facts, steps=1000).discount == 0.9
+        assert registry.builder_type(agent)().resolve(facts, steps=1000).discount == 1

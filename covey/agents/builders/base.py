@@ -26,12 +26,24 @@ from covey.types import Nest, View
 
 C = TypeVar("C")
 
+_LONGEST_HORIZON = 400
+
 
 def with_discount_chosen(config: C, profile: Profile) -> C:
-    """Chooses a γ that looks ahead by a good part of an episode."""
-    limit = profile.time_limit
-    reason = f"episodes last up to {limit:,} steps" if limit else "episodes have no known limit"
-    return fill(config, reason, discount=round(min(max(1 - 2.5 / (limit or 1000), 0.9), 0.99), 4))
+    """Chooses the plain sum of an episode's rewards, wherever a critic can learn that."""
+    limit, timed = profile.time_limit, isinstance(config, HorizonConfig)
+    if not limit:
+        config = fill(config, "episodes have no known limit", discount=0.99)
+    elif limit > _LONGEST_HORIZON:
+        reason = f"the sum of {limit:,} rewards would hide what one action does"
+        config = fill(config, reason, discount=0.995)
+    elif timed:
+        config = fill(config, "evaluations report the plain sum of rewards", discount=1.0)
+    else:
+        config = fill(config, "to see a whole episode", discount=round(1 - 0.5 / max(limit, 5), 4))
+    if timed and limit and config.discount == 1:  # type: ignore[attr-defined]
+        return fill(config, "that sum ends at the time limit", horizon=limit)
+    return fill(config, "values go on past any time limit", horizon=0) if timed else config
 
 
 class Builder(abc.ABC, Generic[C]):
@@ -131,15 +143,16 @@ class Builder(abc.ABC, Generic[C]):
         return means["mean_return"]
 
     @property
-    def _horizon(self) -> int:
+    def horizon(self) -> int:
+        """The time limit at which its values end, or 0."""
         return self.config.horizon if isinstance(self.config, HorizonConfig) else 0
 
     def _timed(self, view: View) -> View:
         """Gives a blank view the time that is left, if rows are to hold it."""
-        return with_time_left(view) if self._horizon else view
+        return with_time_left(view) if self.horizon else view
 
     def _with_horizon(self, adder: Adder) -> Adder:
-        adder.horizon = Horizon(self._horizon) if self._horizon else None
+        adder.horizon = Horizon(self.horizon) if self.horizon else None
         return adder
 
     def _late_rewards(self, discount: float) -> LateRewards | None:
@@ -154,6 +167,11 @@ def network_arguments(builder: Builder[Any]) -> dict[str, Any]:
         "identity": builder.config.agent_identity,
         "network_factory": builder.network_factory,
     }
+
+
+def critic_arguments(builder: Builder[Any]) -> dict[str, Any]:
+    """Returns what its `ActorCritic` takes."""
+    return {"standardise": builder.config.standardise_observations, "timed": bool(builder.horizon)}
 
 
 def policy_arguments(builder: Builder[Any]) -> dict[str, Any]:

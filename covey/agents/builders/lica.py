@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from covey.agents.builders.base import policy_arguments
-from covey.agents.builders.on_policy import OnPolicyBuilder
+from covey.agents.builders.base import critic_arguments, policy_arguments
+from covey.agents.builders.on_policy import OnPolicyBuilder, is_short_sighted
 from covey.agents.builders.refusals import require_actions
 from covey.agents.registry import DISCRETE
 from covey.environments.profile import Profile
@@ -59,9 +59,8 @@ class LICABuilder(OnPolicyBuilder[LICAConfig]):
                 "Lower mixing_width, hypernetwork_width or rollouts."
             )
         # Over a short horizon, the others' later actions add more noise than a bootstrap does bias.
-        return fill(
-            config, "to suit the discount", td_lambda=0.2 if config.discount <= 0.95 else 0.8
-        )
+        mix = 0.2 if is_short_sighted(config) else 0.8
+        return fill(config, "to suit how far ahead values look", td_lambda=mix)
 
     def make_policy(self, spec: TeamSpec) -> DecentralisedPolicy:
         arguments = policy_arguments(self)
@@ -71,7 +70,7 @@ class LICABuilder(OnPolicyBuilder[LICAConfig]):
 
     def make_networks(self, spec: TeamSpec) -> ActorCritic[Critic]:
         critics = {CRITIC: self._critic(spec)}
-        return ActorCritic(self.make_policy(spec), critics, self.config.standardise_observations)
+        return ActorCritic(self.make_policy(spec), critics, **critic_arguments(self))
 
     def make_trainer(self, spec: TeamSpec, dataset: Iterator[Nest], seed: int) -> Trainer:
         return LICATrainer(self.make_networks(spec), self._critic(spec), self.config, dataset, seed)

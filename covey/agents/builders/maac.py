@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any, TypeVar
 
-from covey.agents.builders.base import network_arguments, policy_arguments
+from covey.agents.builders.base import critic_arguments, network_arguments, policy_arguments
 from covey.agents.builders.off_policy import OffPolicyBuilder
 from covey.agents.registry import DISCRETE
 from covey.environments.profile import Profile
@@ -69,7 +69,7 @@ class MAACBuilder(OffPolicyBuilder[C]):
             )
             for name in self._critic_names()
         }
-        return ActorCritic(self.make_policy(spec), critics, config.standardise_observations)
+        return ActorCritic(self.make_policy(spec), critics, **critic_arguments(self))
 
     def blank_row(self, spec: TeamSpec) -> Experience:
         return blank_rows(spec, 1, blank_entropy(spec))

@@ -14,6 +14,7 @@ from covey.executors.base import Executor
 from covey.executors.episodes import COST
 from covey.executors.maac.costs import CostExecutor, blank_costs
 from covey.replay.adders import blank_entropy, blank_rows
+from covey.settings import fill
 from covey.specs import TeamSpec
 from covey.trainers.maac.config import MACAACConfig
 from covey.trainers.maac.macaac import MACAACTrainer, penalty_critic
@@ -29,6 +30,8 @@ class MACAACBuilder(MAACBuilder[MACAACConfig]):
     def resolve(self, profile: Profile, steps: int) -> MACAACConfig:
         require_actions(profile, DISCRETE)
         config = dataclasses.replace(self.config, limits=_limits(self.config.limits, profile))
+        if config.cost_estimate == "critic":
+            config = fill(config, "a penalty critic values a steady cost", discount=0.95)
         return MAACBuilder.resolve(self.with_config(config), profile, steps)  # type: ignore[arg-type]
 
     def blank_row(self, spec: TeamSpec) -> Experience:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from covey import import_paths
-from covey.agents.builders.base import Builder, policy_arguments
+from covey.agents.builders.base import Builder, critic_arguments, policy_arguments
 from covey.agents.builders.off_policy import OffPolicyBuilder
 from covey.agents.builders.refusals import refusal, require_actions
 from covey.agents.registry import DISCRETE
@@ -66,6 +66,9 @@ class MultiExploreBuilder(OffPolicyBuilder[MultiExploreConfig]):
         config = self._with_replay_chosen(self.config, profile, steps)
         rate = 0.05 if config.target_update_period == 1 else 1.0
         config = fill(config, "to suit target_update_period", target_update_rate=rate)
+        if config.horizon:
+            nearby = round(min(max(1 - 2.5 / config.horizon, 0.9), 0.99), 4)
+            config = fill(config, "novelty is sought nearby", intrinsic_discount=nearby)
         config = fill(config, "the same as discount", intrinsic_discount=config.discount)
         config = fill(config, "a critic is slow to reach large values", shrink_rewards=True)
         return dataclasses.replace(
@@ -86,9 +89,7 @@ class MultiExploreBuilder(OffPolicyBuilder[MultiExploreConfig]):
             layers=config.critic_layers,
             network_factory=self.network_factory,
         )
-        return ActorCritic(
-            self.make_policy(spec), {CRITIC: critic}, config.standardise_observations
-        )
+        return ActorCritic(self.make_policy(spec), {CRITIC: critic}, **critic_arguments(self))
 
     def blank_row(self, spec: TeamSpec) -> Experience:
         n_step = self.config.n_step

@@ -133,11 +133,13 @@ class OffPolicyBuilder(Builder[C]):
         # A dear step is worth learning more from.
         least = self._least_samples * (1 if profile.vectorised else 2)
         most = min(batch_size * time // 2, 128)  # An update for every two steps.
-        samples = max(min(self._updates_wanted * batch_size // rows, most), least)
+        config = with_discount_chosen(config, profile)
+        # A plain sum of rewards is noisier than a discounted one, and takes more backups.
+        updates = self._updates_wanted * (3 if config.discount == 1 else 1)
+        samples = max(min(updates * batch_size // rows, most), least)
         reason = f"about {round(samples * rows / batch_size, -2):,.0f} updates in {steps:,} steps"
         config = fill(config, reason, samples_per_insert=samples)
         config = fill(config, "a short spell of random play", min_replay_size=max(warm_up, 1))
-        config = with_discount_chosen(config, profile)
         if config.min_replay_size > capacity:
             raise UsageError(
                 f"min_replay_size = {config.min_replay_size} is more than replay_size = {capacity}."

@@ -20,13 +20,18 @@ from covey.replay.rollouts import RolloutAdder, blank_rollout
 from covey.replay.tables import QueueSpec, TableSpec
 from covey.settings import fill
 from covey.specs import TeamSpec
-from covey.trainers.config import OnPolicyConfig
+from covey.trainers.config import HorizonConfig, OnPolicyConfig
 from covey.types import Nest
 
 C = TypeVar("C", bound=OnPolicyConfig)
 
 QUEUE = "rollouts"
 _ROUND_COUNTS = (100, 50, 20, 10, 5, 2, 1)  # So that many numbers of copies divide the rollouts.
+
+
+def is_short_sighted(config: HorizonConfig) -> bool:
+    """Whether values look so few steps ahead that a target should soon bootstrap."""
+    return config.discount <= 0.95 or 0 < config.horizon <= 50
 
 
 class OnPolicyBuilder(Builder[C]):

@@ -9,8 +9,8 @@ from collections.abc import Iterator, Mapping
 import tensorflow as tf
 import tree
 
-from covey.agents.builders.base import network_arguments, policy_arguments
-from covey.agents.builders.on_policy import OnPolicyBuilder
+from covey.agents.builders.base import critic_arguments, network_arguments, policy_arguments
+from covey.agents.builders.on_policy import OnPolicyBuilder, is_short_sighted
 from covey.agents.builders.refusals import require_actions
 from covey.agents.registry import CONTINUOUS, DISCRETE
 from covey.environments.profile import Profile
@@ -73,8 +73,8 @@ class PolicyGradientBuilder(OnPolicyBuilder[PPOConfig]):
             config = fill(config, "it keeps discrete choices open", entropy_weight=0.05)
         # A Gaussian's entropy has no bound.
         config = fill(config, "a bonus would drive actions to their edges", entropy_weight=0.0)
-        mix = 0.7 if config.discount <= 0.95 else 0.9
-        return fill(config, "to suit the discount", gae_lambda=mix)
+        mix = 0.7 if is_short_sighted(config) else 0.9
+        return fill(config, "to suit how far ahead values look", gae_lambda=mix)
 
     def settings_of_role(self, role: str) -> tuple[str, ...]:
         if (role, self.config.critic) == ("critic", "counterfactual"):
@@ -102,9 +102,7 @@ class PolicyGradientBuilder(OnPolicyBuilder[PPOConfig]):
             critics = {
                 x: kind(x, spec, layers=config.critic_layers, **arguments) for x in spec.groups
             }
-        return ActorCritic(
-            self.make_policy(spec), critics, config.standardise_observations, bool(config.horizon)
-        )
+        return ActorCritic(self.make_policy(spec), critics, **critic_arguments(self))
 
     def make_tables(self, spec: TeamSpec) -> list[TableSpec]:
         config, (queue,) = self.config, super().make_tables(spec)

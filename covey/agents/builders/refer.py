@@ -4,7 +4,7 @@ import functools
 from collections.abc import Iterator
 from typing import Any
 
-from covey.agents.builders.base import network_arguments, policy_arguments
+from covey.agents.builders.base import critic_arguments, network_arguments, policy_arguments
 from covey.agents.builders.off_policy import OffPolicyBuilder
 from covey.agents.registry import CONTINUOUS
 from covey.environments.profile import Profile
@@ -49,7 +49,7 @@ class ReFERBuilder(OffPolicyBuilder[ReFERConfig]):
         policy, layers = self.make_policy(spec), self.config.critic_layers
         q = ActionValueCritic(spec, sees="decentralised", layers=layers, **network_arguments(self))
         critics = {CRITIC: q, VALUE: ValueHeads(policy)}
-        return ActorCritic(policy, critics, self.config.standardise_observations)
+        return ActorCritic(policy, critics, **critic_arguments(self))
 
     def blank_row(self, spec: TeamSpec) -> Experience:
         behaviour = blank_extras(spec, self.config.learn_deviation)

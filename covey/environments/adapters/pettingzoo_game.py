@@ -43,8 +43,8 @@ class PettingZooGame(Game):
         self.action_spaces = {a: self._space("action_space", a) for a in agents}
         metadata = getattr(environment, "metadata", {})
         declared = metadata.get("cooperative")
-        self.cooperative = quirks.cooperative(core) if declared is None else bool(declared)
-        self.interchangeable = metadata.get("interchangeable", quirks.interchangeable)
+        self.cooperative = None if declared is None else bool(declared)
+        self.interchangeable = bool(metadata.get("interchangeable"))
         self.time_limit = _declared_time_limit(core) or quirks.time_limit(core)
 
     def reset(self, seed: int | None) -> Outcome:

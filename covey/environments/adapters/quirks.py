@@ -1,4 +1,8 @@
-"""What the environments of other libraries do not say of themselves, or say wrongly."""
+"""What the environments of other libraries do not say of themselves, or say wrongly.
+
+These facts decide how an environment is read. None may pick a learner, or a copy of the environment
+under another name would get a worse one.
+"""
 
 import dataclasses
 from collections.abc import Callable, Mapping
@@ -10,8 +14,6 @@ class Quirks:
     """The functions take the unwrapped environment.
 
     Attributes:
-        cooperative: whether the agents share one goal, where play would not show it.
-        interchangeable: whether the agents of a group could swap places.
         time_limit: the most steps of an episode, where there is no `max_cycles`.
         out_of_time: whether the termination of an agent, which it also takes, is a time limit.
         simultaneous: its agents are meant to act at once, whatever they could see in mid-cycle.
@@ -20,8 +22,6 @@ class Quirks:
         needs_render_mode: it draws what its agents observe only if it has a `render_mode`.
     """
 
-    cooperative: Callable[[Any], bool | None] = lambda core: None
-    interchangeable: bool = False
     time_limit: Callable[[Any], int | None] = lambda core: None
     out_of_time: Callable[[Any, Any], bool] | None = None
     simultaneous: bool = False
@@ -41,10 +41,6 @@ class Quirks:
             {**terminations, **dict.fromkeys(late, False)},
             {**truncations, **dict.fromkeys(late, True)},
         )
-
-
-def _yes(core: Any) -> bool:
-    return True
 
 
 def _walker_is_out_of_time(core: Any, agent: str) -> bool:
@@ -68,18 +64,12 @@ def _warehouse_is_out_of_time(core: Any, agent: str) -> bool:
 # By package. The first that holds a module counts.
 QUIRKS = {
     "gymnasium_robotics.envs.multiagent_mujoco": Quirks(
-        cooperative=_yes, time_limit=lambda core: core.single_agent_env.spec.max_episode_steps
+        time_limit=lambda core: core.single_agent_env.spec.max_episode_steps
     ),
     "lbforaging": Quirks(
-        cooperative=lambda core: bool(core.force_coop),
         time_limit=lambda core: core._max_episode_steps,
         out_of_time=_forager_is_out_of_time,
     ),
-    # Local penalties make most of their rewards differ.
-    "mpe2.collect_treasure": Quirks(cooperative=_yes, simultaneous=True),
-    "mpe2.simple_reference": Quirks(cooperative=_yes, simultaneous=True),
-    "mpe2.simple_speaker_listener": Quirks(cooperative=_yes, simultaneous=True),
-    "mpe2.simple_spread": Quirks(cooperative=_yes, interchangeable=True, simultaneous=True),
     "mpe2": Quirks(simultaneous=True),
     "pettingzoo.butterfly.cooperative_pong": Quirks(simultaneous=True, needs_render_mode=True),
     "pettingzoo.butterfly.pistonball": Quirks(simultaneous=True, needs_render_mode=True),
@@ -90,7 +80,6 @@ QUIRKS = {
     ),
     "pettingzoo.sisl.pursuit": Quirks(simultaneous=True, counts=True),
     "rware": Quirks(
-        cooperative=_yes,
         time_limit=lambda core: core.max_steps,
         out_of_time=_warehouse_is_out_of_time,
     ),
@@ -98,12 +87,9 @@ QUIRKS = {
 
 
 def quirks_of(cls: type) -> Quirks:
-    """A subclass inherits the faults, but may have changed what its agents are paid for."""
+    """A subclass inherits them."""
     for base in cls.__mro__:
         for package, quirks in QUIRKS.items():
-            if not f"{base.__module__}.".startswith(f"{package}."):
-                continue
-            if base is cls:
+            if f"{base.__module__}.".startswith(f"{package}."):
                 return quirks
-            return dataclasses.replace(quirks, cooperative=lambda _: None, interchangeable=False)
     return Quirks()

@@ -61,7 +61,7 @@ class TupleGame(Game):
         self.action_spaces = self._by_agent(environment.action_space.spaces, "spaces")
         core = environment.unwrapped
         self._quirks = quirks = quirks_of(type(core))
-        self.cooperative = environment.metadata.get("cooperative", quirks.cooperative(core))
+        self.cooperative = environment.metadata.get("cooperative")
         limits = quirks.time_limit(core), time_limit_of(environment)
         self.time_limit = min(filter(None, limits), default=None)
         note = (

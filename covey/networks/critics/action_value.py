@@ -62,6 +62,7 @@ class CriticSet(snt.Module):
         layers: Sequence[int],
         neighbours: Mapping[str, Sequence[str]] | None = None,
         body: BodyFactory | None = None,
+        labelled: bool = False,
         activation: Activation = tf.nn.relu,
         outputs: int = 1,
         bounds: tuple[float, float] | None = None,
@@ -69,6 +70,7 @@ class CriticSet(snt.Module):
         identity: bool = True,
         network_factory: NetworkFactory | None = None,
     ) -> None:
+        """With `labelled`, a `body` is told each agent's place in its group."""
         super().__init__(name=names.of_group(name))
         self._group = None if sees == TEAM else name
         self._size = spec.groups[name].size if self._group else 1
@@ -78,6 +80,7 @@ class CriticSet(snt.Module):
         if sees not in (TEAM, "decentralised"):
             self._tables = nodes.neighbour_tables(spec, name, neighbours)
         network = custom_network(network_factory, "critic", name, sets)
+        self._labelled = bool(labelled and body and not network)
         if body and not network:
             num_sets = 1 + len(self._tables) if self._group else len(spec.groups)
             self._body = body(layers, sets, num_sets)
@@ -98,6 +101,8 @@ class CriticSet(snt.Module):
             state: may hold the global state's `[batch, time, 1, feature]`.
             shuffle_seed: int64 `[2]`.
         """
+        if self._labelled:
+            agents = {name: nodes.labelled(x) for name, x in agents.items()}
         if self._group:
             sets = [nodes.only_itself(agents[self._group])]
             sets += [nodes.others(agents[x], table) for x, table in self._tables.items()]

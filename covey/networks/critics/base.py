@@ -1,9 +1,11 @@
 """What every critic reads, and how it comes by its variables."""
 
+import math
 from typing import NamedTuple
 
 import sonnet as snt
 import tensorflow as tf
+import tree
 
 from covey.networks.policy import DecentralisedPolicy
 from covey.types import ByGroup, Nest, View
@@ -16,11 +18,13 @@ class CriticInputs(NamedTuple):
         features: `[batch, time, agent, feature]`, zero for an absent agent.
         present: bool `[batch, time, agent]`.
         state: the scaled global state, `[batch, time, 1, ...]`, or `()`.
+        clock: from `clock_of`, for a critic of the state alone. Features end with it.
     """
 
     features: ByGroup
     present: ByGroup
     state: Nest = ()
+    clock: Nest = ()
 
 
 class Critic(snt.Module):
@@ -46,3 +50,14 @@ class Critic(snt.Module):
 def anybody(flags: ByGroup) -> tf.Tensor:
     """Returns bool `[batch, time]`: whether any agent's `[batch, time, agent]` flag is set."""
     return tf.reduce_any(tf.concat(list(flags.values()), axis=2), axis=2)
+
+
+def clock_of(view: View) -> Nest:
+    """Returns a `[batch, time]` view's standardised time left, `[batch, time, 1, 1]`, or `()`."""
+    return tree.map_structure(lambda x: math.sqrt(12) * (x[..., None, None] - 0.5), view.time_left)
+
+
+def with_clock(values: tf.Tensor, clock: Nest) -> tf.Tensor:
+    """Appends what `clock_of` returns, if anything, to `[batch, time, agent, feature]` values."""
+    clocks = [tf.repeat(x, values.shape[2], axis=2) for x in tree.flatten(clock)]
+    return tf.concat([values, *clocks], axis=-1)

@@ -6,7 +6,7 @@ import sonnet as snt
 import tensorflow as tf
 
 from covey.networks.critics.nodes import Nodes
-from covey.networks.layers import AgentLinear, flatten
+from covey.networks.layers import Activation, AgentLinear, flatten
 
 _GROUP_EMBEDDING_SIZE = 2
 
@@ -34,12 +34,19 @@ class GraphBody(snt.Module):
     """
 
     def __init__(
-        self, sizes: Sequence[int], parameter_sets: int, num_sets: int, pooling: str, shrink: bool
+        self,
+        sizes: Sequence[int],
+        parameter_sets: int,
+        num_sets: int,
+        pooling: str,
+        shrink: bool,
+        activation: Activation = tf.nn.relu,
     ) -> None:
         """With `shrink`, each layer's output is also divided by N, as in the paper's code."""
         super().__init__(name="graph")
         self._pooling = pooling
         self._shrink = shrink
+        self._activation = activation
         self._messages = [
             AgentLinear(n, parameter_sets, f"message_{i}") for i, n in enumerate(sizes)
         ]
@@ -57,7 +64,7 @@ class GraphBody(snt.Module):
         for message, own in zip(self._messages, self._selves, strict=True):
             sent = message(hidden) * present
             received = (tf.reduce_sum(sent, axis=3, keepdims=True) - sent) / count  # Linear in N.
-            hidden = tf.nn.relu(received) + tf.nn.relu(own(hidden))
+            hidden = self._activation(received) + self._activation(own(hidden))
             if self._shrink:
                 hidden /= count
         hidden *= present  # Nothing is negative, so a zero never wins the maximum.

@@ -5,7 +5,7 @@ import tensorflow as tf
 import tree
 
 from covey.networks import names
-from covey.networks.critics.base import Critic, CriticInputs
+from covey.networks.critics.base import Critic, CriticInputs, with_clock
 from covey.networks.custom import NetworkFactory, custom_network
 from covey.networks.layers import AgentLinear, AgentMLP, flatten, joined
 from covey.types import ByGroup
@@ -38,7 +38,7 @@ class MixingCritic(Critic):
 
         `actions` are `[batch, time, agent, action.size]`, and zero for an absent agent.
         """
-        state = _embedding(self._encoder, inputs.state, real)
+        state = _embedding(self._encoder, inputs, real)
         # A state that never varies is scaled to 0, which would generate only weights of 0.
         state = tf.concat([state, tf.ones_like(state[..., :1])], axis=-1)
         weights = tf.reshape(self._first_weights(state), [-1, *state.shape[1:3], *self._shape])
@@ -60,7 +60,7 @@ class JoinedCritic(Critic):
         self, inputs: CriticInputs, actions: ByGroup, real: tf.Tensor | None = None
     ) -> tf.Tensor:
         """Takes what `MixingCritic` does."""
-        both = tf.concat([_embedding(self._encoder, inputs.state, real), _joint(actions)], axis=-1)
+        both = tf.concat([_embedding(self._encoder, inputs, real), _joint(actions)], axis=-1)
         return self._head(self._torso(both))[..., 0, 0]
 
 
@@ -69,7 +69,10 @@ def _joint(actions: ByGroup) -> tf.Tensor:
     return joined(tree.map_structure(lambda x: flatten(x, keep=2), actions))[:, :, None]
 
 
-def _embedding(encoder: snt.Module | None, state: tf.Tensor, real: tf.Tensor | None) -> tf.Tensor:
-    if not encoder:
-        return flatten(state)
-    return encoder(state, None if real is None else real[:, :, None])
+def _embedding(
+    encoder: snt.Module | None, inputs: CriticInputs, real: tf.Tensor | None
+) -> tf.Tensor:
+    real = None if real is None else real[:, :, None]
+    return with_clock(
+        encoder(inputs.state, real) if encoder else flatten(inputs.state), inputs.clock
+    )

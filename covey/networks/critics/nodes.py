@@ -7,6 +7,7 @@ import numpy as np
 import tensorflow as tf
 import tree
 
+from covey.networks.layers import with_identity
 from covey.specs import TeamSpec
 
 TEAM = "team"  # The name of the one critic of a whole team.
@@ -55,6 +56,11 @@ def neighbour_tables(
         if width := max(map(len, rows)):
             tables[name] = np.array([row + [other.size] * (width - len(row)) for row in rows])
     return tables
+
+
+def labelled(agents: Nodes) -> Nodes:
+    """Adds to the features of `[batch, time, agent, ...]` arrays each present agent's index."""
+    return agents._replace(features=with_identity(agents.features) * agents.present)
 
 
 def whole_group(agents: Nodes) -> Nodes:

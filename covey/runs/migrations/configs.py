@@ -17,16 +17,27 @@ _OWN_SETTINGS = {
 # By settings that show who has gained them: the values that keep a run as it began.
 _GAINED: dict[tuple[str, ...], dict[str, Any]] = {
     ("num_copies",): {"critic_warm_up": 0},
-    _OWN_SETTINGS["maac"]: {"target_update_period": 1},
-    _OWN_SETTINGS["multi-explore"]: {"shrink_rewards": False},
+    _OWN_SETTINGS["maac"]: {"target_update_period": 1, "horizon": 0},
+    _OWN_SETTINGS["multi-explore"]: {"shrink_rewards": False, "horizon": 0},
     _OWN_SETTINGS["refer"]: {
         "target_update_rate": 1.0,
         "learning_rate_decay": 0.0,
         "learn_deviation": False,
+        "horizon": 0,
     },
-    _OWN_SETTINGS["lica"]: {"target_update_rate": 1.0, "critic_steps": 1},
-    ("atoms", "critic_target"): {"critic_layer_norm": False, "horizon": 0},
-    ("policy_update", "clip_range"): {"min_deviation": 0.0, "target_kl": 0.0, "horizon": 0},
+    _OWN_SETTINGS["lica"]: {"target_update_rate": 1.0, "critic_steps": 1, "horizon": 0},
+    ("atoms", "critic_target"): {
+        "critic_layer_norm": False,
+        "graph_identity": False,
+        "min_noise_share": 1.0,
+        "horizon": 0,
+    },
+    ("policy_update", "clip_range"): {
+        "min_deviation": 0.0,
+        "target_kl": 0.0,
+        "td_lambda": 1.0,
+        "horizon": 0,
+    },
 }
 
 

@@ -14,6 +14,8 @@ from covey.trainers.config import (
 
 CriticKind = Literal["team", "centralised", "decentralised", "state", "networked"]
 CriticBody = Literal["mlp", "graph"]
+Pooling = Literal["max", "mean"]
+GRAPH_SETTINGS = "pooling", "graph_shrink", "graph_identity"
 
 
 @settings
@@ -34,11 +36,15 @@ class DPGConfig(ActorCriticConfig, HorizonConfig, ClippingConfig, TargetConfig, 
         "mean", "a team critic's reward: the agents' mean, or that of the agent with this id"
     )
     critic_body: Auto[CriticBody] = setting(
-        "mlp",
-        "how a critic combines what it sees. auto: graph for a team of interchangeable agents",
+        "mlp", "how a critic combines what it sees. auto: mostly a graph, for agents of one kind"
     )
-    pooling: Literal["max", "mean"] = setting("mean", "how a graph critic pools its agents")
+    pooling: Pooling = setting("mean", "how a graph critic pools its agents")
     graph_shrink: bool = setting(False, "divide each graph layer by the number of agents")
+    graph_identity: Auto[bool] = setting(
+        False,
+        "tell a graph critic which agent each node is. auto: if critic_body is auto too, and the "
+        "agents are not interchangeable",
+    )
     shuffle_agents: bool = setting(False, "show critics each group in a new order on every update")
     atoms: int = setting(51, "atoms of the value distribution; 1 is a scalar critic", ge=1, le=1001)
     v_min: float | None = setting(None, "the lowest atom. auto: it follows the returns")
@@ -46,7 +52,7 @@ class DPGConfig(ActorCriticConfig, HorizonConfig, ClippingConfig, TargetConfig, 
     critic_layers: Auto[Layers] = setting(
         None, "the critic's hidden layers. auto: [128, 128], or [64, 64] for a graph"
     )
-    critic_layer_norm: bool = setting(False, "normalise each hidden layer of an MLP critic")
+    critic_layer_norm: bool = setting(False, "normalise each hidden layer of the critic")
 
     learning_rate_decay: Auto[float] = setting(
         1.0,
@@ -57,10 +63,17 @@ class DPGConfig(ActorCriticConfig, HorizonConfig, ClippingConfig, TargetConfig, 
     dqda_clipping: float = setting(
         0.0, "clips the norm of each dQ/da, in half-widths of the value range; 0 is off", ge=0
     )
-    output_penalty: float = setting(
-        3e-4, "the weight of the squared logits, or actions before their tanh", ge=0
+    output_penalty: Auto[float] = setting(
+        3e-4,
+        "the weight of the squared logits, or actions before their tanh. "
+        "auto: 0.003 if all actions are continuous, else 0.0001",
+        ge=0,
     )
-    output_slack: float = setting(0.0, "how large such an output may be without penalty", ge=0)
+    output_slack: Auto[float] = setting(
+        0.0,
+        "how large such an output may be without penalty. auto: 0.5 if Covey chose 0.003, else 0",
+        ge=0,
+    )
     loss_noise: bool = setting(True, "add Gumbel noise to discrete actions inside the losses")
     straight_through: bool = setting(
         True, "critics see one-hot discrete actions, with the gradient of the softmax"
@@ -78,8 +91,15 @@ class DPGConfig(ActorCriticConfig, HorizonConfig, ClippingConfig, TargetConfig, 
     )
     target_policy: bool = setting(True, "next actions come from the target policies")
 
-    action_noise: float = setting(
-        0.7, "the deviation of exploration noise, where actions span -1 to 1", ge=0, le=100
+    action_noise: Auto[float] = setting(
+        0.7, "the deviation of exploration noise, where actions span -1 to 1. auto: 1", ge=0, le=100
+    )
+    min_noise_share: Auto[float] = setting(
+        1.0,
+        "an episode's deviation is log-uniform from this share of action_noise to all of it. "
+        "auto: 0.1, or 1 if you set action_noise",
+        gt=0,
+        le=1,
     )
     parameter_noise: float = setting(
         0.0, "perturb weights so that actions move by this much, such as 0.2; 0 is off", ge=0, le=2
@@ -107,8 +127,7 @@ class DPGConfig(ActorCriticConfig, HorizonConfig, ClippingConfig, TargetConfig, 
     def unused_settings(self) -> Needs:
         return (
             super().unused_settings()
-            | unless(self.critic_body != "mlp", "critic_body = graph", "pooling", "graph_shrink")
-            | unless(self.critic_body != "graph", "critic_body = mlp", "critic_layer_norm")
+            | unless(self.critic_body != "mlp", "critic_body = graph", *GRAPH_SETTINGS)
             | unless(self.critic != "decentralised", "a critic of several agents", "shuffle_agents")
-            | unless(self.output_penalty, "an output_penalty", "output_slack")
+            | unless(self.output_penalty != 0, "an output_penalty", "output_slack")
         )

@@ -1,7 +1,7 @@
 """Each named agent is the same set of settings with its own defaults."""
 
 from covey.settings import Auto, Layers, inherited, settings
-from covey.trainers.dpg.config import CriticBody, CriticKind, DPGConfig
+from covey.trainers.dpg.config import CriticBody, CriticKind, DPGConfig, Pooling
 
 
 @settings
@@ -10,6 +10,15 @@ class MAD4PGConfig(DPGConfig):
 
     critic_body: Auto[CriticBody] = inherited(DPGConfig, "critic_body", None)
     learning_rate_decay: Auto[float] = inherited(DPGConfig, "learning_rate_decay", None)
+    pooling: Pooling = inherited(DPGConfig, "pooling", "max")
+    graph_identity: Auto[bool] = inherited(DPGConfig, "graph_identity", None)
+    critic_layer_norm: bool = inherited(DPGConfig, "critic_layer_norm", True)
+    # An undiscounted value passes through many more moves of the target before it is right.
+    target_update_rate: float = inherited(DPGConfig, "target_update_rate", 0.05)
+    output_penalty: Auto[float] = inherited(DPGConfig, "output_penalty", None)
+    output_slack: Auto[float] = inherited(DPGConfig, "output_slack", None)
+    action_noise: Auto[float] = inherited(DPGConfig, "action_noise", None)
+    min_noise_share: Auto[float] = inherited(DPGConfig, "min_noise_share", None)
 
 
 @settings
@@ -51,4 +60,4 @@ class PICConfig(DPGConfig):
     critic_learning_rate: float = inherited(DPGConfig, "critic_learning_rate", 8e-3)
     # One value teaches the critic about many actions slowly, so policies must keep exploring.
     policy_learning_rate: float = inherited(DPGConfig, "policy_learning_rate", 3e-3)
-    output_penalty: float = inherited(DPGConfig, "output_penalty", 1e-2)
+    output_penalty: Auto[float] = inherited(DPGConfig, "output_penalty", 1e-2)

@@ -7,6 +7,7 @@ from covey.settings import Auto, Layers, inherited, setting, settings
 from covey.trainers.config import (
     ActorCriticConfig,
     ClippingConfig,
+    HorizonConfig,
     OnPolicyConfig,
     RecurrentConfig,
     TargetConfig,
@@ -14,7 +15,9 @@ from covey.trainers.config import (
 
 
 @settings
-class LICAConfig(ActorCriticConfig, ClippingConfig, TargetConfig, RecurrentConfig, OnPolicyConfig):
+class LICAConfig(
+    ActorCriticConfig, HorizonConfig, ClippingConfig, TargetConfig, RecurrentConfig, OnPolicyConfig
+):
     policy_layers: Layers = inherited(ActorCriticConfig, "policy_layers", (64,))
     recurrent: bool = inherited(RecurrentConfig, "recurrent", True)
     target_update_period: int = inherited(TargetConfig, "target_update_period", 5)
@@ -35,7 +38,7 @@ class LICAConfig(ActorCriticConfig, ClippingConfig, TargetConfig, RecurrentConfi
     )
     td_lambda: Auto[float] = setting(
         None,
-        "λ of the critic's targets. auto: 0.2 with a discount up to 0.95, else 0.8",
+        "λ of the critic's targets. auto: 0.2 if values look up to 50 steps ahead, else 0.8",
         ge=0,
         le=1,
     )

@@ -17,7 +17,7 @@ from covey.networks.distributions import Categorical, gumbel_noise, sample_actio
 from covey.networks.group_policy import PolicyInputs, PolicyOutputs
 from covey.networks.layers import joined, trainable_variables_of
 from covey.networks.modes import training
-from covey.networks.reward_normaliser import RewardNormaliser
+from covey.networks.reward_normaliser import RewardNormaliser, lost_weight
 from covey.trainers import lag, masking, rollouts
 from covey.trainers.lica.config import LICAConfig
 from covey.trainers.metrics import Average, Metrics, single
@@ -25,7 +25,7 @@ from covey.trainers.optimiser import Optimiser
 from covey.trainers.phased import Findings, Phase, PhasedTrainer
 from covey.trainers.targets import follow, target_rate
 from covey.trainers.variables import Named, by_name
-from covey.types import ByGroup, Rollout
+from covey.types import ByGroup, Rollout, View
 
 
 class PreparedBatch(NamedTuple):
@@ -39,6 +39,7 @@ class PreparedBatch(NamedTuple):
         noise: Gumbel samples, shaped like the logits.
     """
 
+    view: View
     policy_inputs: dict[str, PolicyInputs]
     critic_inputs: CriticInputs
     action: ByGroup
@@ -82,9 +83,10 @@ class LICATrainer(PhasedTrainer):
         next_q = self._target_critic(self._networks.critic_inputs(batch.reached, {}), next_action)
         reward = tf.reduce_mean(joined(batch.reward), axis=2)
         discount = config.discount * batch.team_discount
+        lost = lost_weight(discount[..., None], batch.view, batch.reached)[..., 0]
         if config.standardise_rewards:
-            self._rewards.update(reward, discount, batch.valid)
-        reward = self._rewards(reward, discount)
+            self._rewards.update(reward, lost, batch.valid)
+        reward = self._rewards(reward, lost)
         target = advantages.lambda_returns(reward, discount, next_q, goes_on, config.td_lambda)
         return zero_where_not(batch.valid, target)
 
@@ -97,8 +99,8 @@ class LICATrainer(PhasedTrainer):
         logged = {
             "critic_loss": error**2,
             "td_error": tf.abs(error),
-            "mean_q": self._rewards.raw_value(q),
-            "mean_target": self._rewards.raw_value(batch.target),
+            "mean_q": self._rewards.raw_value(q[..., None], batch.view)[..., 0],
+            "mean_target": self._rewards.raw_value(batch.target[..., None], batch.view)[..., 0],
         }
         return Findings(self._critic_optimiser.gradients(tape, loss), _means(logged, batch.weights))
 
@@ -147,7 +149,9 @@ class LICATrainer(PhasedTrainer):
             weight = adaptive_entropy.entropy_weight(weight, weighted_sum(entropy, weights))
         target = self._td_lambda_target(batch, action, masking.only(batch.reached.present, sampled))
         state = networks.critic_inputs(batch.view, features={})
-        return PreparedBatch(inputs, state, action, target, weights, weight * weights, noise)
+        return PreparedBatch(
+            batch.view, inputs, state, action, target, weights, weight * weights, noise
+        )
 
     def _backward(self, findings: Findings, progress: tf.Tensor) -> Metrics:
         optimiser, due = self._critic_optimiser, findings.metrics["critic_loss"].count > 0

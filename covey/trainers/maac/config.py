@@ -6,11 +6,11 @@ import pydantic
 
 from covey.needs import Needs, unless
 from covey.settings import Auto, Layers, inherited, setting, settings
-from covey.trainers.config import ActorCriticConfig, OffPolicyConfig, TargetConfig
+from covey.trainers.config import ActorCriticConfig, HorizonConfig, OffPolicyConfig, TargetConfig
 
 
 @settings
-class DiscreteSACConfig(ActorCriticConfig, TargetConfig, OffPolicyConfig):
+class DiscreteSACConfig(ActorCriticConfig, HorizonConfig, TargetConfig, OffPolicyConfig):
     """Soft actor-critics for discrete actions: what MAAC and Multi-Explore share."""
 
     policy_learning_rate: float = inherited(ActorCriticConfig, "policy_learning_rate", 0.004)

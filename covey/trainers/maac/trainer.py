@@ -17,7 +17,7 @@ from covey.networks.maac.attention import Attended, pairs_of
 from covey.networks.maac.critic import AttentionCritic
 from covey.networks.modes import training
 from covey.networks.names import CRITIC
-from covey.networks.reward_normaliser import GroupRewardNormaliser
+from covey.networks.reward_normaliser import GroupRewardNormaliser, lost_weight
 from covey.trainers import masking
 from covey.trainers.maac import policy_step
 from covey.trainers.maac.batch import PreparedBatch, prepared
@@ -27,7 +27,7 @@ from covey.trainers.optimiser import Optimiser, gradients_for, states_of
 from covey.trainers.phased import Findings, Phase, PhasedTrainer
 from covey.trainers.targets import copy_statistics, follow, target_rate
 from covey.trainers.variables import Named, by_name
-from covey.types import ByGroup, Experience
+from covey.types import ByGroup, Experience, View
 
 C = TypeVar("C", bound=MAACConfig)
 Networks = ActorCritic[AttentionCritic]  # `CRITIC` values the reward. Others may value costs.
@@ -103,7 +103,8 @@ class MAACTrainer(PhasedTrainer, Generic[C]):
                 loss = weighted_sum(joined(errors), joined(batch.weights))
                 loss += self._config.score_penalty * penalty
             gradients[name] = self._critic_optimisers[name].gradients(tape, loss)
-            metrics |= per_group(self._critic_metrics(name, errors, q, attended), batch.acted)
+            logged = self._critic_metrics(name, batch.view, errors, q, attended)
+            metrics |= per_group(logged, batch.acted)
         return Findings(gradients, metrics)
 
     def _policy_forward(self, batch: PreparedBatch) -> Findings:
@@ -135,9 +136,10 @@ class MAACTrainer(PhasedTrainer, Generic[C]):
         """Returns each critic's `[batch, 1, agent]` rewards, for a clean `[batch, 1, ...]`."""
         rewards = {}
         for name, normaliser in self._reward_normalisers.items():
+            lost = lost_weight(rows.discount[name], rows.view, rows.next_view)
             if self._config.standardise_rewards:
-                normaliser.update(batch.reward[name], rows.discount[name], rows.acted[name])
-            rewards[name] = normaliser(batch.reward[name], rows.discount[name])
+                normaliser.update(batch.reward[name], lost, rows.acted[name])
+            rewards[name] = normaliser(batch.reward[name], lost)
         return {CRITIC: rewards}
 
     def _backward(self, findings: Findings, progress: tf.Tensor) -> Metrics:
@@ -159,7 +161,7 @@ class MAACTrainer(PhasedTrainer, Generic[C]):
         return metrics
 
     def _critic_metrics(
-        self, critic: str, errors: ByGroup, values: ByGroup, attended: Attended
+        self, critic: str, view: View, errors: ByGroup, values: ByGroup, attended: Attended
     ) -> dict[str, ByGroup]:
         """Returns `[batch, 1, agent]` by metric and group, which `errors` and `values` are too."""
         if critic != CRITIC:
@@ -167,7 +169,9 @@ class MAACTrainer(PhasedTrainer, Generic[C]):
         entropies = enumerate(tf.unstack(attended.entropy(), axis=-1))
         return {
             "critic_loss": errors,
-            "mean_q": {x: self._reward_normalisers[x].raw_value(q) for x, q in values.items()},
+            "mean_q": {
+                x: self._reward_normalisers[x].raw_value(q, view) for x, q in values.items()
+            },
             **{f"attention_entropy_{head}": by_group(x, self._spec) for head, x in entropies},
         }
 

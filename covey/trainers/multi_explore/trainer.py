@@ -153,6 +153,8 @@ class MultiExploreTrainer(PhasedTrainer):
         later, discounts = rows.next_view, {}
         for name, acted in rows.acted.items():
             lives_on = acted & later.present[name] & ~later.first[name]
+            if config.horizon:
+                lives_on &= ~batch.last[name]
             discounts[name] = zero_where_not(lives_on, batch.extras[INTRINSIC_DISCOUNT][name])
         intrinsic = masking.only(rows.acted, batch.extras[INTRINSIC_REWARD])
         if self._rewards:

@@ -54,8 +54,13 @@ class PPOConfig(ActorCriticConfig, HorizonConfig, ClippingConfig, RecurrentConfi
     backtracks: int = setting(15, "the most steps that TRPO tries", ge=1, le=1000)
 
     gae_lambda: Auto[float] = setting(
-        None, "λ of the advantages. auto: 0.7 with a discount up to 0.95, else 0.9", ge=0, le=1
+        None,
+        "λ of the advantages. auto: 0.7 if values look up to 50 steps ahead, else 0.9",
+        ge=0,
+        le=1,
     )
+    # Below 1, a late reward may reach the critic only once the policy has stopped exploring.
+    td_lambda: float = setting(1.0, "λ of the critic's targets", ge=0, le=1)
     centre_advantages: bool = setting(True, "give each agent's advantages mean 0 and deviation 1")
     shift_advantages: bool = setting(False, "then raise the least of them to 0")
     advantage: Literal["return", "critic"] = setting(
@@ -186,6 +191,7 @@ class MAPPOConfig(PPOConfig):
     """PPO whose value function sees the state."""
 
     critic: Critic = inherited(PPOConfig, "critic", "centralised")
+    critic_layers: Layers = inherited(PPOConfig, "critic_layers", (128, 128))
 
 
 @settings

@@ -89,7 +89,7 @@ class PolicyGradientTrainer(Trainer):
         old: dict[str, PolicyOutputs],
         now: Arguments,
     ) -> tuple[ByGroup, ByGroup]:
-        """Returns the returns and GAE's advantages, `[batch, time, agent]`."""
+        """Returns the λ-returns and GAE's advantages, `[batch, time, agent]`."""
         config, policy, reached = self._config, self._networks.policy, batch.reached
         ahead = rollouts.next_outputs(policy, batch, inputs, old)
         policies = policy.distributions(reached, {name: x.raw for name, x in ahead.items()})
@@ -109,10 +109,10 @@ class PolicyGradientTrainer(Trainer):
                 critic.baseline(later, ahead[name].raw, reached.legal.get(name, ()), seeds[1]),
                 steps_ahead(present) & ~batch.last[name],
             )
-            returns[name] = outcome = advantages.lambda_returns(*steps, mix=1.0)
+            returns[name] = outcome = advantages.lambda_returns(*steps, mix=config.td_lambda)
             if config.advantage == "critic":
                 outcome = critic.value(now)
-            elif config.gae_lambda < 1:
+            elif config.gae_lambda != config.td_lambda:
                 outcome = advantages.lambda_returns(*steps, mix=config.gae_lambda)
 
             found[name] = zero_where_not(present, outcome - baseline)

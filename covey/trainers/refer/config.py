@@ -2,11 +2,17 @@
 
 from covey.needs import Needs, unless
 from covey.settings import Auto, Layers, inherited, setting, settings
-from covey.trainers.config import ActorCriticConfig, ClippingConfig, OffPolicyConfig, TargetConfig
+from covey.trainers.config import (
+    ActorCriticConfig,
+    ClippingConfig,
+    HorizonConfig,
+    OffPolicyConfig,
+    TargetConfig,
+)
 
 
 @settings
-class ReFERConfig(ActorCriticConfig, ClippingConfig, TargetConfig, OffPolicyConfig):
+class ReFERConfig(ActorCriticConfig, HorizonConfig, ClippingConfig, TargetConfig, OffPolicyConfig):
     """V shares the policy's hidden layers and its learning rate."""
 
     n_step: int = inherited(OffPolicyConfig, "n_step", 5)

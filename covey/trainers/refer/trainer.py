@@ -21,7 +21,7 @@ from covey.networks.custom import has_modes
 from covey.networks.distributions import Gaussian
 from covey.networks.layers import trainable_variables_of, variables_of
 from covey.networks.modes import training
-from covey.networks.reward_normaliser import RewardNormaliser
+from covey.networks.reward_normaliser import RewardNormaliser, lost_weight
 from covey.trainers import masking
 from covey.trainers.metrics import Average, Metrics, per_agent, single
 from covey.trainers.optimiser import Optimiser, gradients_for, states_of
@@ -151,7 +151,6 @@ class ReFERTrainer(PhasedTrainer):
             "kl_loss": kl_loss,
             "kl": kl,
             "deviation": tf.reduce_mean(tf.exp(now.policy.log_stddev), axis=-1),
-            "mean_q": self._reward_normalisers[name].raw_value(q_taken),
             "far_fraction": tf.cast(~near, tf.float32),
             "abs_log_ratio": tf.abs(log_rho),  # Or a NaN would only count as far.
         }
@@ -175,9 +174,10 @@ class ReFERTrainer(PhasedTrainer):
         groups = {}
         for index, (name, acted) in enumerate(sorted(masking.acted(batch).items())):
             reward, discount = batch.reward[name], config.discount * batch.discount[name]
+            lost = lost_weight(discount, *(masking.in_time(batch.view, x) for x in masking.STEPS))
             if config.standardise_rewards:
-                self._reward_normalisers[name].update(reward, discount, acted)
-            reward = self._reward_normalisers[name](reward, discount)
+                self._reward_normalisers[name].update(reward, lost, acted)
+            reward = self._reward_normalisers[name](reward, lost)
             reward += config.entropy_weight * batch.extras[ENTROPY][name]
             size, _, agents, width = batch.action[name].shape
             groups[name] = Transitions(
@@ -211,7 +211,8 @@ class ReFERTrainer(PhasedTrainer):
                 found = self._losses(name, stored, q[name], now, later[name], policy, tape)
                 critic_loss += found[0]
                 policy_loss += found[1]
-                metrics |= found[2]
+                value = self._reward_normalisers[name].raw_value(q[name], view)
+                metrics |= found[2] | {f"mean_q/{name}": per_agent(value, stored.weights > 0)}
         gradients = (
             gradients_for(self._critic_optimisers, tape, critic_loss),
             gradients_for(self._policy_optimisers, tape, policy_loss),
