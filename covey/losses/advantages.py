@@ -7,7 +7,11 @@ from covey.losses.masks import mean_weights_per_agent, zero_where_not
 
 
 def lambda_returns(
-    reward: tf.Tensor, discount: tf.Tensor, next_value: tf.Tensor, goes_on: tf.Tensor, mix: float
+    reward: tf.Tensor,
+    discount: tf.Tensor,
+    next_value: tf.Tensor,
+    goes_on: tf.Tensor,
+    mix: float | tf.Tensor,
 ) -> tf.Tensor:
     """Returns y_t = r_t + Γ_t ((1 - λ) v'_t + λ y_{t+1}). GAE's advantage is y - v.
 
@@ -16,7 +20,7 @@ def lambda_returns(
         discount: Γ, with γ in it.
         next_value: v', of the true view after each step.
         goes_on: bool, whether the next step belongs to the same life. If not, v' stands for it.
-        mix: λ.
+        mix: λ, a scalar.
     """
     time, perm = reward.shape[1], [1, 0, *range(2, len(reward.shape))]
     mixes = mix * tf.cast(goes_on, tf.float32)

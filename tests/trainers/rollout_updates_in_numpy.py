@@ -57,8 +57,9 @@ class Iteration:
         discount = config.discount * batch.discount[name]
         goes_on = next_step(real) & ~batch.last[name]
         value, next_value = self._baseline(self.old, False), self._baseline(self.ahead, True)
-        cut_short = reward + (1 - config.td_lambda) * discount * next_value
-        self.returns = discounted_sums(cut_short, config.td_lambda * discount, goes_on, next_value)
+        mix = np.interp(PROGRESS, [0, 0.25], [1, config.td_lambda])
+        cut_short = reward + (1 - mix) * discount * next_value
+        self.returns = discounted_sums(cut_short, mix * discount, goes_on, next_value)
         errors = reward + discount * next_value - value
         advantage = discounted_sums(errors, config.gae_lambda * discount, goes_on, 0 * errors)
         if config.critic == "counterfactual":

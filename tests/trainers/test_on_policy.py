@@ -10,6 +10,7 @@ from covey.specs import ArraySpec, BoxAction, GroupSpec, TeamSpec
 from covey.trainers.optimiser import Optimiser
 from covey.trainers.policy_gradient import minibatches
 from covey.types import BEHAVIOUR
+from tests.trainers import eager
 from tests.trainers.maac_parts import assert_same
 from tests.trainers.refer_in_numpy import under
 from tests.trainers.rollout_networks_in_numpy import Group
@@ -32,6 +33,15 @@ def test_an_environments_discounts_in_mid_episode_reach_the_returns_and_the_adva
     batch = rollouts(learner)
     batch.discount["tower"][2, :3, 0] = 0.5, 0, 0.25
     checked_update(learner, batch)
+
+
+def test_the_critics_lambda_is_half_way_down_after_an_eighth_of_the_run():
+    settled, early = learner_of("tower"), Learner("tower", td_lambda=0.6)
+    assert settled.config.td_lambda == 0.8
+    batch = rollouts(settled)
+    expected = settled.update(batch)[0]["mean_target/tower"]
+    early.trainer.restore(settled.start)
+    assert eager.update(early.trainer, batch, 0.125)["mean_target/tower"] == pytest.approx(expected)
 
 
 def test_an_update_of_vpg_with_shifted_advantages_is_the_one_worked_out_in_numpy():

@@ -59,8 +59,9 @@ class PPOConfig(ActorCriticConfig, HorizonConfig, ClippingConfig, RecurrentConfi
         ge=0,
         le=1,
     )
-    # Below 1, a late reward may reach the critic only once the policy has stopped exploring.
-    td_lambda: float = setting(1.0, "λ of the critic's targets", ge=0, le=1)
+    td_lambda: float = setting(
+        1.0, "λ of the critic's targets falls from 1 to this in a run's first quarter", ge=0, le=1
+    )
     centre_advantages: bool = setting(True, "give each agent's advantages mean 0 and deviation 1")
     shift_advantages: bool = setting(False, "then raise the least of them to 0")
     advantage: Literal["return", "critic"] = setting(
@@ -192,6 +193,7 @@ class MAPPOConfig(PPOConfig):
 
     critic: Critic = inherited(PPOConfig, "critic", "centralised")
     critic_layers: Layers = inherited(PPOConfig, "critic_layers", (128, 128))
+    td_lambda: float = inherited(PPOConfig, "td_lambda", 0.8)
 
 
 @settings

@@ -35,6 +35,7 @@ from covey.types import BEHAVIOUR, ByGroup, Rollout
 _RULES: dict[str, type[PolicyUpdate]] = {"vpg": VPG, "ppo": PPO, "trpo": TRPO}
 # The streams of noise that each group has.
 _STREAMS = "next actions", "baseline", "next baseline", "policy order", "critic order"
+_CRITIC_SETTLES = 0.25  # A share of the run.
 
 
 class PolicyGradientTrainer(Trainer):
@@ -63,7 +64,7 @@ class PolicyGradientTrainer(Trainer):
         inputs = rollouts.policy_inputs(networks.policy, batch)
         old, taken = networks.policy.evaluate(inputs), rollouts.action_vectors(self._spec, batch)
         now = networks.critic_inputs(batch.view, features_with_memory(old)), taken
-        returns, advantage = self._estimates(batch, inputs, old, now)
+        returns, advantage = self._estimates(batch, inputs, old, now, progress)
 
         factor = self._config.rate_factor(progress)
         metrics: Metrics = {}
@@ -88,8 +89,9 @@ class PolicyGradientTrainer(Trainer):
         inputs: dict[str, PolicyInputs],
         old: dict[str, PolicyOutputs],
         now: Arguments,
+        progress: tf.Tensor,
     ) -> tuple[ByGroup, ByGroup]:
-        """Returns the λ-returns and GAE's advantages, `[batch, time, agent]`."""
+        """Returns λ-returns and GAE's advantages, `[batch, time, agent]`, at a scalar progress."""
         config, policy, reached = self._config, self._networks.policy, batch.reached
         ahead = rollouts.next_outputs(policy, batch, inputs, old)
         policies = policy.distributions(reached, {name: x.raw for name, x in ahead.items()})
@@ -98,6 +100,8 @@ class PolicyGradientTrainer(Trainer):
         }
         later = self._networks.critic_inputs(reached, features_with_memory(ahead)), actions
 
+        # An untrained critic's bootstrap would hide late rewards while the policy still explores.
+        td_lambda = 1 - (1 - config.td_lambda) * tf.minimum(progress / _CRITIC_SETTLES, 1.0)
         returns, found = {}, {}
         for name, critic in self._critics.items():
             own, present = inputs[name], inputs[name].present
@@ -109,10 +113,10 @@ class PolicyGradientTrainer(Trainer):
                 critic.baseline(later, ahead[name].raw, reached.legal.get(name, ()), seeds[1]),
                 steps_ahead(present) & ~batch.last[name],
             )
-            returns[name] = outcome = advantages.lambda_returns(*steps, mix=config.td_lambda)
+            returns[name] = advantages.lambda_returns(*steps, mix=td_lambda)
             if config.advantage == "critic":
                 outcome = critic.value(now)
-            elif config.gae_lambda != config.td_lambda:
+            else:
                 outcome = advantages.lambda_returns(*steps, mix=config.gae_lambda)
 
             found[name] = zero_where_not(present, outcome - baseline)
