@@ -37,7 +37,7 @@ class Profile:
         cooperative: as declared, or else whether the agents' rewards were equal and not constant.
         time_limit: as declared, or else as seen, or None if no limit showed itself.
         seconds_per_step: the median time of a step, with a single copy.
-        rewards: how the agents' compared, unless it declares whether they cooperate.
+        rewards: how the agents' rewards compared, unless it declares whether they cooperate.
         interchangeable: whether it declares that a group's agents could swap places.
         costs: the names of the costs that its steps reported.
         cost_limits: the limits that it declares for them.

@@ -40,7 +40,7 @@ class OffPolicyConfig(AgentConfig):
     )
     samples_per_insert: Auto[float] = setting(
         None,
-        "how often a row is trained on. auto: more for short runs and slow environments",
+        "how often a row is trained on. auto: more for short runs and adapted environments",
         gt=0,
         le=100_000,
     )

@@ -70,16 +70,16 @@ class MultiExploreTrainer(PhasedTrainer):
         extrinsic, intrinsic = {}, {}
         for name, action in actions.items():
             log_prob = policies[name].log_prob(action)
-            on_the_way = alpha * batch.entropy[name], alpha * batch.extras[INTRINSIC_ENTROPY][name]
+            intrinsic_entropy = batch.extras[INTRINSIC_ENTROPY][name][..., None]
             extrinsic[name] = critic_target(
-                (batch.rewards["extrinsic"][name] + on_the_way[0])[..., None],
+                (batch.rewards["extrinsic"][name] + alpha * batch.entropy[name])[..., None],
                 batch.discount[name][..., None],
                 value_of(next_extrinsic[name], action),
                 log_prob,
                 alpha,
             )
             intrinsic[name] = critic_target(
-                batch.rewards["intrinsic"][name] + on_the_way[1][..., None],
+                batch.rewards["intrinsic"][name] + alpha * intrinsic_entropy,
                 batch.extras[INTRINSIC_DISCOUNT][name][..., None],
                 value_of(next_intrinsic[name], action[..., :kinds, :]),
                 log_prob[..., :kinds],
