@@ -27,8 +27,10 @@ _MAAC_SPREAD = f"maac {_DISCRETE_SPREAD} --steps 300000"
 _CARTPOLE = "--env gymnasium:CartPole-v1 --steps 200000 --set log_period=100"
 _ACCUMULATORS = "ppo --env accumulators --steps 100000 --set recurrent=true"
 _WALKING = (
-    "mad4pg --set action_noise=0.3 --set n_step=5 --set policy_layers=128,128 "
-    "--set policy_learning_rate=1e-3 --set critic_learning_rate=2e-3"
+    "critic=decentralised critic_layers=256,256 policy_layers=128,128 samples_per_insert=32 "
+    "discount=0.99 n_step=5 action_noise=0.5 min_noise_share=0.2 output_penalty=3e-4 "
+    "output_slack=1 policy_learning_rate=5e-4 critic_learning_rate=7e-4 target_update_rate=0.02 "
+    "v_min=-115 v_max=35 atoms=101"
 )
 _RETURN, _TRAINING_RETURN = ("evaluation", "mean_return"), ("executors", "mean_return")
 
@@ -68,6 +70,10 @@ class Suite:
 _ON_MPE2 = f"{_MPE2} --episodes 300"
 
 _CONTINUOUS = "--env-arg continuous_actions=true"
+
+
+def _set(settings: str) -> str:
+    return " ".join(f"--set {setting}" for setting in settings.split())
 
 
 def _task(name: str, env: str, episodes: int, **steps: int) -> dict[str, Case]:
@@ -265,7 +271,11 @@ SUITES = {
     ),
     "multiwalker": Suite(
         "multiwalker",
-        {"mad4pg": Case(f"{_WALKING} --env pettingzoo:sisl/multiwalker --steps 400000")},
+        {
+            "mad4pg": Case(
+                f"mad4pg --env pettingzoo:sisl/multiwalker --steps 1000000 {_set(_WALKING)}"
+            )
+        },
     ),
     "lica_spread": Suite(
         "LICA on discrete spread",
