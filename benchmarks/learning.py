@@ -16,6 +16,7 @@ import shutil
 import subprocess
 import sys
 import time
+import zlib
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -70,7 +71,9 @@ def main() -> None:
 
 def measure(suite: Suite, label: str, seed: int, commit: str, out: Path) -> Result:
     case = suite.cases[label]
-    run = out / commit / re.sub(r"[^\w.]+", "-", case.train) / f"seed-{seed}"
+    # A whole command can be too long for a file's name.
+    name = re.sub(r"[^\w.]+", "-", case.train)[:100]
+    run = out / commit / f"{name}-{zlib.crc32(case.train.encode()):08x}" / f"seed-{seed}"
     stored = run.with_name(f"{run.name}.json")
     if commit.endswith(_CHANGED) or not stored.exists():
         shutil.rmtree(run, ignore_errors=True)  # A resumed run's time would be short.
