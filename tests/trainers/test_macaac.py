@@ -6,6 +6,7 @@ import pytest
 from covey.agents import macaac
 from covey.executors.episodes import COST
 from covey.executors.maac.costs import EPISODE_COSTS
+from covey.replay.horizon import with_time_left
 from tests.trainers import maac_in_numpy
 from tests.trainers.maac_parts import (
     GAMMA,
@@ -72,6 +73,16 @@ def test_the_critics_estimate_is_a_steady_cost_times_the_length_of_an_episode():
         [10, 5], 1e-5
     )
     assert state["multipliers"] == pytest.approx([0.5 + 0.01 * (10 - 2), 0.5 + 0.01 * (5 - 6)])
+
+
+def test_with_a_horizon_it_allows_for_values_that_shrink_towards_the_end_of_an_episode():
+    learner = learner_of(macaac, cost_estimate="critic", horizon=4)
+    batch = transitions(learner)
+    batch = batch._replace(view=with_time_left(batch.view, 0.5))
+    start = after_episodes(learner, [[100, 100, 4]])
+    values = [sum(GAMMA**k for k in range(left)) for left in (4, 3, 2, 1)]  # Of a steady 1.
+    start |= constant_critic(learner, "penalty_0", 0.4 * np.mean(values))
+    assert learner.update(batch, start)[0]["valued_cost/bumps"] == pytest.approx(4 * 0.4, 1e-5)
 
 
 def test_old_episodes_fade_once_the_window_is_full():

@@ -91,7 +91,13 @@ class MACAACTrainer(MAACTrainer[MACAACConfig]):
             groups = [metrics[f"{critic}_value/{name}"] for name in self._spec.groups]
             total, count = (tf.reduce_sum(tf.concat(x, axis=0)) for x in zip(*groups, strict=True))
             values.append(tf.math.divide_no_nan(total, count))
-        return tf.stack(values) * self._one_over_horizon * self._recent[-1]
+        length = self._recent[-1]
+        if not self._config.horizon:
+            return tf.stack(values) * self._one_over_horizon * length
+        # Values end with the episode, so its step k adds γ^k to length - k of them.
+        step = tf.range(length, dtype=tf.float32)
+        worth = tf.reduce_sum(self._config.discount**step * (length - step))
+        return tf.stack(values) * tf.math.divide_no_nan(length**2, worth)
 
     def _state(self) -> Named:
         return super()._state() | {
