@@ -13,6 +13,7 @@ from covey.settings import AUTO, as_values, collecting_reasons, fill
 _USUAL_EPISODE = 200  # Assumed where no time limit is known.
 _FINAL_STEPS = 50_000  # What scoring a snapshot may take, unless that is under 20 episodes.
 _WARM_UP_SHARE = 0.05  # Of the updates of a run that starts from another's weights.
+_FEWEST_EPISODES = 3  # In an evaluation.
 _SLOW_STEP_SECONDS = 5e-3
 _SAMPLES_OF_SLOW_STEPS = 64
 
@@ -50,9 +51,12 @@ def _run_settings(experiment: Experiment, facts: Profile, table: TableSpec) -> R
         )
     settings = fill(settings, "the policy starts afresh", critic_warm_up=0)
 
-    period = max(steps // 20, min(5 * episode, steps), 1000)
+    # An adapted environment's steps are dear, so it trains for five times what an evaluation plays.
+    between = 5 * episode * (1 if facts.vectorised else _FEWEST_EPISODES)
+    period = max(steps // 20, min(between, steps), 1000)
     settings = fill(settings, "up to 20 evaluations in the run", evaluation_period=period)
-    episodes = 100 if facts.vectorised else min(max(steps // (200 * episode), 3), 100)
+    episodes = max(steps // (200 * episode), _FEWEST_EPISODES)
+    episodes = 100 if facts.vectorised else min(episodes, 100)
     settings = fill(
         settings, "they should cost little beside training", evaluation_episodes=episodes
     )

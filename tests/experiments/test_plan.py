@@ -73,6 +73,11 @@ def test_long_episodes_get_fewer_copies_and_evaluations(plan_of, length, copies,
     assert (settings.num_copies, settings.evaluation_period) == (copies, period)
 
 
+def test_an_adapted_environment_trains_for_five_times_the_steps_that_it_evaluates(plan_of):
+    settings = plan_of(mad4pg.Builder(), PENDULUM, 40_000).settings  # 200 steps in an episode.
+    assert (settings.evaluation_episodes, settings.evaluation_period) == (3, 5 * 3 * 200)
+
+
 def test_a_copy_under_another_name_gets_the_settings_of_the_original(plan_of):
     original, copy = (
         plan_of(mad4pg.Builder(), x, 200_000, continuous_actions=True)
