@@ -55,7 +55,8 @@ def attention_weights(
     experiment = load_experiment(directory)
     if not isinstance(experiment.agent, MAACBuilder):
         raise UsageError(f"{directory} has no attention critic: maac, maac-medium and macaac do.")
-    with contextlib.closing(experiment.source.make(1, seed)) as environment:
+    environment = experiment.source.make(1, seed, with_state=experiment.agent.needs_state)
+    with contextlib.closing(environment):
         spec = environment.spec
         networks = _stored_networks(RunDirectory(directory), experiment.agent, spec)
         runner, most_steps = PolicyRunner(networks.policy, 1), _most_steps(experiment.agent, spec)

@@ -81,6 +81,7 @@ NEW_RUNS = {
     "train macaac --env constrained_navigation --set cost_estimate=critic --set discount=1": (
         "needs a discount below 1"
     ),
+    "train maac-medium --env treasure_grid --set clean_critic=true": r"needs a state\(\) that",
     "train multi-explore --env navigation": r'no cells.*\["cell"\] = .*cell_function=file.py:cell',
     "train multi-explore --env treasure_grid --set kinds=minimum,minimum": "a kind twice",
     "train multi-explore --env treasure_grid --set kinds=minimun": "kinds.*'minimum'",

@@ -59,6 +59,7 @@ _SETTINGS = {
     | {
         "medium": "attention",
         "medium_l2": 0.02,
+        "clean_critic": False,
         "fault_filter": True,
         "filter_tolerance": 1.0,
         "filter_learning_rate": 0.03,

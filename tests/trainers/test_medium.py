@@ -1,11 +1,14 @@
 """Whole updates of MAAC with an attention medium, and what its policies can see."""
 
+import dataclasses
+
 import numpy as np
 import pytest
 import tensorflow as tf
 import tree
 
 from covey.agents import maac_medium
+from covey.specs import ArraySpec
 from tests.trainers import maac_in_numpy
 from tests.trainers.maac_parts import SPEC, assert_as_in_numpy, builder_of, learner_of, transitions
 
@@ -59,3 +62,16 @@ def test_faulty_observations_do_not_widen_the_statistics():
     policy.update_statistics(tree.map_structure(tf.constant, view))
     scaled = policy.features(tree.map_structure(tf.constant, view))["scouts"][40:]
     assert np.std(scaled, axis=(0, 1, 2)) == pytest.approx([1, 1], abs=1e-3)
+
+
+def test_a_clean_critic_reads_each_agents_part_of_the_state_and_none_of_the_faults():
+    spec = dataclasses.replace(SPEC, state=ArraySpec((9,)))
+    builder = builder_of(maac_medium, clean_critic=True, standardise_observations=False)
+    networks, view = builder.make_networks(spec), spec.blank_view(2, 1)
+    view.state[:] = np.arange(18).reshape(2, 1, 9) / 10
+    for name in spec.groups:
+        view.present[name][:], view.observation[name][:] = True, np.nan
+    view = tree.map_structure(tf.constant, view)
+    read = networks.critic_inputs(view, networks.policy.features(view)).features
+    np.testing.assert_allclose(read["scouts"][1, 0, :, :2], [[0.9, 1], [1.1, 1.2], [1.3, 1.4]])
+    np.testing.assert_allclose(read["tower"][:, 0, 0, :3], [[0.6, 0.7, 0.8], [1.5, 1.6, 1.7]])

@@ -37,6 +37,10 @@ class MAACBuilder(OffPolicyBuilder[C]):
     # A row is dear, as each agent's every option takes a pass of the critic.
     _updates_wanted, _least_samples, _usual_batch = 7_000, 3, 64
 
+    @property
+    def _clean_critic(self) -> bool:
+        return False
+
     def resolve(self, profile: Profile, steps: int) -> C:
         config = super().resolve(profile, steps)
         agents, batch_size = profile.spec.num_agents, config.batch_size
@@ -69,7 +73,8 @@ class MAACBuilder(OffPolicyBuilder[C]):
             )
             for name in self._critic_names()
         }
-        return ActorCritic(self.make_policy(spec), critics, **critic_arguments(self))
+        policy = self.make_policy(spec)
+        return ActorCritic(policy, critics, clean=self._clean_critic, **critic_arguments(self))
 
     def blank_row(self, spec: TeamSpec) -> Experience:
         return blank_rows(spec, 1, blank_entropy(spec))

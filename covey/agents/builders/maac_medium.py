@@ -1,5 +1,6 @@
 """Makes the parts of MAAC with an attention medium from its settings."""
 
+import math
 from typing import Any
 
 from covey.agents.builders.base import policy_arguments
@@ -22,16 +23,20 @@ class MediumBuilder(MAACBuilder[MediumConfig]):
 
     _trainer_type = MediumTrainer
 
+    @property
+    def needs_state(self) -> bool:
+        return self._clean_critic
+
+    @property
+    def _clean_critic(self) -> bool:
+        return self.config.clean_critic
+
     def resolve(self, profile: Profile, steps: int) -> MediumConfig:
-        for group in profile.spec.groups.values():
-            plain = (
-                isinstance(group.observation, ArraySpec) and group.observation.dtype == "float32"
-            )
-            if self.config.fault_filter and not plain:
-                raise UsageError(
-                    f"fault_filter needs observations that are one Box of numbers, and agent "
-                    f"{group.agents[0]!r} has another kind. Flatten them, or turn the filter off."
-                )
+        for name in ("fault_filter", "clean_critic"):
+            if getattr(self.config, name):
+                _require_plain_observations(profile.spec, name)
+        if self._clean_critic:
+            _require_state_of_observations(profile.spec)
         return super().resolve(profile, steps)
 
     def make_policy(self, spec: TeamSpec) -> MediumPolicy:
@@ -54,3 +59,23 @@ class MediumBuilder(MAACBuilder[MediumConfig]):
             return super().make_executor(spec, *arguments)
         policy, warm_up = self.make_policy(spec), self.config.filter_warm_up
         return FilteringExecutor(policy, *arguments, warm_up=warm_up)
+
+
+def _require_plain_observations(spec: TeamSpec, setting: str) -> None:
+    for group in spec.groups.values():
+        if not (isinstance(group.observation, ArraySpec) and group.observation.dtype == "float32"):
+            raise UsageError(
+                f"{setting} needs observations that are one Box of numbers, and agent "
+                f"{group.agents[0]!r} has another kind. Flatten them, or turn it off."
+            )
+
+
+def _require_state_of_observations(spec: TeamSpec) -> None:
+    assert spec.state
+    found = math.prod(spec.state.shape)
+    wanted = sum(x.size * math.prod(x.observation.shape) for x in spec.groups.values())
+    if found != wanted:
+        raise UsageError(
+            "clean_critic needs a state() that joins the agents' observations without their "
+            f"faults. Those have {wanted:,} numbers, and the state has {found:,}."
+        )

@@ -18,6 +18,7 @@ _OWN_SETTINGS = {
 _GAINED: dict[tuple[str, ...], dict[str, Any]] = {
     ("num_copies",): {"critic_warm_up": 0},
     _OWN_SETTINGS["maac"]: {"target_update_period": 1, "horizon": 0},
+    ("medium_l2", "fault_filter"): {"clean_critic": False},
     _OWN_SETTINGS["multi-explore"]: {"shrink_rewards": False, "horizon": 0},
     _OWN_SETTINGS["refer"]: {
         "target_update_rate": 1.0,

@@ -63,6 +63,9 @@ class MediumConfig(MAACConfig):
         "attention", "with encoder, each policy reads only its own agent's embedding"
     )
     medium_l2: float = setting(0.0, "adds this times each medium weight to its gradient", ge=0)
+    clean_critic: bool = setting(
+        False, "the critic takes the observations from the state, which joins them without faults"
+    )
     fault_filter: bool = setting(False, "replace observations that an autoencoder cannot rebuild")
     filter_tolerance: float = setting(
         0.2, "the largest mean squared error of an accepted, standardised observation", gt=0
