@@ -95,8 +95,8 @@ class MACAACTrainer(MAACTrainer[MACAACConfig]):
         if not self._config.horizon:
             return tf.stack(values) * self._one_over_horizon * length
         # Values end with the episode, so its step k adds γ^k to length - k of them.
-        step = tf.range(length, dtype=tf.float32)
-        worth = tf.reduce_sum(self._config.discount**step * (length - step))
+        step = np.arange(self._config.horizon, dtype=np.float32)
+        worth = tf.reduce_sum(self._config.discount**step * tf.nn.relu(length - step))
         return tf.stack(values) * tf.math.divide_no_nan(length**2, worth)
 
     def _state(self) -> Named:
