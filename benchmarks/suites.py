@@ -17,21 +17,23 @@ _MANY_UPDATES = "refer --env gymnasium:Pendulum-v1 --steps 8000 --set samples_pe
 _NAVIGATION = "pic --env navigation --steps 80000"
 _SPEAKER = "mad4pg --env speaker_listener --steps 20000"
 _ROVERS = "maac --env rover_tower --steps 150000"
-_UNRELIABLE = "maac-medium --env unreliable_spread --steps 300000"
-_BLIND = f"{_UNRELIABLE} --env-arg blind_agent=true"
+_UNRELIABLE = "maac-medium --env unreliable_spread --steps 300000 --set discount=0.9"
+_CLEAN = f"{_UNRELIABLE} --set clean_critic=true"
+_BLIND = f"{_CLEAN} --env-arg blind_agent=true"
 _CONSTRAINED = "--env constrained_navigation --steps 400000"
 _TREASURES = "multi-explore --env treasure_grid --steps 300000"
 _KINDS = "independent", "minimum", "covering", "burrowing", "leader-follower"
 _DISCRETE_SPREAD = "--env spread --env-arg continuous_actions=false"
 _MAAC_SPREAD = f"maac {_DISCRETE_SPREAD} --steps 300000"
 _CARTPOLE = "--env gymnasium:CartPole-v1 --steps 200000 --set log_period=100"
-_ACCUMULATORS = "ppo --env accumulators --steps 100000 --set recurrent=true"
+_MERGING = "ppo --env merging --steps 100000 --set recurrent=true"
 _WALKING = (
     "critic=decentralised critic_layers=256,256 policy_layers=128,128 samples_per_insert=32 "
     "discount=0.99 n_step=5 action_noise=0.5 min_noise_share=0.2 output_penalty=3e-4 "
     "output_slack=1 policy_learning_rate=5e-4 critic_learning_rate=7e-4 target_update_rate=0.02 "
     "v_min=-115 v_max=35 atoms=101"
 )
+_CAREFUL = "min_deviation=0.3 target_kl=0.015 critic_epochs=8"
 _RETURN, _TRAINING_RETURN = ("evaluation", "mean_return"), ("executors", "mean_return")
 
 
@@ -198,8 +200,9 @@ SUITES = {
     "unreliable_spread": Suite(
         "Media on unreliable_spread",
         {
+            "attention, clean critic": Case(_CLEAN, "--episodes 1000"),
+            "encoder, clean critic": Case(f"{_CLEAN} --set medium=encoder", "--episodes 1000"),
             "attention": Case(_UNRELIABLE, "--episodes 1000"),
-            "encoder only": Case(f"{_UNRELIABLE} --set medium=encoder", "--episodes 1000"),
             "attention and filter": Case(
                 f"{_UNRELIABLE} --set fault_filter=true", "--episodes 1000"
             ),
@@ -208,8 +211,8 @@ SUITES = {
     "blind_agent": Suite(
         "Media on unreliable_spread, with one agent that sees no landmark",
         {
-            "attention": Case(_BLIND, "--episodes 1000"),
-            "encoder only": Case(f"{_BLIND} --set medium=encoder", "--episodes 1000"),
+            "attention, clean critic": Case(_BLIND, "--episodes 1000"),
+            "encoder, clean critic": Case(f"{_BLIND} --set medium=encoder", "--episodes 1000"),
         },
     ),
     "constraints": Suite(
@@ -244,7 +247,8 @@ SUITES = {
         "PPO on Pendulum", {"ppo": Case("ppo --env gymnasium:Pendulum-v1 --steps 200000")}
     ),
     "mappo_spread": Suite(
-        "MAPPO on spread", {"mappo": Case("mappo --env spread --steps 4000000", _ON_MPE2)}
+        "MAPPO on spread",
+        {"mappo": Case(f"mappo --env spread --steps 6000000 {_set(_CAREFUL)}", _ON_MPE2)},
     ),
     "matching": Suite(
         "Baselines on matching",
@@ -252,16 +256,16 @@ SUITES = {
         curves=(_TRAINING_RETURN,),
         goal=15,
     ),
-    "accumulators": Suite(
-        "Recurrent PPO on accumulators",
+    "merging": Suite(
+        "Recurrent PPO on merging",
         {
-            "plain": Case(_ACCUMULATORS, "--episodes 1000"),
-            "head": Case(f"{_ACCUMULATORS} --set auxiliary=head", "--episodes 1000"),
-            "classifiers": Case(f"{_ACCUMULATORS} --set auxiliary=classifiers", "--episodes 1000"),
+            "plain": Case(_MERGING, "--episodes 3000"),
+            "head": Case(f"{_MERGING} --set auxiliary=head", "--episodes 3000"),
+            "classifiers": Case(f"{_MERGING} --set auxiliary=classifiers", "--episodes 3000"),
+            "oracle": Case(f"{_MERGING} --env-arg oracle=true", "--episodes 3000"),
         },
         curves=(_RETURN, ("trainer", "label_accuracy_before/agent")),
-        logged=(("label_accuracy_before/agent", "first"), ("label_accuracy_before/agent", "last")),
-        goal=-2.3,
+        logged=(("label_accuracy_before/agent", "last"),),
     ),
     "foraging": Suite(
         "lbforaging 8x8-2p-2f-coop",
