@@ -51,6 +51,10 @@ class PhasedTrainer(Trainer):
         Returns `[batch, ...]` tensors for `_forward`.
         """
 
+    def _scheduled(self, rows: Nest, progress: tf.Tensor) -> Nest:
+        """Adds to prepared `[batch, ...]` rows what depends on the scalar `progress`."""
+        return rows
+
     @abc.abstractmethod
     def _forward(self, rows: Nest) -> Findings:
         """Computes losses and gradients on prepared `[batch, ...]` rows, and changes no weight.
@@ -103,6 +107,7 @@ class PhasedTrainer(Trainer):
         progress: tf.Tensor,
         combined: Callable[[Findings], Findings],
     ) -> Metrics:
+        rows = self._scheduled(rows, progress)
         metrics: Metrics = {}
         for phase in phases:
             findings = combined(phase.forward(rows))

@@ -170,3 +170,13 @@ def test_it_learns_an_episodes_plain_sum_unless_that_is_long(agent, limit, given
     config = chosen_for(agent=agent, env_args=arguments, **given)
     assert (config.discount, config.horizon) == chosen
     assert build(type(config), as_values(config)) == config
+
+
+@pytest.mark.parametrize(
+    ("limit", "given", "chosen"),
+    [(25, {}, (0.85, 1)), (100, {}, (0.9625, 1)), (25, {"discount": 0.97}, (1, 0.97))],
+)
+def test_macaacs_discount_rises_to_the_plain_sum_unless_the_user_gives_one(limit, given, chosen):
+    task = {"env": "constrained_navigation", "env_args": {"max_cycles": limit}}
+    config = chosen_for(agent="macaac", **task, **given)
+    assert (config.initial_discount, config.discount) == chosen

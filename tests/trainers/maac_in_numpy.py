@@ -200,6 +200,8 @@ def update(start, end, batch, noise, config):
             bracket = (q[i] * sampled[i]).sum(-1)
             if name == "critic":
                 bracket -= config.entropy_weight * next_policies[i].log_prob(sampled[i])
+                # Half way through its rise, γ has come a quarter of the way from 0.6 to 0.8.
+                bracket *= (0.65 / 0.8) ** 3
             target[i] = reward[i] + discount[i] * bracket
             if name == "critic":
                 target[i] += config.entropy_weight * i.of(batch.extras["entropy"])

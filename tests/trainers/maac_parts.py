@@ -46,6 +46,7 @@ _COMMON = {
     "target_update_period": 1,
 }
 _ATTENTION = _COMMON | {
+    "initial_discount": 0.6,
     "attention_width": 6,
     "attention_heads": 2,
     "attention": "learned",

@@ -43,6 +43,7 @@ class MAACBuilder(OffPolicyBuilder[C]):
 
     def resolve(self, profile: Profile, steps: int) -> C:
         config = super().resolve(profile, steps)
+        config = fill(config, "late rewards count from the start", initial_discount=1.0)
         agents, batch_size = profile.spec.num_agents, config.batch_size
         if batch_size > (most := _MOST_PAIR_NUMBERS // (agents**2 * config.attention_width)):
             raise UsageError(

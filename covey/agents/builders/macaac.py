@@ -1,6 +1,7 @@
 """Makes the parts of MACAAC from its settings."""
 
 import dataclasses
+import math
 from collections.abc import Mapping
 from typing import Any
 
@@ -31,7 +32,12 @@ class MACAACBuilder(MAACBuilder[MACAACConfig]):
         require_actions(profile, DISCRETE)
         config = dataclasses.replace(self.config, limits=_limits(self.config.limits, profile))
         if config.cost_estimate == "critic":
-            config = fill(config, "a penalty critic values a steady cost", discount=0.95)
+            reason = "a penalty critic values a steady cost"
+            config = fill(config, reason, discount=0.95, initial_discount=1.0)
+        if config.discount is not None:
+            config = fill(config, "discount was given", initial_discount=1.0)
+        near = round(min(max(1 - 3.75 / (profile.time_limit or math.inf), 0.85), 0.99), 4)
+        config = fill(config, "priced costs make the plain sum noisy", initial_discount=near)
         return MAACBuilder.resolve(self.with_config(config), profile, steps)  # type: ignore[arg-type]
 
     def blank_row(self, spec: TeamSpec) -> Experience:

@@ -32,6 +32,13 @@ class DiscreteSACConfig(ActorCriticConfig, HorizonConfig, TargetConfig, OffPolic
 
 @settings
 class MAACConfig(DiscreteSACConfig):
+    initial_discount: Auto[float] = setting(
+        1.0,
+        "γ rises from this to discount in the first 80% of the run; 1 is off. "
+        "auto: in macaac 0.85 to 0.99 by the episode's length, unless you set discount",
+        gt=0,
+        le=1,
+    )
     attention_width: int = setting(64, "the width of an agent's embeddings", ge=1, le=4096)
     attention_heads: int = setting(2, "the heads that share that width", ge=1, le=64)
     attention: Literal["learned", "uniform"] = setting(
@@ -86,6 +93,7 @@ class MACAACConfig(MAACConfig):
     entropy_weight: float = inherited(DiscreteSACConfig, "entropy_weight", 0.03)
     policy_learning_rate: float = inherited(DiscreteSACConfig, "policy_learning_rate", 2e-3)
     n_step: int = inherited(DiscreteSACConfig, "n_step", 2)
+    initial_discount: Auto[float] = inherited(MAACConfig, "initial_discount", None)
 
     limits: dict[str, Annotated[float, pydantic.Field(ge=0)]] = setting(
         {}, "the most of each cost in a mean episode, as {collision=2}. Empty takes the task's own"

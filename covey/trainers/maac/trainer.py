@@ -33,6 +33,8 @@ C = TypeVar("C", bound=MAACConfig)
 Networks = ActorCritic[AttentionCritic]  # `CRITIC` values the reward. Others may value costs.
 
 _PAIR_WEIGHTS = "pair_weights"  # `[batch, 1, all agents, all agents]`, for the mean over others.
+_SCHEDULED_DISCOUNT = "scheduled_discount"
+_DISCOUNT_RISES_UNTIL = 0.8  # Of the run.
 
 
 class MAACTrainer(PhasedTrainer, Generic[C]):
@@ -77,10 +79,11 @@ class MAACTrainer(PhasedTrainer, Generic[C]):
         for name, critic in target.critics.items():
             q, _ = critic.taken_value(target.critic_inputs(view, features), actions)
             alpha = self._config.entropy_weight if name == CRITIC else 0.0
+            discount = batch.extras[_SCHEDULED_DISCOUNT] if name == CRITIC else batch.discount
             targets[name] = {
                 i: soft_policy.critic_target(
                     reward + alpha * batch.entropy[i],
-                    batch.discount[i],
+                    discount[i],
                     q[i],
                     policies[i].log_prob(actions[i]),
                     alpha,
@@ -131,6 +134,19 @@ class MAACTrainer(PhasedTrainer, Generic[C]):
         rows = prepared(batch, self._spec, self._config.discount, self._noise_seed)
         rows.extras[_PAIR_WEIGHTS] = mean_weights_per_agent(pairs_of(joined(rows.acted)))
         return rows._replace(rewards=self._rewards(batch, rows))
+
+    def _scheduled(self, rows: PreparedBatch, progress: tf.Tensor) -> PreparedBatch:
+        """Lets the reward's critic look further ahead as the run goes on.
+
+        François-Lavet et al., "How to Discount Deep Reinforcement Learning". A row's rewards were
+        summed with the final γ, so only its bootstrap shrinks.
+        """
+        config, share = self._config, 1.0
+        if config.initial_discount and config.initial_discount < config.discount:
+            early = tf.maximum(1 - (progress / _DISCOUNT_RISES_UNTIL) ** 2, 0.0)
+            share = (1 - early * (1 - config.initial_discount / config.discount)) ** config.n_step
+        discount = {name: share * x for name, x in rows.discount.items()}
+        return rows._replace(extras=rows.extras | {_SCHEDULED_DISCOUNT: discount})
 
     def _rewards(self, batch: Experience, rows: PreparedBatch) -> dict[str, ByGroup]:
         """Returns each critic's `[batch, 1, agent]` rewards, for a clean `[batch, 1, ...]`."""
