@@ -127,13 +127,13 @@ def chosen_for(**values):
 @pytest.mark.parametrize(
     ("values", "chosen"),
     [
-        ({}, ("graph", False, (64, 64))),
+        ({}, ("graph", False, (96, 96))),
         ({"critic": "centralised", "critic_layers": 8}, ("graph", False, (8,))),
-        ({"team_reward": "agent_0"}, ("graph", True, (64, 64))),
-        ({"env": "pettingzoo:mpe2/simple_spread"}, ("graph", True, (64, 64))),
+        ({"team_reward": "agent_0"}, ("graph", True, (96, 96))),
+        ({"env": "pettingzoo:mpe2/simple_spread"}, ("graph", True, (96, 96))),
         (
             {"env": "pettingzoo:mpe2/simple_spread", "critic_body": "graph"},
-            ("graph", False, (64, 64)),
+            ("graph", False, (96, 96)),
         ),
         ({"env": "speaker_listener"}, ("mlp", False, (128, 128))),
         ({"env": PENDULUM}, ("mlp", False, (128, 128))),
@@ -150,14 +150,15 @@ def test_mad4pg_takes_a_graph_critic_for_agents_of_one_kind(values, chosen):
 @pytest.mark.parametrize(
     ("values", "chosen"),
     [
-        ({}, (1, 0.1, 0.003, 0.5)),
-        ({"action_noise": 0.2, "output_penalty": 0.01}, (0.2, 1, 0.01, 0)),
-        ({"env_args": {"continuous_actions": False}}, (1, 0.1, 0.0001, 0)),
+        ({}, (1, 0.1, 0.003, 0.5, 0.01)),
+        ({"action_noise": 0.2, "output_penalty": 0.01}, (0.2, 1, 0.01, 0, 0)),
+        ({"env_args": {"continuous_actions": False}}, (1, 0.1, 0.0001, 0, 0)),
     ],
 )
 def test_noise_or_a_penalty_that_the_user_sets_is_used_alone(values, chosen):
     x = chosen_for(**values)
-    assert (x.action_noise, x.min_noise_share, x.output_penalty, x.output_slack) == chosen
+    penalties = x.output_penalty, x.output_slack, x.mean_penalty
+    assert (x.action_noise, x.min_noise_share, *penalties) == chosen
 
 
 @pytest.mark.parametrize("agent", ["mad4pg", "refer", "maac", "mappo", "lica"])

@@ -34,6 +34,7 @@ SMALL = {
     "graph_identity": False,
     "output_penalty": 3e-4,
     "output_slack": 0.0,
+    "mean_penalty": 0.0,
     "target_update_rate": 0.01,
     "memory_size": 4,
     "sequence_length": 4,

@@ -8,6 +8,7 @@ import tree
 
 from covey.networks.layers import trainable_variables_of
 from covey.specs import TeamSpec
+from covey.trainers.metrics import as_row
 from tests.trainers.dpg_parts import (
     BATCH,
     GAMMA,
@@ -205,6 +206,24 @@ def test_the_output_penalty_is_a_mean_square_beyond_the_slack():
     losses = [x.findings(batch)[0]["policy_loss/trio"] for x in (plain, penalised)]
     expected = 0.5 * np.mean(np.maximum(np.abs(outputs) - 0.2, 0) ** 2)
     assert losses[1] - losses[0] == pytest.approx(expected, rel=1e-3)
+
+
+def test_the_mean_penalty_is_the_square_of_each_agents_mean_output():
+    plain, penalised = (Learner(TRIO, **PLAIN | {"mean_penalty": x}) for x in (0.0, 0.5))
+    batch, found = plain.batch(), []
+    for learner in (plain, penalised):
+        rows = learner.trainer._with_mean_outputs(learner.prepared(batch))
+        (_, gradients), metrics, _ = learner.trainer._forward(rows)
+        names = [x.name for x in learner.trainer._policy_optimisers["trio"].variables]
+        (of_bias,) = (
+            x for x, name in zip(gradients["trio"], names, strict=True) if "head/b" in name
+        )
+        found.append((as_row(metrics, TRIO)["policy_loss/trio"], np.ravel(of_bias)))
+    means = np.arctanh(evaluate(plain.online, batch)[1]["trio"][:, 0]).mean(axis=0)
+    assert found[1][0] - found[0][0] == pytest.approx(0.5 * np.mean(means**2), rel=1e-3)
+    # The bias moves every agent's mean alike.
+    expected = 0.5 * 2 * means.mean(axis=0) / means.shape[1]
+    assert found[1][1] - found[0][1] == pytest.approx(expected, rel=1e-3)
 
 
 def test_only_the_critics_loss_trains_the_observation_network():

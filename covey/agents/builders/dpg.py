@@ -125,12 +125,12 @@ def _with_body_chosen(config: DPGConfig, profile: Profile) -> DPGConfig:
     elif config.critic_body is None:
         config = fill(config, "agents share what it learns about each", critic_body="graph")
         config = fill(config, "the agents may have different roles", graph_identity=True)
-    graph = config.critic_body == "graph"
+    graph, width = config.critic_body == "graph", 96 if agents <= _LARGEST_SMALL_TEAM else 64
     return fill(
         config,
         "for a graph" if graph else "for an MLP",
         graph_identity=False,
-        critic_layers=(64, 64) if graph else (128, 128),
+        critic_layers=(width, width) if graph else (128, 128),
         learning_rate_decay=0.5 if graph else 1.0,
     )
 
@@ -145,10 +145,17 @@ def _with_noise_chosen(config: DPGConfig) -> DPGConfig:
 def _with_penalty_chosen(config: DPGConfig, spec: TeamSpec) -> DPGConfig:
     continuous = all(isinstance(x.action, BoxAction) for x in spec.groups.values())
     if continuous and config.output_penalty is None:
-        # Without the slack, a message could never grow loud enough to be worth hearing.
+        # Without the slack, a message could never grow loud enough to be worth hearing. Only the
+        # pull on the mean reaches an action that rests within the slack.
         reason = "to pull back an action that has no effect where it is"
-        config = fill(config, reason, output_penalty=3e-3, output_slack=0.5)
-    return fill(config, "to keep outputs from saturating", output_penalty=1e-4, output_slack=0.0)
+        config = fill(config, reason, output_penalty=3e-3, output_slack=0.5, mean_penalty=0.01)
+    return fill(
+        config,
+        "to keep outputs from saturating",
+        output_penalty=1e-4,
+        output_slack=0.0,
+        mean_penalty=0.0,
+    )
 
 
 def _require_known_agents(config: DPGConfig, spec: TeamSpec) -> None:

@@ -31,6 +31,7 @@ _GAINED: dict[tuple[str, ...], dict[str, Any]] = {
         "critic_layer_norm": False,
         "graph_identity": False,
         "min_noise_share": 1.0,
+        "mean_penalty": 0.0,
         "horizon": 0,
     },
     ("policy_update", "clip_range"): {

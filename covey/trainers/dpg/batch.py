@@ -15,7 +15,7 @@ from covey.networks.distributions import gumbel_noise
 from covey.specs import DiscreteAction, TeamSpec
 from covey.trainers import masking
 from covey.trainers.dpg.config import DPGConfig
-from covey.types import MEMORY, ByGroup, Experience, View
+from covey.types import MEMORY, ByGroup, Experience, Nest, View
 
 
 class PreparedBatch(NamedTuple):
@@ -31,6 +31,7 @@ class PreparedBatch(NamedTuple):
         policy_weights: `[batch, time, agent]`, likewise.
         noise: Gumbel samples for discrete actions, `[batch, time, agent, action.size]`.
         next_noise: the same for the actions after each step.
+        mean_outputs: for `mean_penalty`, each agent's mean over the whole batch, in every row.
     """
 
     view: View
@@ -42,6 +43,7 @@ class PreparedBatch(NamedTuple):
     policy_weights: ByGroup
     noise: ByGroup
     next_noise: ByGroup
+    mean_outputs: Nest = ()
 
 
 def prepared(

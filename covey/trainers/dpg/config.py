@@ -50,7 +50,7 @@ class DPGConfig(ActorCriticConfig, HorizonConfig, ClippingConfig, TargetConfig, 
     v_min: float | None = setting(None, "the lowest atom. auto: it follows the returns")
     v_max: float | None = setting(None, "the highest atom. auto: it follows the returns")
     critic_layers: Auto[Layers] = setting(
-        None, "the critic's hidden layers. auto: [128, 128], or [64, 64] for a graph"
+        None, "the critic's hidden layers. auto: two of 128, or of 64 to 96 for a graph"
     )
     critic_layer_norm: bool = setting(False, "normalise each hidden layer of the critic")
 
@@ -72,6 +72,12 @@ class DPGConfig(ActorCriticConfig, HorizonConfig, ClippingConfig, TargetConfig, 
     output_slack: Auto[float] = setting(
         0.0,
         "how large such an output may be without penalty. auto: 0.5 if Covey chose 0.003, else 0",
+        ge=0,
+    )
+    mean_penalty: Auto[float] = setting(
+        0.0,
+        "the weight of the square of each such output's mean over a batch. "
+        "auto: 0.01 if Covey chose 0.003, else 0",
         ge=0,
     )
     loss_noise: bool = setting(True, "add Gumbel noise to discrete actions inside the losses")

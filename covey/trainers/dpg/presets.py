@@ -8,6 +8,7 @@ from covey.trainers.dpg.config import CriticBody, CriticKind, DPGConfig, Pooling
 class MAD4PGConfig(DPGConfig):
     """A distributional critic that sees the whole team."""
 
+    policy_layers: Layers = inherited(DPGConfig, "policy_layers", (96, 96))
     critic_body: Auto[CriticBody] = inherited(DPGConfig, "critic_body", None)
     learning_rate_decay: Auto[float] = inherited(DPGConfig, "learning_rate_decay", None)
     pooling: Pooling = inherited(DPGConfig, "pooling", "max")
@@ -17,6 +18,7 @@ class MAD4PGConfig(DPGConfig):
     target_update_rate: float = inherited(DPGConfig, "target_update_rate", 0.05)
     output_penalty: Auto[float] = inherited(DPGConfig, "output_penalty", None)
     output_slack: Auto[float] = inherited(DPGConfig, "output_slack", None)
+    mean_penalty: Auto[float] = inherited(DPGConfig, "mean_penalty", None)
     action_noise: Auto[float] = inherited(DPGConfig, "action_noise", None)
     min_noise_share: Auto[float] = inherited(DPGConfig, "min_noise_share", None)
 

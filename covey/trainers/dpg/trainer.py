@@ -115,6 +115,9 @@ class DPGTrainer(PhasedTrainer):
                 loss *= action.shape[2]
             excess = tf.nn.relu(tf.abs(now.policy_outputs[name]) - config.output_slack)
             loss += config.output_penalty * tf.reduce_mean(tf.square(excess), axis=-1)
+            if config.mean_penalty:  # The mean of this is m², and has the gradient of m².
+                mean, outputs = batch.mean_outputs[name], now.policy_outputs[name]
+                loss += config.mean_penalty * tf.reduce_mean(mean * (2 * outputs - mean), axis=-1)
             total += weighted_sum(loss, batch.policy_weights[name])
             metrics[f"policy_loss/{name}"] = per_agent(loss, batch.policy_weights[name] > 0)
         return total, metrics
@@ -127,7 +130,19 @@ class DPGTrainer(PhasedTrainer):
             counted = rows.critic_weights[name] > 0
             critics.value_scale.cover(reward, discount, counted, restart=self._updates == 0)
         self._update_targets()
-        return rows
+        return self._with_mean_outputs(rows) if self._config.mean_penalty else rows
+
+    def _with_mean_outputs(self, rows: PreparedBatch) -> PreparedBatch:
+        """A replica sees too few rows to take the mean itself."""
+        now, means = (
+            self._evaluate(self._online, rows, self._config.policy_on_next_observations),
+            {},
+        )
+        for name, outputs in now.policy_outputs.items():
+            weights = rows.policy_weights[name][..., None]
+            total, count = (tf.reduce_sum(x, axis=(0, 1)) for x in (weights * outputs, weights))
+            means[name] = tf.zeros_like(outputs) + tf.math.divide_no_nan(total, count)
+        return rows._replace(mean_outputs=means)
 
     def _forward(self, batch: PreparedBatch) -> Findings:
         policy, apart = self._online.policy, self._config.policy_on_next_observations
