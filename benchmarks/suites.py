@@ -34,6 +34,11 @@ _WALKING = (
     "v_min=-115 v_max=35 atoms=101"
 )
 _CAREFUL = "min_deviation=0.3 target_kl=0.015 critic_epochs=8"
+_STRICT = "limits={collision=0.75} discount=0.9 entropy_weight=0.01"
+_PATIENT_CRITIC = (
+    "discount=0.8 critic_steps=6 critic_learning_rate=0.001 rollouts=100 "
+    "policy_learning_rate=0.005 target_update_period=12"
+)
 _RETURN, _TRAINING_RETURN = ("evaluation", "mean_return"), ("executors", "mean_return")
 
 
@@ -194,7 +199,9 @@ SUITES = {
         "MAAC on discrete spread",
         {
             "defaults": Case(_MAAC_SPREAD, _ON_MPE2),
-            "`discount=0.9`": Case(f"{_MAAC_SPREAD} --set discount=0.9", _ON_MPE2),
+            "`initial_discount=0.85`": Case(
+                f"{_MAAC_SPREAD} --set initial_discount=0.85", _ON_MPE2
+            ),
         },
     ),
     "unreliable_spread": Suite(
@@ -220,6 +227,10 @@ SUITES = {
         {
             "no limit": Case(f"maac {_CONSTRAINED}", "--episodes 1000"),
             "collision ≤ 2": Case(f"macaac {_CONSTRAINED}", "--episodes 1000"),
+            "collision ≤ 0.75": Case(
+                f"macaac --env constrained_navigation --steps 1000000 {_set(_STRICT)}",
+                "--episodes 1000",
+            ),
             "collision ≤ 2, speeding ≤ 4": Case(
                 f"macaac {_CONSTRAINED} --set limits={{collision=2,speeding=4}}", "--episodes 1000"
             ),
@@ -282,7 +293,12 @@ SUITES = {
         },
     ),
     "lica_spread": Suite(
-        "LICA on discrete spread",
-        {"lica": Case(f"lica {_DISCRETE_SPREAD} --steps 3000000", _ON_MPE2)},
+        "LICA and MAPPO on discrete spread",
+        {
+            "lica": Case(
+                f"lica {_DISCRETE_SPREAD} --steps 3000000 {_set(_PATIENT_CRITIC)}", _ON_MPE2
+            ),
+            "mappo": Case(f"mappo {_DISCRETE_SPREAD} --steps 3000000", _ON_MPE2),
+        },
     ),
 }
