@@ -25,6 +25,7 @@ class Environment(abc.ABC):
         cost_limits: the most of each cost that an episode should incur, if the task says.
         label_classes: how many classes each of its labels has, if the task says.
         observation_spaces: an outside environment's own, by agent.
+        has_own_state: whether any state is its own, and not its observations joined.
         frames_per_second: the frame rate of its videos.
         most_copies: how many copies are worth making, if each further one is dear.
         independence: what was found to keep an outside environment's copies independent.
@@ -40,6 +41,7 @@ class Environment(abc.ABC):
     cost_limits: Mapping[str, float] = {}
     label_classes: Mapping[str, int] = {}
     observation_spaces: Mapping[str, Any] = {}
+    has_own_state: bool = True
     frames_per_second: float = 10
     most_copies: int | None = None
     independence: Any = None

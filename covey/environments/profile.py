@@ -43,6 +43,7 @@ class Profile:
         cost_limits: the limits that it declares for them.
         tallies: the names of the tallies that its steps reported.
         info: the keys of the other numbers in its infos.
+        has_own_state: whether any state is its own, and not its observations joined.
         has_cells: whether its steps reported cells.
         labels: the names of the labels that its steps reported.
         label_classes: how many classes it declares for them.
@@ -62,6 +63,7 @@ class Profile:
     cost_limits: Mapping[str, float] = dataclasses.field(default_factory=dict)
     tallies: tuple[str, ...] = ()
     info: tuple[str, ...] = ()
+    has_own_state: bool = True
     has_cells: bool = False
     labels: tuple[str, ...] = ()
     label_classes: Mapping[str, int] = dataclasses.field(default_factory=dict)
@@ -102,6 +104,7 @@ def profile(source: Source, with_state: bool) -> Profile:
             tallies=tuple(sorted(evidence.names[TALLIES])),
             info=tuple(sorted(evidence.names[INFO])),
             cost_limits=dict(environment.cost_limits),
+            has_own_state=environment.has_own_state,
             has_cells=evidence.has_cells,
             labels=tuple(sorted(evidence.names[LABELS])),
             label_classes=dict(environment.label_classes),

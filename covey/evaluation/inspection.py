@@ -17,7 +17,6 @@ from covey.environments.base import Environment
 from covey.environments.checks import require_finite
 from covey.environments.random_play import random_steps
 from covey.environments.registry import EnvironmentSource
-from covey.environments.wrappers.joined_state import JoinedState
 from covey.errors import UsageError
 from covey.evaluation.still_pictures import rewards_hide_a_state, still_pictures
 from covey.executors.episodes import Episodes, EpisodeTracker
@@ -147,7 +146,7 @@ def _inspect(
         episodes=tracker.take(),
         steps=steps,
         rewards=rewards,
-        has_state=not isinstance(environment, JoinedState),
+        has_state=environment.has_own_state,
         time_limit=environment.time_limit,
         unchanging=[name for name in spec.groups if _is_constant(seen[name])],
         notes=notes,

@@ -1,6 +1,5 @@
 """A team's policy with its critics."""
 
-import math
 from collections.abc import Mapping
 from typing import Generic, TypeVar
 
@@ -9,10 +8,9 @@ import tree
 
 from covey.networks.actions import as_vectors
 from covey.networks.critics.base import Critic, CriticInputs, anybody, clock_of, with_clock
-from covey.networks.layers import flatten, variables_of
+from covey.networks.layers import variables_of
 from covey.networks.normalisers import Normaliser
 from covey.networks.policy import DecentralisedPolicy
-from covey.specs import TeamSpec
 from covey.types import ByGroup, View
 
 C = TypeVar("C", bound=Critic)
@@ -38,8 +36,8 @@ class ActorCritic(Generic[C]):
     ) -> None:
         """`standardise` says whether the state is scaled by its running statistics.
 
-        `timed` critics read the `time_left` of views. `clean` ones take each agent's observation
-        from the state.
+        `timed` critics read the `time_left` of views. `clean` ones take the observations of a
+        team of one group from the state.
         """
         self._timed, self._clean = timed, clean
         self.policy, self.critics, spec = policy, dict(critics), policy.spec
@@ -74,7 +72,8 @@ class ActorCritic(Generic[C]):
         if self.state_normaliser:
             state = self.state_normaliser(view.state, anybody(view.present))[:, :, None]
         if self._clean:
-            observation = _observations_in(view.state, self.policy.spec)
+            ((name, faulty),) = view.observation.items()
+            observation = {name: tf.reshape(view.state, [-1, *faulty.shape[1:]])}
             features = self.policy.features(view._replace(observation=observation))
         inputs = CriticInputs(features, dict(view.present), state)
         inputs = self.critic.prepared(inputs, view, policy_memory or {})
@@ -83,13 +82,3 @@ class ActorCritic(Generic[C]):
         clock = clock_of(view)
         features = {name: with_clock(x, clock) for name, x in inputs.features.items()}
         return inputs._replace(features=features, clock=clock)
-
-
-def _observations_in(state: tf.Tensor, spec: TeamSpec) -> ByGroup:
-    """Splits a `[batch, time, ...]` state that joins the observations, group after group."""
-    shapes = {name: (x.size, *x.observation.shape) for name, x in spec.groups.items()}
-    parts = tf.split(flatten(state, keep=2), [*map(math.prod, shapes.values())], axis=-1)
-    return {
-        name: tf.reshape(part, [-1, state.shape[1], *shape])
-        for (name, shape), part in zip(shapes.items(), parts, strict=True)
-    }

@@ -81,7 +81,9 @@ NEW_RUNS = {
     "train macaac --env constrained_navigation --set cost_estimate=critic --set discount=1": (
         "needs a discount below 1"
     ),
-    "train maac-medium --env treasure_grid --set clean_critic=true": r"needs a state\(\) that",
+    "train maac-medium --env treasure_grid --set clean_critic=true": "and the state has",
+    "train maac-medium --env rover_tower --set clean_critic=true": "With several groups",
+    "train maac-medium --env gymnasium:CartPole-v1 --set clean_critic=true": "has none",
     "train multi-explore --env navigation": r'no cells.*\["cell"\] = .*cell_function=file.py:cell',
     "train multi-explore --env treasure_grid --set kinds=minimum,minimum": "a kind twice",
     "train multi-explore --env treasure_grid --set kinds=minimun": "kinds.*'minimum'",

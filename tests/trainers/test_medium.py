@@ -1,14 +1,12 @@
 """Whole updates of MAAC with an attention medium, and what its policies can see."""
 
-import dataclasses
-
 import numpy as np
 import pytest
 import tensorflow as tf
 import tree
 
 from covey.agents import maac_medium
-from covey.specs import ArraySpec
+from covey.specs import ArraySpec, TeamSpec
 from tests.trainers import maac_in_numpy
 from tests.trainers.maac_parts import SPEC, assert_as_in_numpy, builder_of, learner_of, transitions
 
@@ -65,13 +63,11 @@ def test_faulty_observations_do_not_widen_the_statistics():
 
 
 def test_a_clean_critic_reads_each_agents_part_of_the_state_and_none_of_the_faults():
-    spec = dataclasses.replace(SPEC, state=ArraySpec((9,)))
+    spec = TeamSpec({"scouts": SPEC.groups["scouts"]}, state=ArraySpec((6,)))
     builder = builder_of(maac_medium, clean_critic=True, standardise_observations=False)
     networks, view = builder.make_networks(spec), spec.blank_view(2, 1)
-    view.state[:] = np.arange(18).reshape(2, 1, 9) / 10
-    for name in spec.groups:
-        view.present[name][:], view.observation[name][:] = True, np.nan
+    view.state[:] = np.arange(12).reshape(2, 1, 6) / 10
+    view.present["scouts"][:], view.observation["scouts"][:] = True, np.nan
     view = tree.map_structure(tf.constant, view)
-    read = networks.critic_inputs(view, networks.policy.features(view)).features
-    np.testing.assert_allclose(read["scouts"][1, 0, :, :2], [[0.9, 1], [1.1, 1.2], [1.3, 1.4]])
-    np.testing.assert_allclose(read["tower"][:, 0, 0, :3], [[0.6, 0.7, 0.8], [1.5, 1.6, 1.7]])
+    read = networks.critic_inputs(view, networks.policy.features(view)).features["scouts"]
+    np.testing.assert_allclose(read[1, 0, :, :2], [[0.6, 0.7], [0.8, 0.9], [1, 1.1]])

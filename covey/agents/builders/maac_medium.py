@@ -36,7 +36,7 @@ class MediumBuilder(MAACBuilder[MediumConfig]):
             if getattr(self.config, name):
                 _require_plain_observations(profile.spec, name)
         if self._clean_critic:
-            _require_state_of_observations(profile.spec)
+            _require_state_of_observations(profile)
         return super().resolve(profile, steps)
 
     def make_policy(self, spec: TeamSpec) -> MediumPolicy:
@@ -70,12 +70,18 @@ def _require_plain_observations(spec: TeamSpec, setting: str) -> None:
             )
 
 
-def _require_state_of_observations(spec: TeamSpec) -> None:
-    assert spec.state
-    found = math.prod(spec.state.shape)
-    wanted = sum(x.size * math.prod(x.observation.shape) for x in spec.groups.values())
-    if found != wanted:
-        raise UsageError(
-            "clean_critic needs a state() that joins the agents' observations without their "
-            f"faults. Those have {wanted:,} numbers, and the state has {found:,}."
-        )
+def _require_state_of_observations(profile: Profile) -> None:
+    (group, *others), state = profile.spec.groups.values(), profile.spec.state
+    assert state
+    found, wanted = math.prod(state.shape), group.size * math.prod(group.observation.shape)
+    if others:
+        cause = "With several groups, Covey cannot tell their order in it."
+    elif not profile.has_own_state:
+        cause = "The environment has none."
+    elif found != wanted:
+        cause = f"Those have {wanted:,} numbers, and the state has {found:,}."
+    else:
+        return
+    raise UsageError(
+        f"clean_critic needs a state() that joins one group's faultless observations. {cause}"
+    )

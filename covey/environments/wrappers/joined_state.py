@@ -18,6 +18,7 @@ class JoinedState(Wrapper):
         blank = _joined(inner.spec, inner.spec.blank_view(1))
         state = ArraySpec(blank.shape[1:], blank.dtype.name)
         super().__init__(inner, dataclasses.replace(inner.spec, state=state))
+        self.has_own_state = False
 
     def reset(self) -> View:
         return self._with_state(self.inner.reset())

@@ -139,7 +139,7 @@ class MAACTrainer(PhasedTrainer, Generic[C]):
         """Lets the reward's critic look further ahead as the run goes on.
 
         François-Lavet et al., "How to Discount Deep Reinforcement Learning". A row's rewards were
-        summed with the final γ, so only its bootstrap shrinks.
+        summed with the final γ, so only its bootstrap shrinks, as if it had all its n steps.
         """
         config, share = self._config, 1.0
         if config.initial_discount and config.initial_discount < config.discount:
