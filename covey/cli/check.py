@@ -100,7 +100,7 @@ def _groups(facts: Profile, found: Inspection) -> Iterator[str]:
 
 def _play(facts: Profile, found: Inspection) -> Iterator[str]:
     summary = means(found.episodes)
-    origin = "its own" if found.has_state else "the observations, joined"
+    origin = "its own" if facts.has_own_state else "the observations, joined"
     yield f"State: {nest_text(facts.spec.state)} ({origin})"
     yield f"Time limit: {facts.time_limit or 'none seen'}"
     if facts.spec.num_agents > 1:

@@ -49,7 +49,6 @@ class Inspection:
         episodes: those that ended.
         steps: how many were played.
         rewards: by group, each agent's range in a step.
-        has_state: whether the environment has a global state of its own.
         time_limit: the one that it declares.
         unchanging: the groups whose observations never changed.
         notes: a sentence on each choice that was made in reading it.
@@ -60,7 +59,6 @@ class Inspection:
     episodes: Episodes
     steps: int
     rewards: dict[str, Range]
-    has_state: bool
     time_limit: int | None
     unchanging: list[str]
     notes: list[str]
@@ -146,7 +144,6 @@ def _inspect(
         episodes=tracker.take(),
         steps=steps,
         rewards=rewards,
-        has_state=environment.has_own_state,
         time_limit=environment.time_limit,
         unchanging=[name for name in spec.groups if _is_constant(seen[name])],
         notes=notes,
