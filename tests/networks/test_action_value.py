@@ -11,6 +11,8 @@ import tree
 from covey.networks.critics.action_value import ActionValueCritic
 from covey.networks.critics.base import CriticInputs
 from covey.networks.critics.bodies import GraphBody
+from covey.networks.critics.nodes import Nodes
+from covey.networks.layers import normalised_relu
 from covey.specs import ArraySpec, BoxAction, GroupSpec, TeamSpec
 
 _ACTION = BoxAction((2,), (-1.0, -1.0), (1.0, 1.0))
@@ -170,3 +172,19 @@ def test_labels_tell_a_graph_its_agents_apart_and_do_not_reach_a_users_critic(ow
     change = values(critic, spec, agents[:, [2, 0, 1]]) - values(critic, spec, agents)
     assert (np.abs(change).max() > 1e-3) != own_network
     assert widths <= {3 * (3 + 2 + 1)}  # Each agent's observation, action and presence.
+
+
+def test_the_maximum_passes_its_gradient_on_when_xla_rounds_the_nodes_in_two_ways():
+    tf.random.set_seed(0)
+    body = GraphBody((96, 96), 1, 1, "max", shrink=False, activation=normalised_relu)
+    nodes = Nodes(*(tf.random.normal([32, 1, 3, 3, n]) for n in (8, 5)), tf.ones([32, 1, 3, 3, 1]))
+
+    def gradient(action):
+        with tf.GradientTape() as tape:
+            tape.watch(action)
+            total = tf.reduce_sum(body([nodes._replace(action=action)], []))
+        return tape.gradient(total, action)
+
+    expected = gradient(nodes.action)
+    compiled = tf.function(gradient, jit_compile=True)(nodes.action)
+    np.testing.assert_allclose(compiled, expected, atol=2e-3)

@@ -1,6 +1,6 @@
 """The hidden layers of a critic: an MLP over all that it sees, or a graph network."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import sonnet as snt
 import tensorflow as tf
@@ -9,6 +9,7 @@ from covey.networks.critics.nodes import Nodes
 from covey.networks.layers import Activation, AgentLinear, flatten
 
 _GROUP_EMBEDDING_SIZE = 2
+_ROUNDING = 1e-5
 
 
 class FlatBody(snt.Module):
@@ -69,7 +70,7 @@ class GraphBody(snt.Module):
                 hidden /= count
         hidden *= present  # Nothing is negative, so a zero never wins the maximum.
         if self._pooling == "max":
-            return tf.reduce_max(hidden, axis=3)
+            return _largest_over_nodes(hidden)
         return tf.reduce_sum(hidden / count, axis=3)
 
     def _first_layer_inputs(self, sets: Sequence[Nodes], context: Sequence[tf.Tensor]) -> tf.Tensor:
@@ -83,6 +84,22 @@ class GraphBody(snt.Module):
             spread = [nodes.present * values for values in common]
             inputs.append(tf.concat([features[index], actions[index], *spread], axis=-1))
         return tf.concat(inputs, axis=3)
+
+
+@tf.custom_gradient
+def _largest_over_nodes(hidden: tf.Tensor) -> tuple[tf.Tensor, Callable[[tf.Tensor], tf.Tensor]]:
+    """Takes `[batch, time, critic, node, width]`, none of them negative.
+
+    TensorFlow's own gradient divides by the number of nodes that equal the maximum. XLA may compute
+    them twice with different rounding, and then none does.
+    """
+    largest = tf.reduce_max(hidden, axis=3)
+
+    def gradient(upstream: tf.Tensor) -> tf.Tensor:
+        won = tf.cast(hidden >= (1 - _ROUNDING) * largest[:, :, :, None], tf.float32)
+        return won * (upstream / tf.maximum(tf.reduce_sum(won, axis=3), 1.0))[:, :, :, None]
+
+    return largest, gradient
 
 
 def _padded_alike(arrays: Sequence[tf.Tensor]) -> list[tf.Tensor]:
