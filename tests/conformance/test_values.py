@@ -6,6 +6,7 @@ import tree
 
 from benchmarks.rig import rig
 from covey.agents import registry
+from tests.cli.commands import call, metric_rows
 from tests.conformance.variants import REQUIRED, has_setting, settings_of
 from tests.environments import awkward
 
@@ -68,15 +69,25 @@ def test_it_learns_their_value(learner, kind):
     trainer, start, batches, calls = learner
     trainer.restore(start)
     rng, means = np.random.default_rng(0), []
-    for call in range(calls):
-        if call == calls // 2:
+    for index in range(calls):
+        if index == calls // 2:
             trainer.take_metrics()
             means.clear()
-        batch, drawn = with_rewards(batches[call % len(batches)], REWARDS[kind], rng)
-        trainer.progress = call / calls
+        batch, drawn = with_rewards(batches[index % len(batches)], REWARDS[kind], rng)
+        trainer.progress = index / calls
         trainer.learn_from(batch)
         means.append(drawn.mean())
     metrics = trainer.take_metrics()
     columns = "mean_q/team", "mean_q/agent", "mean_q", "mean_target/agent"
     value = next(metrics[name] for name in columns if name in metrics)
     assert value == pytest.approx(np.mean(means) / (1 - GAMMA), rel=0.1)
+
+
+@pytest.mark.full
+@pytest.mark.trains_long
+def test_refers_plain_sum_stays_within_what_rewards_allow_after_many_updates(tmp_path):
+    flags = "--env=gymnasium:Pendulum-v1", "--steps=8000", "--set=samples_per_insert=256"
+    assert call("train", "refer", *flags, f"--out={tmp_path}").status == 0
+    # A step costs at most 16.3, and an average row has half of 200 steps left.
+    values = [float(x) for row in metric_rows(tmp_path, "trainer") if (x := row["mean_q/agent"])]
+    assert values and all(-1630 < x < 0 for x in values)

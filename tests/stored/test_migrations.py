@@ -8,6 +8,8 @@ import pytest
 
 import covey
 from covey.cli import train
+from covey.environments.profile import profile
+from covey.environments.registry import EnvironmentSource
 from covey.runs import atomic, provenance
 from covey.runs.checkpoints import CheckpointStore
 from covey.runs.directory import RunDirectory
@@ -16,6 +18,7 @@ from covey.runs.snapshot_files import read_files
 from covey.runs.snapshots import Snapshot
 from covey.sweeps import request
 from tests.cli.commands import call, refusal
+from tests.stored.named import Cues
 from tests.sweeps.test_grid import planned
 
 HERE = Path(__file__).parent
@@ -73,7 +76,9 @@ def test_a_config_file_means_what_it_meant(
     (tmp_path / "a.toml").write_text(f'agent = "{agent}"\n' * named_in_file + text)
     flags = "--env=matching", "--config", tmp_path / "a.toml", "--out", tmp_path / "run"
     assert call("train", *[agent] * (not named_in_file), *flags).status == 0
-    assert {name: getattr(launched[0].agent.config, name) for name in today} == today
+    builder, source = launched[0].agent, EnvironmentSource(Cues, {"continuous": agent == "refer"})
+    config = builder.resolve(profile(source, builder.needs_state), 1000)
+    assert {name: getattr(config, name) for name in today} == today
 
 
 def test_a_file_with_both_spellings_is_refused(tmp_path):

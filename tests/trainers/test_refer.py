@@ -23,6 +23,7 @@ BATCH = 12
 SPEC = TeamSpec({"pair": GroupSpec(("a", "b"), ArraySpec((3,)), BoxAction((2,), (0, 0), (1, 1)))})
 CONFIG = refer.Config(
     learn_deviation=True,
+    target_update_rate=1.0,
     discount=0.8,
     policy_layers=(4,),
     critic_layers=(5,),

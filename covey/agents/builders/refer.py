@@ -29,11 +29,14 @@ class ReFERBuilder(OffPolicyBuilder[ReFERConfig]):
     """Its `network_factory` is asked for the roles "observation", "policy" and "critic"."""
 
     actions = (CONTINUOUS,)
-    _updates_wanted = 8_000  # With no target networks to wait for, values spread quickly.
+    _updates_wanted = 8_000  # Its five-step targets spread values quickly.
 
     def resolve(self, profile: Profile, steps: int) -> ReFERConfig:
-        reason = "a fixed σ pushes the mean past the best action"
-        return fill(super().resolve(profile, steps), reason, learn_deviation=True)
+        config = super().resolve(profile, steps)
+        if config.target_update_period == 1:
+            config = fill(config, "values drift without slow targets", target_update_rate=0.02)
+        config = fill(config, "to suit target_update_period", target_update_rate=1.0)
+        return fill(config, "a fixed σ pushes the mean past the best action", learn_deviation=True)
 
     def make_policy(self, spec: TeamSpec) -> DecentralisedPolicy:
         config = self.config

@@ -20,6 +20,9 @@ class ReFERConfig(ActorCriticConfig, HorizonConfig, ClippingConfig, TargetConfig
     critic_learning_rate: float = inherited(ActorCriticConfig, "critic_learning_rate", 0.002)
     learning_rate_decay: float = inherited(ActorCriticConfig, "learning_rate_decay", 0.0)
     max_gradient_norm: float = inherited(ClippingConfig, "max_gradient_norm", 40.0)
+    target_update_rate: Auto[float] = setting(
+        None, "Polyak's τ; 1 copies. auto: 0.02, or 1 with a period above 1", gt=0, le=1
+    )
 
     critic_layers: Layers = setting((64, 64), "the critic's hidden layers")
     policy_deviation: float = setting(
