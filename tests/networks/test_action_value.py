@@ -186,5 +186,5 @@ def test_the_maximum_passes_its_gradient_on_when_xla_rounds_the_nodes_in_two_way
         return tape.gradient(total, action)
 
     expected = gradient(nodes.action)
-    compiled = tf.function(gradient, jit_compile=True)(nodes.action)
+    compiled = tf.function(gradient, jit_compile=True, autograph=False)(nodes.action)
     np.testing.assert_allclose(compiled, expected, atol=2e-3)
