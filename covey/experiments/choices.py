@@ -6,13 +6,12 @@ from collections.abc import Mapping
 from covey.environments.profile import Profile
 from covey.experiments.experiment import Experiment, RunSettings
 from covey.experiments.ranking import chosen_measure
-from covey.replay.tables import TableSpec
+from covey.replay.tables import Pacing, TableSpec
 from covey.runs.config_file import value_text
 from covey.settings import AUTO, as_values, collecting_reasons, fill
 
 _USUAL_EPISODE = 200  # Assumed where no time limit is known.
 _FINAL_STEPS = 50_000  # What scoring a snapshot may take, unless that is under 20 episodes.
-_WARM_UP_SHARE = 0.05  # Of the updates of a run that starts from another's weights.
 _FEWEST_EPISODES = 3  # In an evaluation.
 _SLOW_STEP_SECONDS = 5e-3
 _SAMPLES_OF_SLOW_STEPS = 64
@@ -45,7 +44,9 @@ def _run_settings(experiment: Experiment, facts: Profile, table: TableSpec) -> R
     settings = fill(settings, reason, num_copies=table.copies_up_to(most))
 
     if experiment.init_from:
-        updates = round(_WARM_UP_SHARE * steps / table.steps_per_call * table.updates_per_call)
+        # A policy with replay goes wherever its critic points, and an on-policy one by its returns.
+        share = 0.25 if table.pacing is Pacing.SAMPLES_PER_INSERT else 0.05
+        updates = round(share * steps / table.steps_per_call * table.updates_per_call)
         settings = fill(
             settings, "the critic must catch up with the policy", critic_warm_up=updates
         )

@@ -39,7 +39,7 @@ class RunSettings:
     critic_warm_up: Auto[int] = setting(
         None,
         "updates before the policy moves, and as many until it does so at its full rate. "
-        "auto: a twentieth of the run after --init-from, else 0",
+        "auto: after --init-from, a quarter of the run with replay and a twentieth without; else 0",
         ge=0,
         le=LARGEST_COUNT,
     )

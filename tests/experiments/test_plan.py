@@ -110,12 +110,12 @@ def test_every_choice_is_shown_with_a_reason_and_only_advice_depends_on_the_cloc
     assert len(advice) == ("samples_per_insert" in chosen)
 
 
-def test_a_warm_start_holds_the_policy_for_a_twentieth_of_its_updates():
+def test_a_warm_start_holds_the_policy_for_a_quarter_of_its_updates():
     builder = mad4pg.Builder(mad4pg.Config(batch_size=100, samples_per_insert=10))
     cold = covey.Experiment(agent=builder, environment_factory="spread", steps=200_000)
     facts = profile(cold.source, with_state=False)
     both = cold, dataclasses.replace(cold, init_from="runs/smaller")
-    assert [choices.resolved(x, facts)[0].settings.critic_warm_up for x in both] == [0, 1000]
+    assert [choices.resolved(x, facts)[0].settings.critic_warm_up for x in both] == [0, 5000]
 
 
 def chosen_for(**values):
