@@ -92,7 +92,7 @@ def _states_before(
 
     def body(count: tf.Tensor, state: tf.Tensor, stored: tf.TensorArray) -> Nest:
         time = length - 1 - count if backwards else count
-        reached = step(state, tree.map_structure(lambda x: x[time], by_time))
+        reached = step(state, tree.map_structure(lambda x: tf.gather(x, time), by_time))
         return count + 1, reached, stored.write(time, state)
 
     empty = tf.TensorArray(start.dtype, length, element_shape=start.shape)

@@ -135,7 +135,7 @@ def for_each_batch(update: Any, batches: Nest, progress: tf.Tensor) -> Metrics:
     """Sums what the `tf.function` `update` returns for each of `[updates, batch, ...]` batches."""
 
     def batch_at(index: tf.Tensor | int) -> Nest:
-        return tree.map_structure(lambda values: values[index], batches)
+        return tree.map_structure(lambda values: tf.gather(values, index), batches)
 
     traced = update.get_concrete_function(batch_at(0), progress)
 

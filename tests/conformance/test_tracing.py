@@ -1,6 +1,9 @@
 """A trace takes as long as thousands of updates, and nothing but the clock would show one."""
 
 import collections
+import re
+
+import pytest
 
 
 def test_no_function_is_traced_twice_on_a_device(run, variant):
@@ -11,3 +14,14 @@ def test_no_function_is_made_again_for_each_evaluation_or_save(run):
     # The executor and the evaluator each have their own, and there were at least four evaluations.
     made = collections.Counter(name for name, _ in run.traces)
     assert max(made.values()) <= 2, made
+
+
+def test_no_slice_makes_xla_pad_its_operand(run, variant, monkeypatch):
+    if variant.replicas > 1:
+        pytest.skip("only each replica's part is compiled")
+    step, calls = run.trainer._step, []
+    monkeypatch.setattr(run.trainer, "_step", lambda *given: calls.append(given) or step(*given))
+    run.state_after(run.batches)
+    program = step.experimental_get_compiler_ir(*calls[0])("hlo")
+    assert 'op_type="StridedSlice"' in program
+    assert not re.findall(r' pad\(.*op_type="StridedSlice" (op_name="\S*")', program)

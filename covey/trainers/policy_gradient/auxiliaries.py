@@ -91,7 +91,7 @@ class HeadLoss(AuxiliaryLoss):
     def term(self, replayed: PolicyInputs | None) -> LossTerm:
         def loss(inputs: PolicyInputs, outputs: PolicyOutputs, index: tf.Tensor | int) -> tf.Tensor:
             if replayed is not None:
-                inputs = tree.map_structure(lambda x: x[index % x.shape[0]], replayed)
+                inputs = tree.map_structure(lambda x: tf.gather(x, index % x.shape[0]), replayed)
                 outputs = self._policy(inputs)
             found = predictions(self._classes, outputs.label_logits, inputs.labels)
             mean = mean_per_set(found.cross_entropy, found.labels, self._policy.parameter_sets)

@@ -48,9 +48,8 @@ def descend(
     picks = tf.reshape(tf.tile(orders, [1, 2])[:, : parts * size], [steps, size])
 
     def step(index: tf.Tensor, norms: Average) -> tuple[tf.Tensor, Average]:
-        picked = (
-            tree.map_structure(lambda x: tf.gather(x, picks[index]), rows) if parts > 1 else rows
-        )
+        chosen = tf.gather(picks, index)
+        picked = tree.map_structure(lambda x: tf.gather(x, chosen), rows) if parts > 1 else rows
         with tf.GradientTape() as tape:
             value, due = loss(picked, index)
         following = index + 1
