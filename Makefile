@@ -17,18 +17,30 @@ PYENV_ROOT ?= $(HOME)/.pyenv
 pyenv_path = $(addsuffix :,$(lastword $(wildcard $(PYENV_ROOT)/versions/$(1).*/bin)))
 create = PATH="$(call pyenv_path,$(2))$$PATH" \
 	$(UV) venv --quiet --no-project --allow-existing --python $(2) $(1)
-PACKAGING := pyproject.toml setup.py requirements.txt
+PACKAGING := pyproject.toml setup.py requirements.txt requirements-extras.txt
+EXTRAS := dev,ray,sisl,butterfly,magent2,lbforaging,rware,mujoco
+TESTED := --constraint requirements.txt --constraint requirements-extras.txt
+
+# The Pythons that tests run environments under: each one's version, and then its packages.
+env-oldest := 3.9 numpy==1.19.5 gym==0.26.2 gym-notices==0.0.8
+env-newest := 3.13 numpy==2.6.0 pettingzoo==1.28.0 mpe2==1.2.0
+env-rllib := 3.12 ray[rllib]==2.61.0
+env-highway := 3.13 highway-env==1.12.2
+env-pogema := 3.9 pogema==1.4.0
+own-pythons = $(foreach name,$(1),.venv-env-$(name)/.installed)
 
 # `covey train` refuses a directory that holds a run, so each demo gets a new one.
 OUT := runs/demo-$(shell date +%Y%m%d-%H%M%S)
 
-.PHONY: help demo demo-launchpad test conformance lint format install install-dev install-marl-eval
+.PHONY: help demo demo-launchpad test conformance ranges lint format install install-dev
+.PHONY: install-marl-eval FORCE
 
 help:
 	@echo "make demo            train MAD4PG, and score it on mpe2 beside random play"
 	@echo "make demo-launchpad  the same as a Launchpad program, on Python 3.10"
 	@echo "make test            run the tests"
 	@echo "make conformance     run them with every agent, launcher and environment"
+	@echo "make ranges          train with the newest and the oldest dependencies that are allowed"
 	@echo "make lint            run ruff and mypy"
 	@echo "make format          apply ruff's fixes and layout"
 	@echo "make install         only set up $(VENV); install-dev adds the extras"
@@ -41,11 +53,11 @@ demo: install
 demo-launchpad:
 	$(MAKE) demo PYTHON_VERSION=3.10 TRAIN_ARGS="--launcher launchpad --executors 2 $(TRAIN_ARGS)"
 
-test: install-dev
+test: install-dev $(call own-pythons,oldest newest rllib)
 	$(PYTEST) $(PYTEST_ARGS)
 
 # Without Python 3.10, the test in marl-eval is skipped.
-conformance: install-dev
+conformance: install-dev $(call own-pythons,oldest newest rllib highway pogema)
 	-$(MAKE) install-marl-eval
 	$(PYTEST) --full $(PYTEST_ARGS)
 
@@ -70,12 +82,29 @@ install-marl-eval: .venv-marl-eval/.installed
 	$(INSTALL) --python .venv-marl-eval id-marl-eval==0.0.4 numpy==1.26.4 rliable==1.2.0 arch==7.2.0
 	@touch $@
 
+.venv-env-%/.installed: Makefile | $(UV)
+	$(call create,$(@D),$(firstword $(env-$*)))
+	$(UV) pip install --quiet --python $(@D) $(foreach x,$(wordlist 2,99,$(env-$*)),"$(x)")
+	@touch $@
+
+# Covey as a wheel, with the newest or the oldest versions that its ranges allow.
+.venv-highest/.installed .venv-lowest-direct/.installed: FORCE | $(UV)
+	rm -rf $(@D)
+	$(call create,$(@D),$(PYTHON_VERSION))
+	$(UV) build --quiet --wheel --python $(@D) --out-dir $(@D)/dist
+	$(UV) pip install --quiet --python $(@D) --resolution $(@D:.venv-%=%) \
+		--requirements pyproject.toml $(@D)/dist/*.whl
+	@touch $@
+
+ranges: .venv-highest/.installed .venv-lowest-direct/.installed install-dev
+	$(PYTEST) --full tests/test_ranges.py $(PYTEST_ARGS)
+
 $(VENV)/.installed: $(PACKAGING) | $(VENV)/.created
-	$(INSTALL) --python $(VENV) --editable .
+	$(INSTALL) --python $(VENV) $(TESTED) --editable .
 	@touch $@
 
 $(VENV)/.installed-dev: $(PACKAGING) | $(VENV)/.created
-	$(INSTALL) --python $(VENV) --editable ".[dev,ray,sisl,lbforaging,rware,mujoco]"
+	$(INSTALL) --python $(VENV) $(TESTED) --editable ".[$(EXTRAS)]"
 	@touch $@ $(VENV)/.installed
 
 $(VENV)/.created: | $(UV)

@@ -1,5 +1,7 @@
 """The failures that Covey explains in one message."""
 
+from __future__ import annotations
+
 import contextlib
 import difflib
 import traceback
@@ -11,7 +13,7 @@ class UsageError(ValueError):
 
     key: str | None = None  # The setting or argument at fault, by which to find a file's line.
 
-    def about(self, key: str) -> "UsageError":
+    def about(self, key: str | None) -> UsageError:
         self.key = self.key or key
         return self
 

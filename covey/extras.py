@@ -1,5 +1,7 @@
 """Says how to install Covey's optional parts."""
 
+from __future__ import annotations
+
 import shlex
 import sys
 

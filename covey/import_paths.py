@@ -1,6 +1,5 @@
 """Names for Python objects, as `package.module:NAME` or `path/to/file.py:NAME`."""
 
-import hashlib
 import importlib
 import importlib.util
 import os
@@ -9,10 +8,8 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from covey import user_modules
-from covey.errors import UsageError, unknown_name
-
-_FILE_MODULE_PREFIX = "covey_user_"
+from covey import module_names, user_modules
+from covey.errors import UsageError
 
 _being_loaded: list[str] = []
 _added_folders: list[str] = []  # Of the files that have been loaded. They are on `sys.path`.
@@ -29,16 +26,9 @@ def absolute(path: str) -> str:
 
 def load(path: str) -> Any:
     """Returns the object that an import path names, as its file reads now."""
-    location, _, name = absolute(path).rpartition(":")
-    if not location or not name:
-        raise UsageError(f"{path!r} must look like path/to/file.py:NAME or package.module:NAME")
+    location, name = module_names.split(absolute(path))
     module = load_module(location)
-    target: Any = module
-    for part in name.split("."):
-        if not hasattr(target, part):
-            public = [known for known in dir(target) if not known.startswith("_")]
-            raise unknown_name(f"name in {location}:", part, public)
-        target = getattr(target, part)
+    target = module_names.member(module, location, name)
     _loaded_as[id(target)] = module, absolute(path)
     return target
 
@@ -117,10 +107,14 @@ def _member(module: ModuleType, name: str) -> Any:
     return named
 
 
-def _load_module(name: str) -> ModuleType:
-    # A console script, unlike `python -m`, leaves the working directory off the path.
+def look_in_working_directory() -> None:
+    """A console script, unlike `python -m`, leaves it off the path."""
     if os.getcwd() not in sys.path:
         sys.path.append(os.getcwd())
+
+
+def _load_module(name: str) -> ModuleType:
+    look_in_working_directory()
     if name.startswith("."):
         raise ImportError("a module's name cannot start with a dot")
     main = sys.modules["__main__"]
@@ -139,7 +133,7 @@ def _importable_name(module: ModuleType) -> str:
 
 
 def _load_file(file: str) -> ModuleType:
-    name = _FILE_MODULE_PREFIX + hashlib.sha256(file.encode()).hexdigest()[:12]
+    name = module_names.of_file(file)
     for known in (name, Path(file).stem, "__main__"):
         if user_modules.file_of(module := sys.modules.get(known)) == file:
             assert module is not None
@@ -151,16 +145,8 @@ def _load_file(file: str) -> ModuleType:
         raise UsageError(f"no such file: {file}")
     _look_beside(file)
     user_modules.forget_edited(file)
-    spec = importlib.util.spec_from_file_location(name, file)
-    assert spec and spec.loader
     with user_modules.noting_imports():
-        module = sys.modules[name] = importlib.util.module_from_spec(spec)
-        try:
-            spec.loader.exec_module(module)
-        except BaseException:
-            del sys.modules[name]
-            raise
-    return module
+        return module_names.run_file(name, file)
 
 
 def _look_beside(file: str) -> None:

@@ -24,7 +24,7 @@ class View(NamedTuple):
 
     Attributes:
         observation: nests of `[..., agent, *shape]`, zero for an absent agent.
-        legal: bool `[..., agent, action.size]`, only for groups whose actions are masked.
+        legal: bool `[..., agent, options]`, only for groups whose actions are masked.
             Every choice is legal for an absent agent.
         present: bool `[..., agent]`.
         first: bool `[..., agent]`, true for the first observation of an agent's life.
@@ -74,7 +74,7 @@ class Behaviour(NamedTuple):
     Attributes:
         log_prob: float32 `[..., agent]`. That of a continuous action is the density of u, where the
             action is tanh(u): the tanh cancels in any ratio.
-        unsquashed_action: u, as a tanh that has rounded to ±1 cannot be undone. `()` for choices.
+        unsquashed_action: u, as a tanh that has rounded to ±1 cannot be undone. `()` without a Box.
         mean: that of u, or `()` if the trainer does not need it.
         log_stddev: that of u, or `()` likewise.
     """

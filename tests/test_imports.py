@@ -20,7 +20,8 @@ LAYERS = (
     ("agents", "evaluation"),
     ("trainers", "executors", "runs"),
     ("networks", "losses", "replay", "environments"),
-    ("errors", "extras", "import_paths", "needs", "payload", "settings", "specs", "types"),
+    ("extras", "import_paths", "module_names", "needs", "payload", "settings", "specs"),
+    ("errors", "nests", "types"),
     ("bytecode", "console", "user_modules"),
 )
 DEPTH = {part: depth for depth, parts in enumerate(LAYERS) for part in parts}

@@ -85,8 +85,8 @@ def metadata(wheel):
         return email.message_from_bytes(archive.read(name))
 
 
-def pins(metadata, python, extra="", platform="linux", machine="x86_64"):
-    """Returns the version that pip would be told to install of each package."""
+def ranges(lines, python, extra="", platform="linux", machine="x86_64"):
+    """Returns the versions that pip would be allowed to install of each package."""
     system = {
         "python_version": python,
         "sys_platform": platform,
@@ -94,13 +94,35 @@ def pins(metadata, python, extra="", platform="linux", machine="x86_64"):
         "extra": extra,
     }
     versions = {}
-    for requirement in map(Requirement, metadata.get_all("Requires-Dist")):
+    for requirement in map(Requirement, lines):
         if requirement.marker is None or requirement.marker.evaluate(system):
-            name, (pin,) = canonicalize_name(requirement.name), requirement.specifier
-            assert pin.operator == "==", requirement
+            name = canonicalize_name(requirement.name)
             assert name not in versions, requirement
-            versions[name] = pin.version
+            versions[name] = requirement.specifier
     return versions
+
+
+def pins(metadata, *system, **more):
+    declared = ranges(metadata.get_all("Requires-Dist"), *system, **more)
+    return {name: str(allowed).removeprefix("==") for name, allowed in declared.items()}
+
+
+@pytest.mark.parametrize("python", ["3.10", "3.11"])
+def test_every_dependency_has_one_tested_version_inside_its_range(metadata, python):
+    lines = [
+        x for path in CHECKOUT.glob("requirements*.txt") for x in path.read_text().splitlines()
+    ]
+    tested = ranges([x for x in lines if x and not x.startswith("#")], python)
+    declared = {}
+    for extra in metadata.get_all("Provides-Extra"):
+        declared |= ranges(metadata.get_all("Requires-Dist"), python, extra)
+    assert tested.keys() == declared.keys()
+    for name, (pin,) in tested.items():
+        assert pin.operator == "==" and pin.version in declared[name], name
+    exact = {name for name, allowed in declared.items() if str(allowed).startswith("==")}
+    assert {x for x in exact if not x.startswith("tensor")} <= {
+        *("dm-acme", "dm-launchpad", "dm-reverb", "ray")
+    }
 
 
 def imported_packages():

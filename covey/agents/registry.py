@@ -9,7 +9,7 @@ from covey.errors import UsageError, unknown_name
 if TYPE_CHECKING:
     from covey.agents.builders.base import Builder
 
-CONTINUOUS, DISCRETE = "continuous", "discrete"
+EVERY_KIND = CONTINUOUS, DISCRETE, MIXED = "continuous", "discrete", "mixed"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -25,7 +25,7 @@ class Entry:
 
     config: str
     summary: str
-    actions: tuple[str, ...] = (CONTINUOUS, DISCRETE)
+    actions: tuple[str, ...] = EVERY_KIND
     needs: Literal["costs", "cells", None] = None
 
 

@@ -8,8 +8,15 @@ import numpy as np
 
 from covey.agents import registry
 from covey.agents.builders import refusals
-from covey.agents.registry import AGENTS, CONTINUOUS, DISCRETE
-from covey.cli.values import ENVIRONMENT_HELP, add_pairs, parse_pairs, whole_number
+from covey.agents.registry import AGENTS
+from covey.cli.values import (
+    ENVIRONMENT_HELP,
+    add_environment_python,
+    add_pairs,
+    parse_pairs,
+    whole_number,
+)
+from covey.environments.adapters.workers import reusing_workers
 from covey.environments.profile import Profile, profile
 from covey.environments.registry import EnvironmentSource
 from covey.environments.spec_files import action_text, nest_text
@@ -19,6 +26,7 @@ from covey.evaluation.play import require_playable
 from covey.executors.episodes import means
 from covey.experiments.experiment import Budget, Experiment
 from covey.settings import build
+from covey.specs import TeamSpec
 
 _MOST_AGENTS_NAMED = 6
 
@@ -26,6 +34,7 @@ _MOST_AGENTS_NAMED = 6
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("env", metavar="ENV", help=ENVIRONMENT_HELP)
     add_pairs(parser, "--env-arg", "KEY=VALUE", "an argument of the environment")
+    add_environment_python(parser)
     parser.add_argument(
         "--episodes", type=whole_number, default=5, metavar="N", help="(default: 5)"
     )
@@ -45,10 +54,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--seed", type=whole_number, default=0, metavar="N", help="(default: 0)")
 
 
+@reusing_workers()
 def check(options: argparse.Namespace) -> None:
     """Play an environment at random, and say what it is, what is wrong and which agents fit."""
     require_playable(options.episodes, options.seed)
-    source = EnvironmentSource(options.env, parse_pairs("--env-arg", options.env_arg))
+    arguments = parse_pairs("--env-arg", options.env_arg)
+    source = EnvironmentSource(options.env, arguments, python=options.env_python or "")
     config, budget = registry.config_type(options.agent), build(Budget, {"steps": options.steps})
     try:
         facts = profile(source, with_state=True)
@@ -61,7 +72,6 @@ def check(options: argparse.Namespace) -> None:
     print("Problems:" if found.problems else "No problems found.")
     for problem in found.problems:
         print(f"  {problem}")
-    refusals.require_actions(facts, CONTINUOUS, DISCRETE)
     fitting = refusals.serving(facts)
     print(f"\nAgents that fit: {', '.join(fitting)}")
     for name, entry in AGENTS.items():
@@ -78,7 +88,7 @@ def _settings(
 
     builder = registry.builder_type(agent)(build(config, {}))
     if not builder.needs_state:
-        facts = dataclasses.replace(facts, spec=dataclasses.replace(facts.spec, state=None))
+        facts = dataclasses.replace(facts, spec=TeamSpec(facts.spec.groups))
     experiment = Experiment(agent=builder, environment_factory=source.factory, steps=steps)
     try:
         lines = choices.explained(*choices.resolved(experiment, facts), facts)

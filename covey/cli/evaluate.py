@@ -39,6 +39,7 @@ def evaluate(options: argparse.Namespace) -> None:
         options.path,
         options.env,
         parse_pairs("--env-arg", options.env_arg),
+        env_python=options.env_python,
         episodes=options.episodes,
         seed=options.seed,
         random=options.random,

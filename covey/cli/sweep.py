@@ -10,6 +10,7 @@ from typing import Any
 
 from covey.cli.values import (
     ENVIRONMENT_HELP,
+    add_environment_python,
     add_pairs,
     parse_pairs,
     parse_settings,
@@ -39,6 +40,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--steps", type=whole_number, metavar="N", help="of each run")
     add_pairs(parser, "--set", "KEY=VALUE", "a setting, for the agents that have it")
     add_pairs(parser, "--env-arg", "KEY=VALUE", "an argument of every environment")
+    add_environment_python(parser)
     add_pairs(parser, "--vary", "KEY=A,B", "a setting, or env_args.KEY, and its values")
     parser.add_argument("--out", metavar="DIR", help="(default: runs/FILE, or runs/sweep)")
     parser.add_argument(
@@ -99,7 +101,7 @@ def _planned(options: argparse.Namespace) -> tuple[Path, list[Member]]:
 
 
 def _given(options: argparse.Namespace) -> dict[str, Any]:
-    given = {"steps": options.steps, "out": options.out}
+    given = {"steps": options.steps, "out": options.out, "env_python": options.env_python}
     for key in ("agents", "envs"):
         words = getattr(options, key) or ()
         given[key] = [x.strip() for word in words for x in word.split(",") if x.strip()] or None

@@ -11,6 +11,7 @@ from covey.agents.registry import AGENTS
 from covey.cli.values import (
     PLAYER_HELP,
     add_environment_arguments,
+    add_environment_python,
     add_pairs,
     parse_pairs,
     parse_settings,
@@ -61,13 +62,15 @@ def add_resume_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("directory", metavar="DIR", help="the run's directory")
     parser.add_argument("--steps", type=whole_number, metavar="N", help="the new total")
     add_pairs(parser, "--env-arg", "KEY=VALUE", "adds to the environment's stored arguments")
+    add_environment_python(parser)
     _add_shared_arguments(parser)
 
 
 def train(options: argparse.Namespace) -> None:
     """Train an agent on an environment."""
     _check_launcher(options)
-    changes = _changes(options, "agent", "env", *fields_of(Budget)) | _origins(options.init_from)
+    changes = _changes(options, "agent", "env", "env_python", *fields_of(Budget))
+    changes |= _origins(options.init_from)
     tables = {
         "env_args": parse_pairs("--env-arg", options.env_arg),
         "frozen": parse_pairs("--freeze", options.freeze, str),
@@ -101,7 +104,8 @@ def _from_file(options: argparse.Namespace) -> dict[str, Any]:
             "Leave AGENT out, or change `agent` in the file."
         )
     if options.env and not _is_same_environment(values.get("env", options.env), options.env):
-        values.pop("env_args", None)  # They belong to the file's environment.
+        for key in ("env_args", "env_python"):  # They belong to the file's environment.
+            values.pop(key, None)
     return values
 
 
@@ -123,7 +127,8 @@ def resume(options: argparse.Namespace) -> None:
     """Go on with a run from its last checkpoint."""
     _check_launcher(options)
     env_args = parse_pairs("--env-arg", options.env_arg)
-    _launch(resumed_experiment(options.directory, _changes(options, "steps"), env_args), options)
+    changes = _changes(options, "steps", "env_python")
+    _launch(resumed_experiment(options.directory, changes, env_args), options)
 
 
 def _add_shared_arguments(parser: argparse.ArgumentParser) -> None:

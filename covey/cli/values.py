@@ -88,6 +88,15 @@ def add_pairs(parser: argparse.ArgumentParser, flag: str, form: str, help_text: 
     )
 
 
+def add_environment_python(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--env-python",
+        metavar="PYTHON",
+        help="runs the environment under this interpreter, which needs only its own packages",
+    )
+
+
 def add_environment_arguments(parser: argparse.ArgumentParser, more_help: str = "") -> None:
     parser.add_argument("--env", help=ENVIRONMENT_HELP + more_help)
+    add_environment_python(parser)
     add_pairs(parser, "--env-arg", "KEY=VALUE", "an argument of the environment")

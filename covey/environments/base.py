@@ -1,5 +1,7 @@
 """The batched interface that every environment is brought to."""
 
+from __future__ import annotations
+
 import abc
 from collections.abc import Mapping
 from typing import Any
@@ -24,7 +26,7 @@ class Environment(abc.ABC):
         time_limit: the most steps that an episode can take, or None if the task does not say.
         cost_limits: the most of each cost that an episode should incur, if the task says.
         label_classes: how many classes each of its labels has, if the task says.
-        observation_spaces: an outside environment's own, by agent.
+        observation_bounds: those of an outside environment's Boxes, by agent and path.
         has_own_state: whether any state is its own, and not its observations joined.
         frames_per_second: the frame rate of its videos.
         most_copies: how many copies are worth making, if each further one is dear.
@@ -40,7 +42,7 @@ class Environment(abc.ABC):
     time_limit: int | None = None
     cost_limits: Mapping[str, float] = {}
     label_classes: Mapping[str, int] = {}
-    observation_spaces: Mapping[str, Any] = {}
+    observation_bounds: Mapping[str, Mapping[Any, Any]] = {}
     has_own_state: bool = True
     frames_per_second: float = 10
     most_copies: int | None = None

@@ -1,5 +1,7 @@
 """Between one environment's own data and Covey's arrays, going by the spec alone."""
 
+from __future__ import annotations
+
 import functools
 from collections.abc import Mapping
 from typing import Any, NamedTuple
@@ -81,20 +83,28 @@ def mask_by_choice(seat: Seat, mask: Any) -> list[tuple[slice, np.ndarray]]:
     """Returns each choice's place in the joined mask, and its bool `[options]` of legal ones.
 
     Args:
-        seat: an agent with discrete actions.
-        mask: `[action.size]`, or one `[options]` array per choice, as Gymnasium has it.
+        seat: an agent whose action has choices.
+        mask: one array for all their options, or what the `sample` of Gymnasium's space takes.
     """
-    action = seat.group.action
-    assert isinstance(action, DiscreteAction)
-    flat = _flattened(mask)
+    action = seat.group.action.discrete
+    assert action
+    flat = _joined_mask(seat.group.action, mask)
     if flat.dtype.kind not in "biuf" or flat.size != action.size or np.any(flat != (flat != 0)):
         raise UsageError(
-            f"agent {seat.agent!r}: {MASK_KEY} is {_brief(mask)}. Give {action.size} values, "
-            "1 for each legal option and 0 for the others."
+            f"agent {seat.agent!r}: {MASK_KEY} is {brief(mask)}. Give {action.size} values, 1 for "
+            "each legal option and 0 for the others, or a mask as its space's sample() takes it."
         )
     ends = np.cumsum(action.choices)
-    places = [slice(end - count, end) for end, count in zip(ends, action.choices, strict=True)]
+    places = [slice(end - count, end) for end, count in zip(ends, action.choices)]
     return [(place, flat[place] != 0) for place in places]
+
+
+def part_of(nest: Any, path: tuple[Any, ...]) -> Any:
+    """Follows a `Part`'s path. It raises `LookupError` or `TypeError` where that leads nowhere."""
+    for step in path:
+        if nest is not None:
+            nest = nest[step[0] if isinstance(step, tuple) else step]
+    return nest
 
 
 def checked_array(spec: ArraySpec, value: Any, field: str) -> np.ndarray:
@@ -107,7 +117,7 @@ def checked_array(spec: ArraySpec, value: Any, field: str) -> np.ndarray:
     except ValueError:
         raise _contradiction(field, "is ragged", f"shape {spec.shape}") from None
     if array.dtype.kind not in "biuf":
-        raise _contradiction(field, f"is {_brief(value)}", "numbers")
+        raise _contradiction(field, f"is {brief(value)}", "numbers")
     if array.shape != spec.shape:
         if array.size != 1 or np.prod(spec.shape) != 1:
             raise _contradiction(field, f"has shape {array.shape}", f"shape {spec.shape}")
@@ -119,13 +129,12 @@ def checked_array(spec: ArraySpec, value: Any, field: str) -> np.ndarray:
     return array
 
 
-def to_environment(action_spec: ActionSpec, actions: np.ndarray) -> np.ndarray:
+def to_environment(action_spec: BoxAction | DiscreteAction, actions: np.ndarray) -> np.ndarray:
     """Returns actions in the environment's units and inside its space, as `[..., *shape]`.
 
     Args:
         action_spec: what the agents can do.
-        actions: float `[..., size]` from -1 to 1, or int `[..., len(choices)]` counted from 0.
-            Where a Box is unbounded there is no scale, and the number passes as it is.
+        actions: float `[..., size]` in Covey's units, or int `[..., len(choices)]` counted from 0.
     """
     actions = np.asarray(actions)
     shape = (*actions.shape[:-1], *action_spec.shape)
@@ -136,39 +145,18 @@ def to_environment(action_spec: ActionSpec, actions: np.ndarray) -> np.ndarray:
     return np.minimum(np.maximum(scaled, low), high).reshape(shape)
 
 
-def from_environment(seat: Seat, action: Any, legal: np.ndarray | None) -> np.ndarray:
-    """Returns one action as `[n]` in Covey's units, and refuses one that may not be taken.
-
-    Args:
-        seat: who takes it.
-        action: of the space's shape, in the environment's units. A Box's is clipped to its bounds.
-        legal: bool `[action.size]`, for masked actions.
-    """
-    spec, field = seat.group.action, f"the action for agent {seat.agent!r}"
-    if isinstance(spec, DiscreteAction):
-        space = ArraySpec(spec.shape, "int32", spec.choices, spec.start)
-        chosen = checked_array(space, action, field).ravel().astype(np.int32) - spec.start
-        if legal is not None and not legal[np.cumsum((0, *spec.choices[:-1])) + chosen].all():
-            raise UsageError(f"{field} is {_brief(action)}, which its {MASK_KEY} forbids.")
-        return chosen
-    values = checked_array(ArraySpec(spec.shape), action, field).ravel()
-    if not np.isfinite(values).all():
-        raise UsageError(f"{field} is {_brief(action)}, which is not finite.")
-    centre, reach, low, high = box_scaling(spec)
-    return (np.clip(values, low, high) - centre) / np.where(reach > 0, reach, 1)
-
-
 @functools.lru_cache(maxsize=256)
 def box_scaling(spec: BoxAction) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-    """Returns the centre, the half-width and the float32 bounds, each `[size]`."""
+    """Returns what 0 stands for, what 1 adds to that, and the float32 bounds, each `[size]`."""
     low, high = np.array(spec.low), np.array(spec.high)
-    bounded = np.isfinite(low) & np.isfinite(high)
-    start, end = np.where(bounded, low, -1.0), np.where(bounded, high, 1.0)
+    start, end = (np.where(np.isfinite(x), x, 0.0) for x in (low, high))
+    centre = (start + end) / np.maximum(spec.bounds, 1)
+    reach = np.where(spec.bounds == 2, (end - start) / 2, np.where(np.isfinite(high), -1.0, 1.0))
     # Round inwards, as the nearest float32 may lie outside a float64 space.
     low32, high32 = low.astype(np.float32), high.astype(np.float32)
     low32 = np.where(low32 < low, np.nextafter(low32, np.float32(np.inf)), low32)
     high32 = np.where(high32 > high, np.nextafter(high32, np.float32(-np.inf)), high32)
-    return (start + end) / 2, (end - start) / 2, low32, high32
+    return centre, reach, low32, high32
 
 
 def _write_nest(spec: Nest, target: Nest, at: tuple[int, int], value: Any, field: str) -> None:
@@ -176,16 +164,16 @@ def _write_nest(spec: Nest, target: Nest, at: tuple[int, int], value: Any, field
         target[at] = checked_array(spec, value, field)
     elif isinstance(spec, Mapping):
         if not isinstance(value, Mapping):
-            raise _contradiction(field, f"is {_brief(value)}", f"a dict of {list(spec)}")
+            raise _contradiction(field, f"is {brief(value)}", f"a dict of {list(spec)}")
         parts = {str(key): part for key, part in value.items()}
         if parts.keys() - {MASK_KEY} != spec.keys() - {MASK_KEY} or spec.keys() - parts.keys():
             raise _contradiction(field, f"has the keys {list(parts)}", f"the keys {list(spec)}")
         for key in spec:
             _write_nest(spec[key], target[key], at, parts[key], f"{field}[{key!r}]")
     else:
-        is_sequence = isinstance(value, tuple | list) or getattr(value, "ndim", 0) > 0
+        is_sequence = isinstance(value, (tuple, list)) or getattr(value, "ndim", 0) > 0
         if not is_sequence or len(value) != len(spec):
-            raise _contradiction(field, f"is {_brief(value)}", f"a tuple of {len(spec)}")
+            raise _contradiction(field, f"is {brief(value)}", f"a tuple of {len(spec)}")
         for i, part in enumerate(value):
             _write_nest(spec[i], target[i], at, part, f"{field}[{i}]")
 
@@ -199,13 +187,48 @@ def _require_whole(array: np.ndarray, low: np.ndarray, high: np.ndarray, field: 
         raise _contradiction(field, f"holds {flat[i]}", f"whole numbers from {low[i]} to {high[i]}")
 
 
-def _flattened(mask: Any) -> np.ndarray:
-    if isinstance(mask, tuple | list) and len(mask) and not np.isscalar(mask[0]):
-        return np.concatenate([_flattened(part) for part in mask])
-    return np.ravel(mask)
+def _joined_mask(spec: ActionSpec, mask: Any) -> np.ndarray:
+    """Returns a flat array, which is a valid mask only if `mask` is."""
+    assert spec.discrete
+    parts, choices, found = [x for x in spec.parts if x.space != "Box"], spec.discrete.choices, []
+    if parts[0].path and _is_flat(mask):
+        return np.ravel(mask)
+    for part in parts:
+        own, choices = choices[: part.size], choices[part.size :]
+        try:
+            flat = _flattened(part_of(mask, part.path), own)
+        except (LookupError, TypeError):
+            return np.zeros(0)
+        if (
+            part.space == "MultiBinary"
+            and flat.size == part.size
+            and np.isin(flat, (0, 1, 2)).all()
+        ):
+            flat = np.stack([flat != 1, flat != 0], axis=-1).ravel()  # 2 leaves a bit free.
+        if flat.size != sum(own):
+            return np.zeros(0)
+        found.append(flat)
+    return np.concatenate(found)
 
 
-def _brief(value: Any) -> str:
+def _is_flat(mask: Any) -> bool:
+    if isinstance(mask, (tuple, list)):
+        return all(map(np.isscalar, mask))
+    return isinstance(mask, np.ndarray)
+
+
+def _flattened(mask: Any, choices: tuple[int, ...]) -> np.ndarray:
+    """None, for all these `choices` or for one of them, forbids nothing."""
+    if mask is None:
+        return np.ones(sum(choices), bool)
+    if _is_flat(mask) or not isinstance(mask, (tuple, list)):
+        return np.ravel(mask)
+    each = len(choices) // len(mask)
+    shares = (choices[i * each : (i + 1) * each] for i in range(len(mask)))
+    return np.concatenate([_flattened(part, share) for part, share in zip(mask, shares)])
+
+
+def brief(value: Any) -> str:
     text = " ".join(repr(value).split())
     return text if len(text) <= 60 else f"{text[:57]}..."
 

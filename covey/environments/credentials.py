@@ -1,5 +1,7 @@
 """Finds the credentials among an environment's arguments, so that they are never shown."""
 
+from __future__ import annotations
+
 import operator
 import re
 from collections.abc import Iterator, Mapping
@@ -94,7 +96,7 @@ def refilled(shown: Any, whole: Any) -> Any:
         return shown
     if isinstance(shown, Mapping) and isinstance(whole, Mapping):
         return {key: refilled(x, whole[key]) if key in whole else x for key, x in shown.items()}
-    if isinstance(shown, list | tuple) and isinstance(whole, list | tuple):
+    if isinstance(shown, (list, tuple)) and isinstance(whole, (list, tuple)):
         return type(shown)([*map(refilled, shown, whole), *shown[len(whole) :]])
     # A URL that now names another host does not get the old one's password.
     return whole if shown in (HIDDEN, hidden(whole)) else shown
@@ -104,8 +106,8 @@ def _secrets(whole: Any, shown: Any) -> Iterator[str]:
     if isinstance(shown, Mapping):
         for key, part in shown.items():
             yield from _secrets(whole[key], part)
-    elif isinstance(shown, list | tuple):
-        for pair in zip(whole, shown, strict=True):
+    elif isinstance(shown, (list, tuple)):
+        for pair in zip(whole, shown):
             yield from _secrets(*pair)
     elif isinstance(shown, str) and shown == HIDDEN:
         yield from filter(None, map(str, _leaves(whole)))
@@ -116,7 +118,7 @@ def _secrets(whole: Any, shown: Any) -> Iterator[str]:
 
 
 def _leaves(value: Any) -> Iterator[Any]:
-    if isinstance(value, Mapping | list | tuple | set | frozenset):
+    if isinstance(value, (Mapping, list, tuple, set, frozenset)):
         for part in value.values() if isinstance(value, Mapping) else value:
             yield from _leaves(part)
     else:

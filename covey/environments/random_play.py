@@ -1,11 +1,13 @@
-"""Uniformly random legal actions."""
+"""Uniformly random legal actions. Where a Box lacks a bound, they span 1 from 0 or the other."""
+
+from __future__ import annotations
 
 from collections.abc import Iterator
 
 import numpy as np
 
 from covey.environments.base import Environment
-from covey.specs import BoxAction, TeamSpec
+from covey.specs import TeamSpec, joined_action
 from covey.types import ByGroup, Step, View
 
 
@@ -13,16 +15,18 @@ def random_actions(spec: TeamSpec, view: View, rng: np.random.Generator) -> ByGr
     """Returns `[batch, agent, ...]` actions in Covey's units, for a view of `[batch, ...]`."""
     actions = {}
     for name, group in spec.groups.items():
-        shape = (*view.present[name].shape, group.action.size)
-        samples = rng.random(shape, np.float32)
-        if isinstance(group.action, BoxAction):
-            actions[name] = 2 * samples - 1
-            continue
-        # The largest of independent samples is equally likely to be any legal option.
-        if group.masked:
-            samples[~view.legal[name]] = -1
-        by_choice = np.split(samples, np.cumsum(group.action.choices)[:-1], axis=-1)
-        actions[name] = np.stack([d.argmax(-1) for d in by_choice], -1).astype(np.int32)
+        box, discrete, parts = group.action.box, group.action.discrete, []
+        if box:
+            numbers = 2 * rng.random((*view.present[name].shape, box.size), np.float32) - 1
+            parts.append(np.where(box.bounds == 1, np.abs(numbers), numbers))
+        if discrete:
+            # The largest of independent samples is equally likely to be any legal option.
+            samples = rng.random((*view.present[name].shape, discrete.size), np.float32)
+            if discrete.masked:
+                samples[~view.legal[name]] = -1
+            by_choice = np.split(samples, np.cumsum(discrete.choices)[:-1], axis=-1)
+            parts.append(np.stack([d.argmax(-1) for d in by_choice], -1).astype(np.int32))
+        actions[name] = joined_action(parts)
     return actions
 
 

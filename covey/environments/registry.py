@@ -4,26 +4,25 @@ import contextlib
 import dataclasses
 import functools
 import os
-from collections.abc import Callable, Mapping, Sequence
+import shutil
+import sys
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import tree
 
-from covey import import_paths
-from covey.environments import arguments as argument_checks
-from covey.environments import credentials
+from covey import import_paths, user_modules
 from covey.environments.adapters import libraries
+from covey.environments.arguments import accepted, callable_factory, keywords_of, shared_out
 from covey.errors import UsageError, about, unknown_name
-from covey.settings import Ambiguous
+from covey.settings import Ambiguous, as_type
 
 if TYPE_CHECKING:
-    from covey.environments.adapters.game import Game
+    from covey.environments.adapters.factories import GameMaker
     from covey.environments.adapters.independence import Independence
     from covey.environments.base import Environment
 
 Factory = str | Callable[..., Any]
-
-AS_TEAM = "as_team"  # The one argument that is for Covey, and never reaches the factory.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -93,15 +92,6 @@ TASKS = {
     ),
 }
 
-_LIBRARIES: dict[str, Callable[[str], Any]] = {
-    "gymnasium": libraries.gymnasium_factory,
-    "lbforaging": functools.partial(libraries.grid_world_factory, "lbforaging"),
-    "mamujoco": libraries.mamujoco_factory,
-    "pettingzoo": libraries.pettingzoo_factory,
-    "rware": functools.partial(libraries.grid_world_factory, "rware"),
-}
-
-
 _MOST_REMEMBERED = 64
 _examined: dict[tuple[Any, str], tuple[Any, "Independence"]] = {}
 
@@ -128,22 +118,32 @@ class EnvironmentSource:
         arguments: the factory's keyword arguments.
         groups: agent ids by group name. Agents that it leaves out are grouped by their prefix.
         independence: what keeps its copies independent. By default it is found out.
+        python: the interpreter that runs it, if that is not Covey's.
+        older_reading: whether to read it as a stored run did whose files lack this word.
+        apart: groups of one agent that must not be joined with others, as they have own players.
     """
 
     factory: Factory
     arguments: Mapping[str, Any] = dataclasses.field(default_factory=dict)
     groups: Mapping[str, Sequence[Any]] = dataclasses.field(default_factory=dict)
     independence: "Independence | None" = None
+    python: str = ""
+    older_reading: bool = False
+    apart: Collection[str] = ()
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "arguments", typed_arguments(self.factory, self.arguments))
+        object.__setattr__(self, "python", interpreter(self.python))
+        if self.python:
+            object.__setattr__(self, "factory", _name_for_another_python(self.factory))
+        typed = typed_arguments(self.factory, self.arguments, self.python)
+        object.__setattr__(self, "arguments", typed)
 
     @property
     def is_outside(self) -> bool:
         """Whether it needs an adapter, as all but a `VectorisedTask` do."""
         from covey.environments.vectorised import VectorisedTask
 
-        factory = resolved(self.factory)
+        factory = None if self.python else resolved(self.factory)
         return not (isinstance(factory, type) and issubclass(factory, VectorisedTask))
 
     def make(
@@ -152,10 +152,10 @@ class EnvironmentSource:
         """Builds the copies. With `with_state` their views carry a global state.
 
         With `workers`, that many processes share the copies of an outside environment. Copies
-        that would disturb each other get a process each in any case.
+        that would disturb each other get a process each in any case, and another Python takes one.
         """
         from covey.environments.wrappers.joined_state import JoinedState
-        from covey.environments.wrappers.regrouped import Regrouped
+        from covey.environments.wrappers.regrouped import Regrouped, with_loners_joined
 
         environment = self._make_plain(num_copies, seed, with_state, workers)
         # The state is joined first, so that its layout does not depend on the user's groups. But
@@ -169,6 +169,8 @@ class EnvironmentSource:
                 environment = JoinedState(environment)
             if self.groups and not regroup_first:
                 environment = Regrouped(environment, self.groups)
+            if not self.older_reading:
+                environment = with_loners_joined(environment, apart={*self.groups, *self.apart})
         except UsageError:
             environment.close()
             raise
@@ -178,7 +180,7 @@ class EnvironmentSource:
         """Returns the source with `render_mode` set for frames, if its factory takes one."""
         from covey.environments.base import RGB_ARRAY
 
-        named, takes_any = argument_checks.keywords_of(resolved(self.factory))
+        named, takes_any = ({}, True) if self.python else keywords_of(resolved(self.factory))
         drawn = dataclasses.replace(self, arguments={**self.arguments, "render_mode": RGB_ARRAY})
         if "render_mode" in named or takes_any:
             with contextlib.suppress(UsageError):  # It may hand its arguments to one that does not.
@@ -186,21 +188,33 @@ class EnvironmentSource:
                 return drawn
         return self
 
-    def game_maker(self) -> Callable[[], "Game"]:
+    def game_maker(self) -> "GameMaker":
         """Returns what builds one copy of an outside environment, in this process or another."""
-        return dataclasses.replace(self, factory=import_paths.portable(self.factory))._game
+        from covey.environments.adapters.factories import GameMaker
+
+        if not self.python:
+            return GameMaker(
+                import_paths.portable(self.factory), self.arguments, self.older_reading
+            )
+        import_paths.look_in_working_directory()  # A payload takes that to other hosts.
+        folders = [os.path.abspath(x) for x in sys.path if not user_modules.is_installed(x)]
+        return GameMaker(
+            self.factory, self.arguments, self.older_reading, self.python, folders=folders
+        )
 
     def examined(self) -> "Independence":
         """Examines an outside environment once in a process, before any copy is at work there."""
+        from covey.environments.adapters import workers
         from covey.environments.adapters.independence import examine
 
         if self.independence is not None:
             return self.independence
         # A library's factory is made anew each time. A file's is new only after an edit.
-        by_library = isinstance(self.factory, str) and self.factory.partition(":")[0] in _LIBRARIES
-        factory = self.factory if by_library else resolved(self.factory)
-        key = factory if by_library else id(factory), repr(sorted(self.arguments.items()))
-        _, found = _examined.pop(key, None) or (factory, examine(self.game_maker()))
+        by_name = isinstance(self.factory, str) and libraries.is_of_a_library(self.factory)
+        factory = self.factory if by_name or self.python else resolved(self.factory)
+        known = (factory, self.python, _texts(factory)) if isinstance(factory, str) else id(factory)
+        key = known, repr([sorted(self.arguments.items()), self.older_reading])
+        _, found = _examined.pop(key, None) or (factory, workers.call(examine, self.game_maker()))
         _examined[key] = factory, found  # Keeping the factory keeps its id from another.
         if len(_examined) > _MOST_REMEMBERED:
             del _examined[next(iter(_examined))]
@@ -211,85 +225,86 @@ class EnvironmentSource:
     ) -> "Environment":
         if not self.is_outside:
             task = functools.partial(resolved(self.factory), num_copies, seed, with_state)
-            return task(**self._accepted_by(task))
+            return task(**accepted(task, shared_out(self.arguments)[1]))
 
         from covey.environments.adapters.copies import Copies
         from covey.environments.adapters.pool import MOST_WORKERS, Pool
         from covey.environments.adapters.seeding import seeds_for
 
         seeds, found = seeds_for(num_copies, seed), self.examined()
-        workers = num_copies if found.seeding.alone else workers
+        workers = num_copies if found.seeding.alone else max(workers, bool(self.python))
         if found.seeding.alone and workers > MOST_WORKERS:
             raise UsageError(
                 f"each copy of this environment needs a process, so it takes up to {MOST_WORKERS} "
                 f"copies, not {num_copies:,}."
             )
-        make = functools.partial(
-            Copies, self.game_maker(), with_state=with_state, seeding=found.seeding
-        )
-        environment = Pool(make, seeds, workers) if workers else make(seeds)
+        arguments = self.game_maker(), seeds, with_state, found.seeding
+        environment = Pool(*arguments, workers) if workers else Copies(*arguments)
         environment.independence, environment.most_copies = found, found.most_copies
         environment.notes += found.notes
         return environment
 
-    def _game(self) -> "Game":
-        from covey.environments.adapters.detection import as_game
 
-        factory = resolved(self.factory)
-        built = self._call(factory, self._accepted_by(factory))
-        return as_game(built, self.arguments.get(AS_TEAM))
+def interpreter(python: str | os.PathLike[str]) -> str:
+    """Returns the absolute path for a command, a file or a virtual environment's folder, or "".
 
-    def _accepted_by(self, factory: Callable[..., Any]) -> dict[str, Any]:
-        arguments = dict(self.arguments)
-        if (as_team := arguments.pop(AS_TEAM, None)) not in (True, False, None):
-            problem = f"environment argument {AS_TEAM} = {as_team!r}: it should be true or false"
-            raise UsageError(problem).about(AS_TEAM)
-        return argument_checks.accepted(factory, arguments)
-
-    def _call(self, factory: Callable[..., Any], arguments: Mapping[str, Any]) -> Any:
-        try:
-            return factory(**arguments)
-        except (AssertionError, TypeError, ValueError) as error:
-            # These are how environments reject a value. With no value to blame, it is a fault.
-            if isinstance(error, UsageError) or not arguments:
-                raise
-            given = ", ".join(f"{name}={x!r}" for name, x in credentials.hidden(arguments).items())
-            cause = f"the environment cannot be built with {given}: {type(error).__name__}: {error}"
-            shown = credentials.scrubbed(cause, arguments)
-            raise UsageError(shown) from (error if shown == cause else None)
+    It follows no link, as that would lead out of a virtual environment.
+    """
+    if not (given := os.path.expanduser(python)):
+        return ""
+    if not (found := shutil.which(f"{given}/bin/python" if os.path.isdir(given) else given)):
+        problem = (
+            f"env_python = {given!r}: there is no such program. Name one like .venv/bin/python."
+        )
+        raise UsageError(problem).about("env_python")
+    return os.path.abspath(found)
 
 
-def typed_arguments(factory: Factory, arguments: Mapping[str, Any]) -> Mapping[str, Any]:
+def typed_arguments(
+    factory: Factory, arguments: Mapping[str, Any], python: str = ""
+) -> Mapping[str, Any]:
     """Lets the factory's signature decide what a flag such as `max_cycles=1,500` meant."""
     if not any(isinstance(value, Ambiguous) for value in arguments.values()):
         return arguments  # Nothing is imported.
-    return argument_checks.as_parameter_types(resolved(factory), arguments)
+    from covey.environments.adapters import factories, workers
+
+    maker = EnvironmentSource(factory, python=python).game_maker()
+    numbers = workers.call(factories.numeric_arguments, maker)
+    return {name: as_type(x, float if name in numbers else Any) for name, x in arguments.items()}
+
+
+def _name_for_another_python(factory: Factory) -> str:
+    if isinstance(name := normalised(factory), str) and ":" in name:
+        return name
+    what = f"the built-in task {name}" if name in TASKS else "an environment without an import path"
+    raise UsageError(
+        f"{what} cannot run under another Python. Name it as path/to/file.py:NAME or "
+        "package.module:NAME, or leave env_python out."
+    ).about("env")
+
+
+def _texts(name: str) -> tuple[bytes | None, ...]:
+    """Returns those of the user's files that an import path needs. It imports none."""
+    if libraries.is_of_a_library(name):
+        return ()
+    file = import_paths.file_at(name.rpartition(":")[0])
+    return tuple(x.text for x in user_modules.closure([file] * bool(file)).values())
 
 
 def resolved(factory: Factory) -> Callable[..., Any]:
     """Returns the function or class that builds the environment."""
     with about("env"):
         target = _load(factory) if isinstance(factory, str) else factory
-    if not callable(target):
-        raise UsageError(
-            f"the environment factory is a {type(target).__name__}, which cannot be called. "
-            "Name a function or class that builds a new environment each time."
-        )
-    return target
+    return callable_factory(target)
 
 
 def _load(name: str) -> Any:
     if name in TASKS:
         return import_paths.load(TASKS[name].path)
-    prefix, colon, rest = name.partition(":")
-    if not colon:
+    if ":" not in name:
         raise UsageError(
             f"{unknown_name('environment', name, TASKS)} Others are named as "
             "pettingzoo:mpe2/simple_spread, gymnasium:Pendulum-v1 or path/to/file.py:NAME. "
             "`covey list` shows every form."
         )
-    if prefix in _LIBRARIES:
-        return _LIBRARIES[prefix](rest)
-    if prefix.isidentifier() and ("/" in rest or "-" in rest):  # No Python name has these.
-        raise unknown_name("environment library", prefix, _LIBRARIES)
-    return import_paths.load(name)
+    return libraries.factory_of(name) or import_paths.load(name)

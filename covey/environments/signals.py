@@ -1,5 +1,7 @@
 """What a step can say besides rewards: the keys of `Step.extras`, and how `info` fills them."""
 
+from __future__ import annotations
+
 import collections
 import enum
 import functools
@@ -10,8 +12,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
-import tree
 
+from covey import nests
 from covey.environments.conversion import MASK_KEY, Seat
 from covey.specs import TeamSpec
 from covey.types import ByGroup, Nest
@@ -111,8 +113,8 @@ def joined(parts: Sequence[dict[str, Nest]], sizes: Sequence[int]) -> dict[str, 
     """Joins the extras of batches of `sizes` copies, of which some may lack what others have."""
     extras: dict[str, Nest] = {}
     ends = np.cumsum(sizes)
-    for part, size, end in zip(parts, sizes, ends, strict=True):
-        for (*folders, leaf), values in tree.flatten_with_path(part):
+    for part, size, end in zip(parts, sizes, ends):
+        for (*folders, leaf), values in nests.leaves_with_path(part):
             holder = functools.reduce(lambda found, key: found.setdefault(key, {}), folders, extras)
             if leaf not in holder:
                 shape = ends[-1], *values.shape[1:]
@@ -125,7 +127,7 @@ def cell_number(cell: Any) -> int:
     """Numbers a cell alike in every process, whether it comes as a tuple, a list or an array."""
     if cell is None:
         return NO_CELL
-    parts = [part for leaf in tree.flatten(cell) for part in np.ravel(leaf).tolist()]
+    parts = [part for leaf in nests.leaves(cell) for part in np.ravel(leaf).tolist()]
     parts = [int(x) if isinstance(x, float) and x.is_integer() else x for x in parts]
     if len(parts) == 1 and isinstance(parts[0], int) and 0 <= parts[0] < 2**63:
         return int(parts[0])
@@ -138,7 +140,7 @@ def _other_numbers(info: Mapping[Any, Any], prefix: str = "") -> Iterator[tuple[
         if key in _NOT_NUMBERS and not prefix:
             continue
         number = _plain(value)
-        if isinstance(number, int | float):
+        if isinstance(number, (int, float)):
             if abs(number) < 1e38:
                 yield f"{prefix}{key}", float(number)
         elif isinstance(value, Mapping) and not prefix:
@@ -146,14 +148,16 @@ def _other_numbers(info: Mapping[Any, Any], prefix: str = "") -> Iterator[tuple[
 
 
 def _plain(value: Any) -> Any:
-    return value.item() if isinstance(value, np.ndarray | np.generic) and value.size == 1 else value
+    return (
+        value.item() if isinstance(value, (np.ndarray, np.generic)) and value.size == 1 else value
+    )
 
 
 def _named_numbers(key: str, value: Any) -> Iterator[tuple[str, float]]:
     """None is NaN in a label. It skips all else that is no number: the key may have other uses."""
     if isinstance(value, np.ndarray) and value.size > 1:
         value = value.tolist()
-    if isinstance(value, list | tuple):
+    if isinstance(value, (list, tuple)):
         value = {f"{key}_{index}": part for index, part in enumerate(value)}
     for name, part in value.items() if isinstance(value, Mapping) else [(key, value)]:
         number = _plain(part)

@@ -6,8 +6,19 @@ from collections.abc import Mapping
 from typing import Any
 
 from covey.errors import UsageError
-from covey.specs import ActionSpec, ArraySpec, BoxAction, DiscreteAction, GroupSpec, TeamSpec
+from covey.specs import (
+    ActionSpec,
+    ArraySpec,
+    BoxAction,
+    DiscreteAction,
+    GroupSpec,
+    MixedAction,
+    Part,
+    TeamSpec,
+)
 from covey.types import Nest
+
+_RARE_FIELDS = "joined", "made_up", "waits"
 
 
 def spec_to_json(spec: TeamSpec) -> dict[str, Any]:
@@ -17,10 +28,12 @@ def spec_to_json(spec: TeamSpec) -> dict[str, Any]:
             "agents": list(group.agents),
             "observation": _nest_to_json(group.observation),
             "action": _action_to_json(group.action),
+            **{k: _with_sequences(list, x) for k in _RARE_FIELDS if (x := getattr(group, k))},
         }
         for name, group in spec.groups.items()
     }
-    return {"groups": groups, "state": _nest_to_json(spec.state) if spec.state else None}
+    state = {"state": _nest_to_json(spec.state) if spec.state else None}
+    return {"groups": groups} | state | ({"state_is_image": True} if spec.state_is_image else {})
 
 
 def spec_from_json(data: Mapping[str, Any]) -> TeamSpec:
@@ -30,10 +43,12 @@ def spec_from_json(data: Mapping[str, Any]) -> TeamSpec:
             tuple(group["agents"]),
             _nest_from_json(group["observation"]),
             _action_from_json(group["action"]),
+            **{k: _with_sequences(tuple, group[k]) for k in _RARE_FIELDS if k in group},
         )
         for name, group in sorted(data["groups"].items())
     }
-    return TeamSpec(groups, _nest_from_json(data["state"]) if data["state"] else None)
+    state = _nest_from_json(data["state"]) if data["state"] else None
+    return TeamSpec(groups, state, data.get("state_is_image", False))
 
 
 def mismatch(expected: TeamSpec, found: TeamSpec) -> str | None:
@@ -47,15 +62,20 @@ def mismatch(expected: TeamSpec, found: TeamSpec) -> str | None:
 
 
 def spaces_mismatch(expected: GroupSpec, found: GroupSpec, loosely: bool = False) -> str | None:
-    """Ignores the agents' ids, and `loosely` also their number and all but an action's size."""
+    """Ignores the agents' ids, and `loosely` also their number and the values of finite bounds."""
     if found.size != expected.size and not loosely:
         return f"has {found.size} agent{'s' * (found.size != 1)}, not {expected.size}"
     if found.observation != expected.observation:
         return f"observes {nest_text(found.observation)}, not {nest_text(expected.observation)}"
-    outputs = [getattr(group.action, "choices", group.action.size) for group in (expected, found)]
+    outputs = [_meaning_of_outputs(group.action) for group in (expected, found)]
     if outputs[0] != outputs[1] or (found.action != expected.action and not loosely):
         return f"has {action_text(found.action)}, not {action_text(expected.action)}"
     return None
+
+
+def _meaning_of_outputs(action: ActionSpec) -> tuple[Any, ...]:
+    ends = action.box.low + action.box.high if action.box else ()
+    return *map(math.isfinite, ends), action.discrete and action.discrete.choices
 
 
 def counterpart(team: TeamSpec, name: str, group: GroupSpec, owner: str) -> str:
@@ -78,11 +98,16 @@ def _group_mismatch(expected: GroupSpec, found: GroupSpec) -> str | None:
 
 
 def _fields_to_json(spec: Any) -> dict[str, Any]:
-    return {k: list(v) if isinstance(v, tuple) else v for k, v in dataclasses.asdict(spec).items()}
+    return {name: _with_sequences(list, x) for name, x in dataclasses.asdict(spec).items()}
 
 
 def _fields_from_json(data: Mapping[str, Any]) -> dict[str, Any]:
-    return {k: tuple(v) if isinstance(v, list) else v for k, v in data.items() if k != "kind"}
+    return {name: _with_sequences(tuple, x) for name, x in data.items() if name != "kind"}
+
+
+def _with_sequences(kind: type, value: Any) -> Any:
+    is_sequence = isinstance(value, list | tuple)
+    return kind(_with_sequences(kind, x) for x in value) if is_sequence else value
 
 
 def _nest_to_json(nest: Nest) -> dict[str, Any]:
@@ -102,18 +127,29 @@ def _nest_from_json(data: Mapping[str, Any]) -> Nest:
 
 
 def _action_to_json(action: ActionSpec) -> dict[str, Any]:
+    parts = {
+        "parts": [dict(zip(x._fields, _with_sequences(list, x), strict=True)) for x in action.parts]
+    }
+    if isinstance(action, MixedAction):
+        kinds = {"box": _action_to_json(action.box), "discrete": _action_to_json(action.discrete)}
+        return {"kind": "mixed", **kinds, **parts}
     if isinstance(action, DiscreteAction):
-        return {"kind": "discrete", **_fields_to_json(action)}
+        return {"kind": "discrete", **_fields_to_json(action), **parts}
     # JSON has no infinity.
     low, high = ([x if math.isfinite(x) else str(x) for x in b] for b in (action.low, action.high))
-    return {"kind": "box", "shape": list(action.shape), "low": low, "high": high}
+    return {"kind": "box", "shape": list(action.shape), "low": low, "high": high, **parts}
 
 
-def _action_from_json(data: Mapping[str, Any]) -> ActionSpec:
+def _action_from_json(data: Mapping[str, Any]) -> Any:
+    parts = tuple(Part(**_fields_from_json(part)) for part in data.get("parts", ()))
+    if data["kind"] == "mixed":
+        return MixedAction(
+            _action_from_json(data["box"]), _action_from_json(data["discrete"]), parts
+        )
     if data["kind"] == "discrete":
-        return DiscreteAction(**_fields_from_json(data))
+        return dataclasses.replace(DiscreteAction(**_fields_from_json(data)), parts=parts)
     low, high = (tuple(map(float, data[bound])) for bound in ("low", "high"))
-    return BoxAction(tuple(data["shape"]), low, high)
+    return BoxAction(tuple(data["shape"]), low, high, parts)
 
 
 def _listed(names: Any) -> str:
@@ -136,6 +172,8 @@ def nest_text(nest: Nest) -> str:
 
 
 def action_text(action: ActionSpec) -> str:
+    if isinstance(action, MixedAction):
+        return f"{action_text(action.box)}, and {action_text(action.discrete)}"
     shape = f" of shape {list(action.shape)}" if action.shape else ""
     if isinstance(action, BoxAction):
         bounds = f"from {_numbers_text(action.low)} to {_numbers_text(action.high)}"

@@ -1,16 +1,22 @@
 """A snapshot that acts on PettingZoo-style dicts."""
 
+import contextlib
+import copy
+import functools
 import os
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
+from covey import nests
+from covey.environments.actions import element_at, in_parts
 from covey.environments.checks import require_finite
-from covey.environments.conversion import seats_of, to_environment, view_from_dicts
+from covey.environments.conversion import seats_of, view_from_dicts
+from covey.environments.seating import Seating
 from covey.errors import UsageError
 from covey.runs.snapshots import Snapshot
-from covey.specs import ActionSpec, DiscreteAction
+from covey.specs import ActionSpec
 
 
 class DictPolicy:
@@ -20,12 +26,15 @@ class DictPolicy:
         self._snapshot = snapshot
         self._spec = snapshot.description.team
         self._seats = seats_of(self._spec)
+        self._made_up = [group for group in self._spec.groups.values() if group.made_up]
         self.reset()
 
     def reset(self) -> None:
         """Forgets the episode. Call it whenever the environment is reset."""
         self._memory = self._snapshot.initial_memory(1)
         self._was_present = self._spec.per_agent(1, fill=False)
+        self._waiting: dict[Any, tuple[Any, Any]] = {}  # Each one's last observation and info.
+        self._seating = Seating(group.agents for group in self._made_up)
 
     def __call__(
         self, observations: Mapping[Any, Any], infos: Mapping[Any, Any] | None = None
@@ -39,26 +48,48 @@ class DictPolicy:
                 f"the policy takes observations by agent, as in {{{next(iter(self._seats))!r}: "
                 f"observation}}, and not a {type(observations).__name__}."
             )
-        view = view_from_dicts(self._spec, observations, infos)
+        places = self._places(observations)
+        placed = {places[agent]: x for agent, x in observations.items()}
+        infos = infos and {places[agent]: infos.get(agent) for agent in observations}
+        if any(group.waits for group in self._spec.groups.values()):
+            # As in training, one that is left out goes on seeing what it last saw.
+            self._waiting |= {
+                k: copy.deepcopy((x, (infos or {}).get(k))) for k, x in placed.items()
+            }
+            placed = {agent: pair[0] for agent, pair in self._waiting.items()}
+            infos = infos and {agent: pair[1] for agent, pair in self._waiting.items()}
+        view = view_from_dicts(self._spec, placed, infos)
         require_finite(self._spec, view)
         first = {name: now & ~self._was_present[name] for name, now in view.present.items()}
         units, self._memory = self._snapshot(view._replace(first=first), self._memory)
         self._was_present = view.present
         actions = {}
         for agent in observations:
-            seat = self._seats[str(agent)]
+            seat = self._seats[str(places[agent])]
             actions[agent] = _element(seat.group.action, units[seat.group_name][0, seat.column])
         return actions
+
+    def _places(self, observations: Mapping[Any, Any]) -> dict[Any, Any]:
+        """Returns each agent's id in the spec: its own, unless the environment makes them up."""
+        if not self._made_up:
+            return {agent: agent for agent in observations}
+        for agent in (x for x in observations if x not in self._seating.seated):
+            self._seating.admit(agent, functools.partial(self._fits, observations[agent]))
+        self._seating.keep_only(observations)
+        return self._seating.seated
+
+    def _fits(self, observation: Any, kind: int) -> bool:
+        with contextlib.suppress(UsageError):
+            view_from_dicts(self._spec, {self._made_up[kind].agents[0]: observation}, {})
+            return True
+        return False
 
 
 def _element(spec: ActionSpec, unit: np.ndarray) -> Any:
     """Returns an `[n]` action in Covey's units as its space holds it, dtype included."""
-    action = to_environment(spec, unit)
-    if isinstance(spec, DiscreteAction):
-        return action.astype(np.int32) if action.ndim else action.item()
-    low, high = np.reshape(spec.low, spec.shape), np.reshape(spec.high, spec.shape)
-    # Only a float64 space can be too narrow to hold any float32.
-    return action if np.all((low <= action) & (action <= high)) else np.clip(action, low, high)
+    element = element_at(spec, in_parts(spec, unit), ())
+    # A plain Discrete holds Python's int too, which JSON and SMAC can take.
+    return nests.mapped(lambda x: int(x) if isinstance(x, np.int64) else x, element)
 
 
 def load_policy(path: str | os.PathLike[str]) -> DictPolicy:

@@ -4,7 +4,7 @@ import contextlib
 import dataclasses
 import functools
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -187,8 +187,8 @@ def _observation_problems(environment: Environment, seen: ByGroup) -> Iterator[s
     for name, group in environment.spec.groups.items():
         for path, extent in tree.flatten_with_path(seen[name]):
             for agent, low, high in zip(group.agents, extent.low, extent.high, strict=True):
-                space = _part(environment.observation_spaces.get(agent), path)
-                if hasattr(space, "low") and (outside := _outside(space, low, high)):
+                bounds = environment.observation_bounds.get(agent, {}).get(path)
+                if bounds and (outside := _outside(bounds, low, high)):
                     field = "observation" + "".join(f"[{key!r}]" for key in path)
                     yield (
                         f"The {field} of {agent!r} held {outside}. Covey does not use these "
@@ -197,19 +197,10 @@ def _observation_problems(environment: Environment, seen: ByGroup) -> Iterator[s
                     break
 
 
-def _part(space: Any, path: tuple[Any, ...]) -> Any:
-    for key in path if space is not None else ():
-        parts = space.spaces
-        space = (
-            {str(k): x for k, x in parts.items()}[key] if isinstance(parts, Mapping) else parts[key]
-        )
-    return space
-
-
-def _outside(box: Any, low: np.ndarray, high: np.ndarray) -> str | None:
-    """`low` and `high` have the shape of `box`, and have been through float32."""
+def _outside(bounds: tuple[Any, Any], low: np.ndarray, high: np.ndarray) -> str | None:
+    """`low` and `high` have the Box's shape, to which `bounds` broadcast, and were float32."""
     with np.errstate(over="ignore"):
-        least, most = box.low.astype(np.float32).ravel(), box.high.astype(np.float32).ravel()
+        least, most = (np.broadcast_to(x, np.shape(low)).astype(np.float32).ravel() for x in bounds)
     for values, wrong in ((low, np.ravel(low) < least), (high, np.ravel(high) > most)):
         if wrong.any():
             at = wrong.argmax()

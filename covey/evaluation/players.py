@@ -13,8 +13,9 @@ import numpy as np
 import tree
 
 from covey import import_paths
+from covey.environments.actions import from_environment
 from covey.environments.base import Environment
-from covey.environments.conversion import MASK_KEY, from_environment, seats_of
+from covey.environments.conversion import MASK_KEY, seats_of
 from covey.environments.random_play import random_actions
 from covey.environments.registry import EnvironmentSource
 from covey.environments.spec_files import counterpart, spaces_mismatch
@@ -78,7 +79,7 @@ class SnapshotPlayer(Player):
 
     def __init__(self, folder: Path) -> None:
         self._name = str(folder)
-        self._team = SnapshotDescription.read(folder).team
+        self._team = SnapshotDescription.read(folder).team.separated()
         self.files = snapshot_files.read_files(folder)
 
     @property
@@ -160,7 +161,8 @@ class Lineup:
         self, num_copies: int, seed: int, with_state: bool = False, workers: int = 0
     ) -> Environment:
         """Takes what `EnvironmentSource.make` does. The frozen groups are not in the spec."""
-        environment = self.source.make(num_copies, seed, with_state, workers)
+        source = dataclasses.replace(self.source, apart=[*self.source.apart, *self.players])
+        environment = source.make(num_copies, seed, with_state, workers)
         if not self.players:
             return environment
         try:

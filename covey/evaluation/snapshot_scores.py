@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from covey.environments.adapters.workers import reusing_workers
 from covey.environments.random_play import random_actions
 from covey.environments.registry import EnvironmentSource, Factory, normalised, resolved
 from covey.environments.spec_files import mismatch
@@ -20,18 +21,20 @@ from covey.executors.episodes import COST, INFO, INFO_SUM, RETURN, TALLY, Episod
 from covey.runs import announcements, credential_file, stored_code
 from covey.runs.migrations import descriptions
 from covey.runs.snapshot_files import SnapshotDescription, frozen_player, locate, run_around
-from covey.specs import BoxAction, TeamSpec
+from covey.specs import BoxAction, MixedAction, TeamSpec
 from covey.types import ByGroup, View
 
 _ACTION_KIND_ARGUMENT = "continuous_actions"  # As mpe2 and the built-in tasks call it.
 
 
 @refusing_exit()
+@reusing_workers()
 def evaluate(
     path: str | os.PathLike[str],
     environment_factory: Factory | None = None,
     env_args: Mapping[str, Any] | None = None,
     *,
+    env_python: str | os.PathLike[str] | None = None,
     episodes: int = 100,
     seed: int = 0,
     random: bool = False,
@@ -44,6 +47,7 @@ def evaluate(
         path: a snapshot, or a run directory for its latest one.
         environment_factory: where to play. By default, where it was trained.
         env_args: the factory's arguments. On the training environment they add to the stored ones.
+        env_python: its own Python, or "" for Covey's. The training environment has a stored one.
         episodes: how many to play.
         seed: for the environment.
         random: whether to score random play too, under the key "random".
@@ -54,7 +58,7 @@ def evaluate(
     video_path = None if video is None else Path(video).expanduser()
     if video_path:
         filming.require_writable(video_path)
-    match = Match(path, environment_factory, env_args or {}, players or {})
+    match = Match(path, environment_factory, env_args or {}, players or {}, env_python)
     if video_path:
         match.film(video_path, seed)
     scores = _summary(match.play(episodes, seed))
@@ -72,6 +76,7 @@ class Match:
         factory: Factory | None,
         arguments: Mapping[str, Any],
         players: Mapping[str, PlayerName],
+        python: str | os.PathLike[str] | None = None,
     ) -> None:
         folder = locate(path)
         description = SnapshotDescription.read(folder)
@@ -81,10 +86,16 @@ class Match:
         if factory is None:
             stored["env"] = _stored_environment(description)
             _stored_arguments(folder, description, arguments)
-        announcements.announce(stored, description.code)
+        given = () if python is None else ("env_python",)
+        if python is None:
+            stays = factory is None or _is_its_own(description, factory, description.env_python)
+            python = description.env_python if stays else ""
+        announcements.announce(stored, description.code, given, os.fspath(python))
         others = {group: load_player(name) for group, name in {**names, **players}.items()}
-        own = {name: x for name, x in description.team.groups.items() if name not in others}
-        source = _named_source(folder, description, factory, arguments)
+        trained = description.team.separated().groups
+        own = {name: x for name, x in trained.items() if name not in others}
+        source = _named_source(folder, description, factory, arguments, os.fspath(python))
+        source = dataclasses.replace(source, apart=[*trained])
         if description.untyped:
             groups = descriptions.frozen_groups(source, description.team, description.frozen)
             source = dataclasses.replace(source, groups={**groups, **source.groups})
@@ -146,23 +157,32 @@ def _named_source(
     description: SnapshotDescription,
     factory: Factory | None,
     given: Mapping[str, Any],
+    python: str,
 ) -> EnvironmentSource:
-    if factory is None or _is_its_own(description, factory):
+    if factory is None or _is_its_own(description, factory, python):
         factory = _stored_environment(description) if factory is None else factory
         arguments = _stored_arguments(folder, description, given)
-        if description.untyped:
+        if description.untyped and not python:
             arguments = descriptions.retyped(arguments, resolved(factory))
     else:
         arguments = description.implied.get("env_args", {})
-    return EnvironmentSource(stored_code.held(factory), {**arguments, **given}, description.groups)
+    return EnvironmentSource(
+        stored_code.held(factory, python),
+        {**arguments, **given},
+        description.groups,
+        python=python,
+        older_reading=description.older_reading,
+    )
 
 
-def _is_its_own(description: SnapshotDescription, factory: Factory) -> bool:
+def _is_its_own(description: SnapshotDescription, factory: Factory, python: str) -> bool:
     """The training environment is known by its code too, as after its file has moved."""
     if normalised(factory) == description.environment:
         return True
     used = description.code.get("env")
-    return bool(used and used.digest and used.digest == stored_code.identified(factory).digest)
+    if not (used and used.digest) or (python and not isinstance(normalised(factory), str)):
+        return False
+    return used.digest == stored_code.identified(factory, python).digest
 
 
 def _stored_environment(description: SnapshotDescription) -> str:
@@ -199,7 +219,8 @@ def _fitted(lineup: Lineup, team: TeamSpec) -> Lineup:
     if not (difference := mismatch(team, spec := _spec_of(lineup))):
         return lineup
     advice = "Pass the --env and --env-arg that give the spaces that it was trained on."
-    if _is_continuous(spec) != continuous and _differ_only_in_actions(team, spec):
+    mixed = any(isinstance(x.action, MixedAction) for t in (team, spec) for x in t.groups.values())
+    if _is_continuous(spec) != continuous and _differ_only_in_actions(team, spec) and not mixed:
         kind = "continuous" if continuous else "discrete"
         advice = (
             f"Pass the --env-arg that makes its actions {kind}, "

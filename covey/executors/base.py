@@ -14,7 +14,7 @@ from covey.executors.runner import Decision, PolicyRunner
 from covey.executors.sampling import one_hot
 from covey.networks.policy import Policy
 from covey.replay.adders import Adder, make_record
-from covey.specs import DiscreteAction
+from covey.specs import split_action
 from covey.types import MEMORY, ByGroup, Nest, Step, View
 
 
@@ -90,7 +90,7 @@ class Executor(core.Actor):
         """Puts the `[batch, agent, n]` actions in the memory, if the policy reads them there."""
         for name, group in self._spec.groups.items():
             if columns := self._columns[name].previous_action:
-                action = actions[name]
-                if isinstance(group.action, DiscreteAction):
-                    action = one_hot(action, group.action.choices)
+                action, chosen = split_action(group.action, actions[name])
+                if discrete := group.action.discrete:
+                    action = np.concatenate([action, one_hot(chosen, discrete.choices)], axis=-1)
                 self._runner.memory[name][..., columns] = action

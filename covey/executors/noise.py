@@ -11,7 +11,7 @@ from covey.executors.parameter_noise import ParameterNoise
 from covey.executors.runner import Decision
 from covey.executors.sampling import sample_choices
 from covey.networks.policy import DecentralisedPolicy
-from covey.specs import BoxAction
+from covey.specs import joined_action
 from covey.types import ByGroup, Nest, Step, View
 
 
@@ -45,13 +45,15 @@ class NoisyExecutor(Executor):
             return random_actions(self._spec, view, self._rng), {}
         actions = {}
         for name, group in self._spec.groups.items():
-            if isinstance(group.action, BoxAction):
-                greedy = decision.greedy[name]
+            box, discrete, parts = group.action.box, group.action.discrete, []
+            if box:
+                greedy = decision.greedy[name][..., : box.size]
                 noise = self._deviations * self._rng.standard_normal(greedy.shape, np.float32)
-                actions[name] = np.clip(greedy + noise, -1, 1)
-            else:
-                logits, legal = decision.outputs[name], view.legal.get(name)
-                actions[name] = sample_choices(group.action, logits, legal, self._rng)
+                parts.append(np.clip(greedy + noise, *box.limits))
+            if discrete:
+                logits, legal = decision.outputs[name][..., -discrete.size :], view.legal.get(name)
+                parts.append(sample_choices(discrete, logits, legal, self._rng))
+            actions[name] = joined_action(parts)
         return actions, {}
 
     def select_action(self, observation: View) -> ByGroup:

@@ -39,5 +39,6 @@ class ReFERExecutor(Executor):
             behaviour[name] = found._replace(
                 mean=mean, log_stddev=log_stddev if self._learned else ()
             )
-            entropy[name] = sampling.log_slope(found.unsquashed_action) - found.log_prob
+            assert spec.box
+            entropy[name] = sampling.log_slope(found.unsquashed_action, spec.box) - found.log_prob
         return actions, {BEHAVIOUR: behaviour, ENTROPY: entropy}

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from covey.specs import ActionSpec, BoxAction, DiscreteAction, TeamSpec
+from covey.specs import ActionSpec, BoxAction, DiscreteAction, TeamSpec, joined_action
 from covey.types import Behaviour
 
 
@@ -23,31 +23,44 @@ def sample(
     spec: ActionSpec, outputs: np.ndarray, legal: np.ndarray | None, rng: np.random.Generator
 ) -> tuple[np.ndarray, Behaviour]:
     """Returns `[..., n]` actions, for a stochastic head's `[..., m]` outputs and legal mask."""
-    if isinstance(spec, BoxAction):
-        mean, log_stddev = np.split(outputs, 2, axis=-1)
+    numbers, logits = np.split(outputs, [2 * spec.box.size if spec.box else 0], axis=-1)
+    parts, log_prob, unsquashed = [], np.float32(0), ()
+    if spec.box:
+        mean, log_stddev = np.split(numbers, 2, axis=-1)
         noise = rng.standard_normal(mean.shape, np.float32)
         unsquashed = mean + np.exp(log_stddev) * noise
-        log_probs = -(0.5 * noise**2 + log_stddev + np.float32(0.5 * np.log(2 * np.pi)))
-        return np.tanh(unsquashed), Behaviour(log_probs.sum(axis=-1), unsquashed)
+        log_prob -= (0.5 * noise**2 + log_stddev + np.float32(0.5 * np.log(2 * np.pi))).sum(axis=-1)
+        parts.append(_squashed(unsquashed, spec.box))
+    if spec.discrete:
+        chosen = sample_choices(spec.discrete, logits, legal, rng)
+        starts = np.cumsum([0, *spec.discrete.choices[:-1]])
+        masked = logits if legal is None else np.where(legal, logits, np.float32(-np.inf))
+        normalisers = np.logaddexp.reduceat(masked, starts, axis=-1)
+        log_prob += (np.take_along_axis(logits, starts + chosen, -1) - normalisers).sum(axis=-1)
+        parts.append(chosen)
+    return joined_action(parts), Behaviour(log_prob, unsquashed)
 
-    action, starts = sample_choices(spec, outputs, legal, rng), np.cumsum([0, *spec.choices[:-1]])
-    masked = outputs if legal is None else np.where(legal, outputs, np.float32(-np.inf))
-    normalisers = np.logaddexp.reduceat(masked, starts, axis=-1)
-    log_probs = np.take_along_axis(outputs, starts + action, axis=-1) - normalisers
-    return action, Behaviour(log_probs.sum(axis=-1))
+
+def _squashed(unsquashed: np.ndarray, box: BoxAction) -> np.ndarray:
+    """As `covey.networks.actions.squashed`, for `[..., size]` u."""
+    if box.bounded:
+        return np.tanh(unsquashed)
+    return np.choose(box.bounds, [unsquashed, np.logaddexp(0, unsquashed), np.tanh(unsquashed)])
 
 
-def log_slope(unsquashed: np.ndarray) -> np.ndarray:
-    """Returns the `[...]` sum of log(1 - tanh² u), which stays finite, for `[..., size]` u."""
-    return 2 * (math.log(2) - unsquashed - np.logaddexp(0, -2 * unsquashed)).sum(axis=-1)
+def log_slope(unsquashed: np.ndarray, box: BoxAction) -> np.ndarray:
+    """Returns the `[...]` sum of `covey.networks.actions.log_slope`, for `[..., size]` u."""
+    of_tanh = 2 * (math.log(2) - unsquashed - np.logaddexp(0, -2 * unsquashed))
+    slopes = np.zeros_like(of_tanh), -np.logaddexp(0, -unsquashed), of_tanh
+    return np.choose(box.bounds, slopes).sum(axis=-1)
 
 
 def blank_behaviour(spec: TeamSpec, time: int) -> dict[str, Behaviour]:
     """Returns what `sample` gives, as `[1, time, agent, ...]` zeros."""
-    actions = spec.blank_actions(1, time)
+    zeros = spec.per_agent(1, time, fill=np.float32(0))
     return {
-        name: Behaviour(zeros, actions[name] if actions[name].dtype == np.float32 else ())
-        for name, zeros in spec.per_agent(1, time, fill=np.float32(0)).items()
+        name: Behaviour(zeros[name], box.zeros(1, time, x.size) if (box := x.action.box) else ())
+        for name, x in spec.groups.items()
     }
 
 

@@ -36,6 +36,7 @@ class RunSettings:
     env_workers: int | None = setting(
         None, "processes that step those copies, or 0. auto: one a core, if slow", ge=0, le=256
     )
+    env_python: str = setting("", "the environment's own Python, such as .venv/bin/python")
     critic_warm_up: Auto[int] = setting(
         None,
         "updates before the policy moves, and as many until it does so at its full rate. "
@@ -78,7 +79,15 @@ class RunSettings:
 NAME_SETTINGS = frozenset(["task_name", "method_name"])
 # Runs that differ only in these learn alike.
 INCIDENTAL_SETTINGS = NAME_SETTINGS | frozenset(
-    ["checkpoint_seconds", "env_workers", "log_period", "show_progress", "stall_seconds", "threads"]
+    [
+        "checkpoint_seconds",
+        "env_python",
+        "env_workers",
+        "log_period",
+        "show_progress",
+        "stall_seconds",
+        "threads",
+    ]
 )
 
 
@@ -100,6 +109,7 @@ class Experiment:
         settings: the settings that belong to no agent.
         resume: whether to go on with a run that `directory` holds. Otherwise one is refused.
         inherited: the settings that were taken from a stored run, and not given by the user.
+        older_reading: set by Covey for a stored run that read its environment in an older way.
     """
 
     agent: "Builder[Any]"
@@ -115,6 +125,7 @@ class Experiment:
     settings: RunSettings = dataclasses.field(default_factory=RunSettings)
     resume: bool = False
     inherited: frozenset[str] = frozenset()
+    older_reading: bool = False
 
     def __post_init__(self) -> None:
         budget = build(Budget, {"steps": self.steps, "seed": self.seed})
@@ -123,4 +134,10 @@ class Experiment:
 
     @property
     def source(self) -> EnvironmentSource:
-        return EnvironmentSource(self.environment_factory, self.env_args, self.groups)
+        return EnvironmentSource(
+            self.environment_factory,
+            self.env_args,
+            self.groups,
+            python=self.settings.env_python,
+            older_reading=self.older_reading,
+        )

@@ -10,6 +10,7 @@ import tree
 from covey import import_paths
 from covey.agents import registry
 from covey.environments import credentials
+from covey.environments.adapters.workers import reusing_workers
 from covey.environments.registry import EnvironmentSource, normalised, resolved
 from covey.errors import UsageError, about, unknown_name
 from covey.evaluation.players import functions_among, load_player, stored_name
@@ -43,7 +44,11 @@ def experiment_from(
     budget, run_settings, config = settings_from(values)
     if directory is not None and not resume:
         RunDirectory(directory).require_new()
-    source = source_from(values)
+    stored = RunDirectory(directory) if resume and directory is not None else None
+    older = bool(
+        stored and stored.exists() and descriptions.has_older_reading(stored.description())
+    )
+    source = source_from(values, older)
     if not resume:  # By then the run has what it needs of them.
         require_players_and_origins(values)
     factories = {key: _function(key, values[key]) for key in _FACTORIES if key in values}
@@ -61,6 +66,7 @@ def experiment_from(
         directory=directory,
         settings=run_settings,
         resume=resume,
+        older_reading=older,
     )
 
 
@@ -89,10 +95,15 @@ def settings_from(values: Mapping[str, Any]) -> tuple[Budget, RunSettings, Any]:
     return built(Budget), built(RunSettings), built(registry.config_type(values["agent"]))
 
 
-def source_from(values: Mapping[str, Any]) -> EnvironmentSource:
+def source_from(values: Mapping[str, Any], older_reading: bool = False) -> EnvironmentSource:
     """Returns the environment, once a copy of it has been built."""
-    source = EnvironmentSource(values["env"], values.get("env_args", {}), values.get("groups", {}))
-    source.make(1, seed=0).close()
+    tables = values.get("env_args", {}), values.get("groups", {})
+    with reusing_workers():
+        python = values.get("env_python", "")
+        source = EnvironmentSource(
+            values["env"], *tables, python=python, older_reading=older_reading
+        )
+        source.make(1, seed=0).close()
     return source
 
 
@@ -137,7 +148,7 @@ def _function(key: str, path: str) -> Any:
 
 def require_well_formed(values: Mapping[str, Any]) -> None:
     """Checks the types of the values that no settings class covers."""
-    for key in _NAMES:
+    for key in (*_NAMES, "env_python"):
         if not isinstance(values.get(key, ""), str):
             raise UsageError(f"{key} = {values[key]!r}: it should be a name in quotes").about(key)
     for key in TABLES:
@@ -211,10 +222,11 @@ def with_changes(
         paths = {key: name for key, name in names.items() if isinstance(name, str)}
         players = {**changes.get("frozen", {}), **additions.get("frozen", {})}
         given = {*changes, *(PLAYER + group for group in players)}
-        announcements.announce(
-            paths | functions_among(values.get("frozen", {})), provenance.read(run).code, given
-        )
-        if run.description().get("untyped") and "env_args" not in changes and "env" in values:
+        paths |= functions_among(values.get("frozen", {}))
+        python = values.get("env_python", "")
+        announcements.announce(paths, provenance.read(run).code, given, python)
+        untyped = run.description().get("untyped") and not python
+        if untyped and "env_args" not in changes and "env" in values:
             retyped = descriptions.retyped(values["env_args"], resolved(values["env"]))
             values["env_args"] = retyped | dict(additions["env_args"])
     return values

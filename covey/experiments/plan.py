@@ -13,10 +13,12 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 import numpy as np
+import tree
 
 from covey import import_paths
 from covey.agents.builders.base import Builder
 from covey.console import warn
+from covey.environments.adapters.workers import reusing_workers
 from covey.environments.base import Environment
 from covey.environments.profile import Profile, profile
 from covey.environments.spec_files import mismatch, spec_from_json
@@ -33,7 +35,7 @@ from covey.runs import digests, provenance, run_config, stored_code
 from covey.runs.directory import RunDirectory
 from covey.runs.migrations import descriptions
 from covey.runs.provenance import PLAYER, Code
-from covey.runs.snapshot_files import SnapshotDescription, frozen_player
+from covey.runs.snapshot_files import SnapshotDescription, frozen_player, locate
 from covey.settings import AUTO, as_values, build, fields_of
 from covey.specs import TeamSpec
 
@@ -104,8 +106,10 @@ class Plan:
 
     def payload(self) -> Payload:
         """Returns the plan for another process, which may be on another host."""
-        factory = import_paths.portable(self.experiment.environment_factory)
-        experiment = dataclasses.replace(self.experiment, environment_factory=factory)
+        experiment = self.experiment
+        if not self.settings.env_python:
+            factory = import_paths.portable(experiment.environment_factory)
+            experiment = dataclasses.replace(experiment, environment_factory=factory)
         return Payload(dataclasses.replace(self, experiment=experiment))
 
     def make_environment(self, num_copies: int, seed: int, steps_alone: int = 0) -> Environment:
@@ -127,6 +131,7 @@ class Plan:
 
 
 @refusing_exit()
+@reusing_workers()
 def prepare(experiment: Experiment) -> Plan:
     """Returns the plan, or raises `UsageError`. It writes nothing into a run."""
     import_paths.require_not_loading()
@@ -143,13 +148,20 @@ def prepare(experiment: Experiment) -> Plan:
         experiment, implied = _with_older_reading(experiment, resumed)
     elif run:
         run.require_new()
+    if not resumed:
+        experiment = dataclasses.replace(experiment, older_reading=False)
     players = _players(experiment, resumed)
+    source = experiment.source
+    settings = dataclasses.replace(experiment.settings, env_python=source.python)
+    experiment = dataclasses.replace(experiment, settings=settings)
     # Before any of it has run, and so changed the values that it holds.
-    names, factory = stored_names(experiment), stored_code.held(experiment.environment_factory)
+    names, factory = stored_names(experiment), stored_code.held(source.factory, source.python)
     code = {"agent": agent_code} | _code(experiment, players)
     arguments = stored_code.shown_arguments(experiment.env_args)
     experiment = dataclasses.replace(experiment, environment_factory=factory)
     require_trainable(experiment.source, resuming=bool(resumed))
+    if experiment.init_from and not resumed:
+        experiment = _with_the_donors_groups(experiment)
     facts = profile(Lineup(experiment.source, players), experiment.agent.needs_state)
     if resumed and (
         difference := mismatch(spec_from_json(resumed.description()["team"]), facts.spec)
@@ -188,7 +200,8 @@ def _code(experiment: Experiment, players: Mapping[str, Player]) -> dict[str, Co
     for role, target in used.items():
         if target is not None and target != "":
             with about(role):
-                code[role] = stored_code.identified(target)
+                python = experiment.settings.env_python if role == "env" else ""
+                code[role] = stored_code.identified(target, python)
     return code | {PLAYER + k: identified(x, players[k]) for k, x in experiment.frozen.items()}
 
 
@@ -239,12 +252,27 @@ def _with_older_reading(
     description = run.description()
     implied = {"env_args": {}, "groups": {}} | description.get("implied", {})
     arguments = {**implied["env_args"], **experiment.env_args}
-    experiment = dataclasses.replace(experiment, env_args=arguments)
+    older = descriptions.has_older_reading(description)
+    experiment = dataclasses.replace(experiment, env_args=arguments, older_reading=older)
     if description.get("untyped"):
         team = spec_from_json(description["team"])
         implied["groups"] |= descriptions.frozen_groups(experiment.source, team, experiment.frozen)
     groups = {**implied["groups"], **experiment.groups}
     return dataclasses.replace(experiment, groups=groups), implied
+
+
+def _with_the_donors_groups(experiment: Experiment) -> Experiment:
+    """Keeps apart the groups of one agent whose weights are to come from such groups."""
+    origins = experiment.init_from
+    names = {*origins} if isinstance(origins, Mapping) else set()
+    for origin in tree.flatten(origins):
+        with contextlib.suppress(UsageError):  # Loading its weights will tell.
+            names |= SnapshotDescription.read(locate(origin)).team.groups.keys()
+    with contextlib.closing(experiment.source.make(1, seed=0)) as environment:
+        groups = environment.spec.groups.values()
+    loners = {k: [agent] for x in groups for k, agent in zip(x.joined, x.agents, strict=False)}
+    apart = {name: agents for name, agents in loners.items() if name in names}
+    return dataclasses.replace(experiment, groups={**apart, **experiment.groups})
 
 
 def _new_directory(names: Names) -> Path:

@@ -66,6 +66,8 @@ def origin(plan: Plan) -> dict[str, Any]:
         "agent": names["agent"],
         "environment": names["env"],
         "env_args": stored_values.encoded(plan.arguments),
+        "env_python": experiment.settings.env_python,
+        "older_reading": experiment.older_reading,
         "groups": {name: [*map(str, ids)] for name, ids in experiment.groups.items()},
         "frozen": {group: names[PLAYER + group] for group in experiment.frozen},
         "code": {role: dataclasses.asdict(code) for role, code in plan.code.items()},

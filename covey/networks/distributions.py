@@ -3,40 +3,44 @@
 import functools
 import math
 from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import tensorflow as tf
 
-from covey.networks.actions import one_hot
+from covey.networks.actions import log_slope, one_hot, squashed
+from covey.specs import BoxAction
 
 _ILLEGAL_LOGIT = -1e9  # Finite, so that a softmax never meets 0 / 0.
 _LOG_ROOT_TWO_PI = 0.5 * math.log(2 * math.pi)
 
 
 class Deterministic:
-    """All the mass is at the tanh of the `[..., size]` outputs."""
+    """All the mass is at the `squashed` `[..., size]` outputs."""
 
-    def __init__(self, outputs: tf.Tensor) -> None:
-        self._outputs = outputs
+    def __init__(self, outputs: tf.Tensor, box: BoxAction | None = None) -> None:
+        self.outputs, self.box = outputs, box
 
     def mode(self) -> tf.Tensor:
         """Returns the `[..., size]` action."""
-        return tf.tanh(self._outputs)
+        return squashed(self.outputs, self.box)
 
 
 class Gaussian:
-    """The distribution of u, where the action is tanh(u). The tanh cancels in ratios and in KL.
+    """The distribution of u, where the action is u `squashed`. That cancels in ratios and in KL.
 
     Attributes:
         mean: `[..., size]`.
         log_stddev: `[..., size]`.
     """
 
-    def __init__(self, mean: tf.Tensor, log_stddev: tf.Tensor) -> None:
-        self.mean, self.log_stddev = mean, log_stddev
+    def __init__(
+        self, mean: tf.Tensor, log_stddev: tf.Tensor, box: BoxAction | None = None
+    ) -> None:
+        self.mean, self.log_stddev, self.box = mean, log_stddev, box
 
     def mode(self) -> tf.Tensor:
         """Returns the `[..., size]` action at the likeliest u."""
-        return tf.tanh(self.mean)
+        return squashed(self.mean, self.box)
 
     def sample(self, noise: tf.Tensor) -> tf.Tensor:
         """Returns u for `[..., size]` standard normal noise."""
@@ -48,10 +52,8 @@ class Gaussian:
         return -tf.reduce_sum(0.5 * noise**2 + self.log_stddev + _LOG_ROOT_TWO_PI, axis=-1)
 
     def squashed_log_prob(self, unsquashed: tf.Tensor) -> tf.Tensor:
-        """Returns the `[...]` log density of the action tanh(u), for `[..., size]` values of u."""
-        # log(1 - tanh² u), in a form that stays finite where the tanh rounds to ±1.
-        log_slope = 2 * (math.log(2) - unsquashed - tf.nn.softplus(-2 * unsquashed))
-        return self.log_prob(unsquashed) - tf.reduce_sum(log_slope, axis=-1)
+        """Returns the `[...]` log density of the action, for `[..., size]` values of u."""
+        return self.log_prob(unsquashed) - tf.reduce_sum(log_slope(unsquashed, self.box), axis=-1)
 
     def entropy(self) -> tf.Tensor:
         """Returns `[...]`."""
@@ -130,7 +132,34 @@ class Categorical:
         return tf.stack(best, axis=-1)
 
 
-Stochastic = Categorical | Gaussian
+class Mixed(NamedTuple):
+    """An action's numbers and its choices, which are independent of each other.
+
+    With `Deterministic` numbers it has only a mode. Otherwise a sample is u, and then one-hot.
+    """
+
+    numbers: Any
+    choices: Categorical
+
+    def mode(self) -> tf.Tensor:
+        """Returns float32 `[..., n]`."""
+        return tf.concat([self.numbers.mode(), tf.cast(self.choices.mode(), tf.float32)], axis=-1)
+
+    def log_prob(self, action: tf.Tensor) -> tf.Tensor:
+        """Returns `[...]` for `[..., action.size]` samples."""
+        unsquashed, chosen = tf.split(action, [-1, self.choices.logits.shape[-1]], axis=-1)
+        return self.numbers.log_prob(unsquashed) + self.choices.log_prob(chosen)
+
+    def entropy(self) -> tf.Tensor:
+        """Returns `[...]`."""
+        return self.numbers.entropy() + self.choices.entropy()
+
+    def kl(self, other: "Mixed") -> tf.Tensor:
+        """Returns KL(self‖other), `[...]`."""
+        return self.numbers.kl(other.numbers) + self.choices.kl(other.choices)
+
+
+Stochastic = Categorical | Gaussian | Mixed
 
 
 def gumbel_noise(shape: Sequence[int], seed: tf.Tensor) -> tf.Tensor:
@@ -141,17 +170,23 @@ def gumbel_noise(shape: Sequence[int], seed: tf.Tensor) -> tf.Tensor:
 
 def sample_action(policy: Stochastic, seed: tf.Tensor) -> tf.Tensor:
     """Returns a `[..., action.size]` vector as critics read it, for an int64 `[2]` seed."""
+    if isinstance(policy, Mixed):
+        seeds = tf.unstack(tf.random.stateless_uniform([2, 2], seed, None, None, tf.int64))
+        return tf.concat([*map(sample_action, policy, seeds)], axis=-1)
     if isinstance(policy, Gaussian):
-        return tf.tanh(policy.sample(tf.random.stateless_normal(policy.mean.shape, seed)))
+        noise = tf.random.stateless_normal(policy.mean.shape, seed)
+        return squashed(policy.sample(noise), policy.box)
     return policy.sample(gumbel_noise(policy.logits.shape, seed))
 
 
 def relaxed_action(
-    policy: Deterministic | Categorical,
+    policy: Deterministic | Categorical | Mixed,
     noise: tf.Tensor | float = 0.0,
     straight_through: bool = False,
 ) -> tf.Tensor:
     """Returns a `[..., action.size]` vector that has a gradient. Only a choice takes `noise`."""
+    if isinstance(policy, Mixed):
+        return tf.concat([relaxed_action(x, noise, straight_through) for x in policy], axis=-1)
     if isinstance(policy, Categorical):
         return policy.relaxed_sample(noise, straight_through)
     return policy.mode()

@@ -6,9 +6,10 @@ from typing import Any, Protocol
 
 import tensorflow as tf
 
-from covey.networks.distributions import Categorical, Deterministic, Gaussian
+from covey.networks.actions import saturation
+from covey.networks.distributions import Categorical, Deterministic, Gaussian, Mixed
 from covey.networks.layers import AgentLinear
-from covey.specs import ActionSpec, DiscreteAction
+from covey.specs import ActionSpec, BoxAction, DiscreteAction
 
 HEAD = "head"
 
@@ -20,7 +21,7 @@ class Head(Protocol):
         """Maps `[batch, time, agent, feature]` to raw `[batch, time, agent, ...]` outputs."""
 
     def distribution(self, outputs: tf.Tensor, legal: tf.Tensor | None) -> Any:
-        """Takes raw `[..., n]` outputs, and the bool `[..., action.size]` mask if there is one."""
+        """Takes raw `[..., n]` outputs, and the bool `[..., options]` mask if there is one."""
 
 
 # Takes a group's action, and its number of parameter sets.
@@ -28,20 +29,18 @@ HeadFactory = Callable[[ActionSpec, int], Head]
 
 
 class LinearHead(AgentLinear):
-    """Gives logits, or a deterministic action before its tanh."""
+    """Gives a deterministic action's numbers before they are squashed, and then its logits."""
 
     def __init__(self, action: ActionSpec, parameter_sets: int, gain: float = 0.1) -> None:
         super().__init__(action.size, parameter_sets, HEAD, gain)
         self._action = action
 
     def distribution(self, outputs: tf.Tensor, legal: tf.Tensor | None) -> Any:
-        if isinstance(self._action, DiscreteAction):
-            return Categorical(self._action.choices, outputs, legal)
-        return Deterministic(outputs)
+        return _distribution(self._action, outputs, legal, Deterministic)
 
 
 class GaussianHead(AgentLinear):
-    """Gives the means, and then the logarithms of σ, which does not depend on the input."""
+    """Gives the means, the logarithms of σ, which does not depend on the input, and any logits."""
 
     def __init__(
         self,
@@ -56,23 +55,47 @@ class GaussianHead(AgentLinear):
     ) -> None:
         """σ starts at `stddev`, and stays there unless it is `learned`, down to `min_stddev`."""
         super().__init__(action.size, parameter_sets, HEAD, gain)
+        assert action.box
+        self._action, self._box = action, action.box
         self._max_mean, self._min_stddev = max_mean, min_stddev
         self._log_stddev = math.log(stddev - min_stddev)
         if learned:
-            initial = tf.fill([parameter_sets, action.size], self._log_stddev)
+            initial = tf.fill([parameter_sets, action.box.size], self._log_stddev)
             self._log_stddev = tf.Variable(initial, name="log_stddev")
 
     def __call__(self, inputs: tf.Tensor) -> tf.Tensor:
-        mean = super().__call__(inputs)
+        mean, logits = tf.split(super().__call__(inputs), [self._box.size, -1], axis=-1)
         if self._max_mean:
-            mean = self._max_mean * tf.tanh(mean / self._max_mean)
+            held = self._max_mean * tf.tanh(mean / self._max_mean)
+            mean = tf.where(saturation(mean, self._box) > 0, held, mean)
         log_stddev = self._log_stddev
         if self._min_stddev:
             log_stddev = tf.math.log(self._min_stddev + tf.exp(log_stddev))
-        return tf.concat([mean, tf.zeros_like(mean) + log_stddev], axis=-1)
+        return tf.concat([mean, tf.zeros_like(mean) + log_stddev, logits], axis=-1)
 
-    def distribution(self, outputs: tf.Tensor, legal: tf.Tensor | None) -> Gaussian:
-        return Gaussian(*tf.split(outputs, 2, axis=-1))
+    def distribution(self, outputs: tf.Tensor, legal: tf.Tensor | None) -> Any:
+        return _distribution(self._action, outputs, legal, _gaussian)
+
+
+def _gaussian(outputs: tf.Tensor, box: BoxAction) -> Gaussian:
+    mean, log_stddev = tf.split(outputs, 2, axis=-1)
+    return Gaussian(mean, log_stddev, box)
+
+
+def _distribution(
+    action: ActionSpec,
+    outputs: tf.Tensor,
+    legal: tf.Tensor | None,
+    of_numbers: Callable[[tf.Tensor, BoxAction], Any],
+) -> Any:
+    """Takes what a `Head`'s `distribution` does. Any logits are the last of the `outputs`."""
+    if isinstance(action, BoxAction):
+        return of_numbers(outputs, action)
+    if isinstance(action, DiscreteAction):
+        return Categorical(action.choices, outputs, legal)
+    numbers, logits = tf.split(outputs, [-1, action.discrete.size], axis=-1)
+    choices = Categorical(action.discrete.choices, logits, legal)
+    return Mixed(of_numbers(numbers, action.box), choices)
 
 
 def stochastic_head(

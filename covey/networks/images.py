@@ -1,4 +1,6 @@
-"""The observation network of groups that see images."""
+"""The convolutions that read images, among the observations or as the state."""
+
+import math
 
 import sonnet as snt
 import tensorflow as tf
@@ -6,7 +8,7 @@ import tree
 
 from covey.networks.custom import NetworkFactory, PerAgent, custom_network
 from covey.networks.layers import flatten
-from covey.specs import ArraySpec, GroupSpec
+from covey.specs import ArraySpec, GroupSpec, TeamSpec
 from covey.types import Nest
 
 _FEATURES = 64
@@ -22,6 +24,13 @@ def observation_network(
     if not any(spec.channel_axis is not None for spec in tree.flatten(group.observation)):
         return None
     return PerAgent([ImageEncoder(group.observation) for _ in range(parameter_sets)])
+
+
+def state_network(factory: NetworkFactory | None, spec: TeamSpec) -> PerAgent | None:
+    """Returns the user's, or else convolutions if the state is an image."""
+    if custom := custom_network(factory, "state", "team", 1):
+        return custom
+    return PerAgent([ImageEncoder(spec.state)]) if spec.state_is_image else None
 
 
 class ImageEncoder(snt.Module):
@@ -56,8 +65,7 @@ class _Convolutions(snt.Module):
             if side < 5:
                 break
             kernel, stride = (8, 4) if side > 36 else (4, 2) if side > 8 else (3, 1)
-            layer = snt.Conv2D(filters, kernel, stride, padding="VALID", name=f"conv_{index}")
-            self._layers.append(layer)
+            self._layers.append(_Convolution(filters, kernel, stride, name=f"conv_{index}"))
             side = (side - kernel) // stride + 1  # Cells that lie wholly inside the image.
         self._linear = snt.Linear(_FEATURES, name="linear")
         # Bounded features keep a critic's large early errors from running away with them.
@@ -70,11 +78,41 @@ class _Convolutions(snt.Module):
         elif self._axis == 0:
             image = tf.transpose(image, [0, 2, 3, 1])
         for layer in self._layers:
-            image = tf.nn.relu(layer(_padded(image, layer)))
+            image = tf.nn.relu(layer(image))
         return tf.tanh(self._norm(self._linear(flatten(image, keep=1))))
 
 
-def _padded(image: tf.Tensor, layer: snt.Conv2D) -> tf.Tensor:
-    """Extends `[rows, height, width, channel]` until the layer's last stride reaches its edges."""
-    below, right = ((layer.kernel_shape - n) % layer.stride for n in image.shape[1:3])
-    return tf.pad(image, [[0, 0], [0, below], [0, right], [0, 0]]) if below or right else image
+class _Convolution(snt.Module):
+    """Sonnet's `Conv2D` as a matrix product: in a loop, XLA's own trains ten times more slowly.
+
+    The image is extended until the last stride reaches its edges. `stride` must divide `kernel`.
+    """
+
+    def __init__(self, filters: int, kernel: int, stride: int, name: str) -> None:
+        super().__init__(name=name)
+        self._filters, self._kernel, self._stride = filters, kernel, stride
+
+    @snt.once
+    def _initialise(self, channels: int) -> None:
+        shape = self._kernel, self._kernel, channels, self._filters
+        initial = snt.initializers.TruncatedNormal(stddev=math.prod(shape[:3]) ** -0.5)
+        self.w = tf.Variable(initial(shape, tf.float32), name="w")
+        self.b = tf.Variable(tf.zeros(self._filters), name="b")
+
+    def __call__(self, image: tf.Tensor) -> tf.Tensor:
+        """Maps `[rows, height, width, channel]` to `[rows, height', width', filters]`."""
+        self._initialise(image.shape[-1])
+        stride, span = self._stride, self._kernel // self._stride
+        below, right = (-side % stride for side in image.shape[1:3])
+        cells = tf.pad(image, [[0, 0], [0, below], [0, right], [0, 0]])
+        cells = tf.nn.space_to_depth(cells, stride) if stride > 1 else cells
+        height, width = (side - span + 1 for side in cells.shape[1:3])
+        shifted = [
+            cells[:, y : y + height, x : x + width] for y in range(span) for x in range(span)
+        ]
+        patches = tf.concat(shifted, axis=-1)
+        by_cell = tf.transpose(tf.reshape(self.w, [span, stride, span, -1]), [0, 2, 1, 3])
+        outputs = tf.reshape(patches, [-1, patches.shape[-1]]) @ tf.reshape(
+            by_cell, [-1, self._filters]
+        )
+        return tf.reshape(outputs + self.b, [-1, height, width, self._filters])

@@ -11,9 +11,10 @@ import tensorflow as tf
 from covey.losses.masks import zero_where_not
 from covey.networks import names
 from covey.networks.critics.base import Critic, CriticInputs, anybody, with_clock
-from covey.networks.custom import NetworkFactory, custom_network
+from covey.networks.custom import NetworkFactory
 from covey.networks.distributions import Categorical
 from covey.networks.heads import HEAD
+from covey.networks.images import state_network
 from covey.networks.layers import AgentLinear, AgentMLP, flatten
 from covey.networks.policy import DecentralisedPolicy
 from covey.specs import ActionSpec, DiscreteAction, GroupSpec, TeamSpec
@@ -112,7 +113,7 @@ class BranchCritic(Critic):
         super().__init__(name=names.CRITIC)
         self._heads, self._kinds = heads, kinds
         self.num_branches = spec.num_agents * (heads + kinds)
-        custom = custom_network(network_factory, "state", "team", 1)
+        custom = state_network(network_factory, spec)
         self.encoder = custom or AgentMLP(state_layers, 1, "state_encoder")
         self._custom = bool(custom)
         groups = spec.groups.items()

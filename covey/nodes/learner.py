@@ -1,11 +1,13 @@
 """One builder's trainer, with the tables that feed it and the rate limiter that paces it."""
 
+import threading
 from collections.abc import Iterable
 
 import numpy as np
 import reverb
 import tensorflow as tf
 
+from covey.console import warn
 from covey.errors import UsageError
 from covey.experiments.plan import Plan, Role
 from covey.nodes.rate_limiter import RateLimiter
@@ -13,7 +15,10 @@ from covey.replay.reverb_replay import ReverbReplay
 from covey.replay.tables import Piece
 from covey.runs.checkpoints import CheckpointStore
 from covey.runs.migrations.rows import completed_rows
+from covey.specs import TeamSpec
 from covey.trainers import replicas
+
+_SECONDS_TO_EXPLAIN = 15.0
 
 
 class Learner:
@@ -29,7 +34,7 @@ class Learner:
         builder, seed = plan.builder, plan.seed(Role.TRAINER)
         self._plan, self._tables = plan, plan.tables
         self.table = self._tables[0]
-        self._restored_rows = 0
+        self._restored_rows, self._compiled = 0, False
         self.rate_limiter = RateLimiter(self.table, self._restored_rows)
         self._replay = ReverbReplay(client, self._tables)
         self._dataset = builder.make_dataset(self._tables, self._replay)
@@ -41,7 +46,17 @@ class Learner:
     def train(self, steps: int) -> None:
         """Makes one call's updates, as of `steps` steps."""
         self.trainer.progress = min(steps / self._plan.experiment.steps, 1.0)
-        self.trainer.step()
+        if self._compiled:
+            self.trainer.step()
+            return
+        timer = threading.Timer(_SECONDS_TO_EXPLAIN, warn, [_why_so_long(self._plan.spec)])
+        timer.daemon = True
+        timer.start()
+        try:
+            self.trainer.step()
+        finally:
+            timer.cancel()
+        self._compiled = True
 
     def weights(self) -> list[np.ndarray]:
         return self.trainer.get_variables(["policy"])[0]
@@ -72,3 +87,13 @@ class Learner:
     def close(self) -> None:
         if hasattr(self._dataset, "close"):
             self._dataset.close()  # Its sampler must stop before the server does.
+
+
+def _why_so_long(spec: TeamSpec) -> str:
+    advice = (
+        f" Each of the {len(spec.groups)} groups is compiled apart, so it is quicker if those "
+        "with like spaces are joined under [groups]."
+    )
+    return "compiling the first update, which happens once in a run." + advice * (
+        len(spec.groups) > 2
+    )

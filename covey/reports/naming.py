@@ -9,7 +9,8 @@ from typing import Any, NamedTuple, TypeVar
 
 from covey.agents import registry
 from covey.environments import credentials
-from covey.environments.registry import AS_TEAM, short_name
+from covey.environments.arguments import AS_TEAM
+from covey.environments.registry import short_name
 from covey.errors import UsageError
 from covey.experiments.experiment import INCIDENTAL_SETTINGS, RunSettings
 from covey.reports.results import Run

@@ -1,6 +1,8 @@
 """Says which code a stored file is about to run, and refuses what no run can have used."""
 
 import functools
+import os
+import re
 import sys
 from collections.abc import Collection, Mapping
 from typing import Any
@@ -18,10 +20,15 @@ _TOOLS = frozenset(
     {"covey", "numpy", "scipy", "tensorflow", "keras", "matplotlib", "PIL", "pandas", "h5py"}
     | {"pip", "setuptools", "psutil", "ray", "reverb", "launchpad", "cloudpickle", "requests"}
 )
+_WITH_ENVIRONMENTS = "ray.rllib.examples.", "ray.rllib.env."
+_PYTHON = re.compile(r"(python|pypy)[\d.]*t?")
 
 
 def announce(
-    names: Mapping[str, str], used: Mapping[str, Code], given: Collection[str] = ()
+    names: Mapping[str, str],
+    used: Mapping[str, Code],
+    given: Collection[str] = (),
+    python: str = "",
 ) -> None:
     """Says what the names will run, and only then imports and checks them.
 
@@ -29,6 +36,7 @@ def announce(
         names: by role, such as "env".
         used: what the run recorded.
         given: the roles whose code the user has just named.
+        python: the environment's own, which counts as given under the role "env_python".
     """
     outside = {role: name for role, name in names.items() if ":" in name}
     # `builtins:tuple` makes a cell of an observation.
@@ -36,8 +44,17 @@ def announce(
     for role, (location, _) in places.items():
         if _is_standard(location):
             raise _no_factory(role, names[role])
+    if python and "env_python" not in given and not _PYTHON.fullmatch(os.path.basename(python)):
+        raise UsageError(
+            f"the stored files name {_printable(python)} as the environment's Python, which it "
+            "does not seem to be. It was not run. Name the right one with --env-python."
+        )
     for role, name in outside.items():
-        warn(f"running {_printable(name)} as {_title(role)}.{_comparison(name, used.get(role))}")
+        under = f", under {_printable(python)}" * bool(python and role == "env")
+        comparison = _comparison(name, used.get(role))
+        warn(f"running {_printable(name)} as {_title(role)}{under}.{comparison}")
+    if python and (place := places.pop("env", None)) and _is_a_tool(place[0]):
+        raise _no_factory("env", names["env"])
     for role in (role for role, (_, attribute) in places.items() if attribute):
         with about(role.removeprefix(PLAYER)):
             if _is_no_factory(role, import_paths.load(names[role])):
@@ -87,7 +104,11 @@ def _is_no_factory(role: str, target: Any) -> bool:
     if user_modules.is_standard(file) if file else module in sys.stdlib_module_names:
         return True
     is_task = any(task.path.startswith(f"{module}:") for task in TASKS.values())
-    return role == "env" and module.partition(".")[0] in _TOOLS and not is_task
+    return role == "env" and _is_a_tool(module) and not is_task
+
+
+def _is_a_tool(module: str) -> bool:
+    return module.partition(".")[0] in _TOOLS and not module.startswith(_WITH_ENVIRONMENTS)
 
 
 def _no_factory(role: str, name: str) -> UsageError:

@@ -49,7 +49,7 @@ def of_name(module: ModuleType, name: str | None) -> str | None:
     return _Walk(set()).named(module, name)
 
 
-def of_files(module: ModuleType, name: str | None) -> dict[str, str]:
+def of_files(module: ModuleType | str, name: str | None) -> dict[str, str]:
     """Returns the digests of the files that a name depends on, by their paths from its own."""
     root = user_modules.source(module)
     if root.text is None or not ((part := part_of(root.text, name)).defines or name is None):

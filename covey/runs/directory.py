@@ -49,6 +49,8 @@ class Facts(pydantic.BaseModel):
     groups: dict[str, list[str]] = {}
     frozen: dict[str, str | None] = {}
     implied: dict[Literal["env_args", "groups"], dict[str, Any]] = {}
+    env_python: str = ""
+    older_reading: bool = True
     python_only: list[str] = []
     config: dict[str, Any] = {}
     steps: int = 0

@@ -48,6 +48,8 @@ class SnapshotDescription:
         steps: how long it had been trained.
         environment: the name of what it was trained on, or None if that has none.
         env_args: that environment's arguments.
+        env_python: its own Python, or "".
+        older_reading: whether its run read it in the older way that `Reading` describes.
         groups: the groups that the user named.
         frozen: who played each of the other groups, or None for a player that has no name.
         code: what the run used, by role.
@@ -60,6 +62,8 @@ class SnapshotDescription:
     steps: int
     environment: str | None
     env_args: dict[str, Any]
+    env_python: str
+    older_reading: bool
     groups: dict[str, list[str]]
     frozen: dict[str, str | None]
     code: dict[str, Code]
@@ -80,6 +84,8 @@ class SnapshotDescription:
                     steps=record["steps"],
                     environment=record["environment"],
                     env_args={**stored_values.decoded(record["env_args"])},
+                    env_python=record.get("env_python", ""),
+                    older_reading=descriptions.has_older_reading(record),
                     groups=record["groups"],
                     frozen=record.get("frozen", {}),
                     code=_CODE.validate_python(record.get("code", {})),

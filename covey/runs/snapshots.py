@@ -13,9 +13,11 @@ import numpy as np
 import tensorflow as tf
 import tree
 
+from covey.environments.actions import by_part, nested
 from covey.environments.conversion import box_scaling
 from covey.environments.spec_files import spec_to_json
 from covey.errors import NonFiniteError, UsageError
+from covey.networks.actions import split_action
 from covey.networks.policy import Policy
 from covey.runs import atomic
 from covey.runs.migrations import FORMAT_VERSION
@@ -29,8 +31,8 @@ from covey.runs.snapshot_files import (
     require_whole,
     write_files,
 )
-from covey.specs import ActionSpec, DiscreteAction
-from covey.types import ByGroup, View
+from covey.specs import ActionSpec
+from covey.types import ByGroup, Nest, View
 
 
 class SnapshotWriter:
@@ -82,18 +84,32 @@ class Snapshot:
     def actor(self, batch: int, groups: Mapping[str, str]) -> Callable[[View], ByGroup]:
         """Returns what maps `[batch, ...]` views to actions, and carries the memory between them.
 
-        `groups` maps the snapshot's groups to the views'. Its others are absent, and do not act.
+        `groups` maps the snapshot's `separated` groups to the views'. Its others are absent, and
+        do not act.
         """
-        blank, memory = self.description.team.blank_view(batch)[:4], self.initial_memory(batch)
+        team, memory = self.description.team, self.initial_memory(batch)
+        blank = team.separated().blank_view(batch)[:4]
+        members = {name: group.joined or (name,) for name, group in team.groups.items()}
+
+        def field(absent: ByGroup, given: ByGroup) -> ByGroup:
+            apart = {
+                name: given[groups[name]] if name in groups else x for name, x in absent.items()
+            }
+            return {
+                name: tree.map_structure(lambda *x: np.concatenate(x, 1), *map(apart.get, each))
+                for name, each in members.items()
+                if each[0] in apart  # Only masked groups have legal masks.
+            }
 
         def act(view: View) -> ByGroup:
             nonlocal memory
-            fields = [
-                {name: given[groups[name]] if name in groups else x for name, x in absent.items()}
-                for absent, given in zip(blank, view, strict=False)
-            ]
-            actions, memory = self(View(*fields), memory)
-            return {name: actions[name] for name in groups}
+            actions, memory = self(View(*map(field, blank, view)), memory)
+            apart = {
+                member: action
+                for name, each in members.items()
+                for member, action in zip(each, np.split(actions[name], len(each), 1), strict=True)
+            }
+            return {name: apart[name] for name in groups}
 
         return act
 
@@ -168,13 +184,23 @@ def _standalone(policy: Policy) -> tf.Module:
     return module
 
 
-def _in_environment_units(spec: ActionSpec, unit: tf.Tensor) -> tf.Tensor:
-    """Maps `[batch, agent, n]` actions in Covey's units to `[batch, agent, *spec.shape]`."""
-    if isinstance(spec, DiscreteAction):
-        action = unit + spec.start
-    else:
-        centre, reach, low, high = (tf.constant(x, tf.float32) for x in box_scaling(spec))
-        action = centre + reach * unit
+def _in_environment_units(spec: ActionSpec, unit: tf.Tensor) -> Nest:
+    """Maps `[batch, agent, n]` in Covey's units to a nest of `[batch, agent, *part.shape]`."""
+    numbers, chosen = split_action(spec, unit)
+    if spec.box:
+        centre, reach, low, high = (tf.constant(x, tf.float32) for x in box_scaling(spec.box))
+        numbers = centre + reach * numbers
         # Not `clip_by_value`, which turns a NaN into a bound where the caller compiles with XLA.
-        action = tf.where(action < low, low, tf.where(action > high, high, action))
-    return tf.reshape(action, [-1, unit.shape[1], *spec.shape])
+        numbers = tf.where(numbers < low, low, tf.where(numbers > high, high, numbers))
+    if spec.discrete:
+        chosen += spec.discrete.start
+    shares = zip(spec.parts, by_part(spec, numbers, chosen), strict=True)
+    arrays = [tf.reshape(x, [-1, unit.shape[1], *part.shape]) for part, x in shares]
+    return _with_text_keys(nested(spec.parts, arrays))
+
+
+def _with_text_keys(nest: Nest) -> Nest:
+    """A SavedModel holds no others."""
+    if isinstance(nest, dict):
+        return {str(key): _with_text_keys(part) for key, part in nest.items()}
+    return tuple(map(_with_text_keys, nest)) if isinstance(nest, tuple) else nest

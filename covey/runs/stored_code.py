@@ -1,5 +1,6 @@
 """Names and identifies the code that a run uses."""
 
+import contextlib
 import functools
 import os
 from collections.abc import Mapping
@@ -10,19 +11,22 @@ from typing import Any
 from covey import import_paths, user_modules
 from covey.environments import credentials
 from covey.environments.adapters import libraries
-from covey.environments.registry import Factory, resolved
+from covey.environments.registry import Factory, normalised, resolved
 from covey.errors import about
 from covey.runs import digests, provenance, stored_values
 from covey.runs.directory import RunDirectory
 from covey.runs.provenance import Code
+from covey.runs.source_digests import digest
 
 _GYMNASIUM = "gymnasium:"
 _LIBRARIES = tuple(f"{x.partition(':')[0]}:" for x in libraries.EXAMPLES if ".py:" not in x)
 _LONGEST_VALUE = 24
 
 
-def identified(target: Any) -> Code:
-    """Takes a name as `--env` does, or anything that can be called."""
+def identified(target: Any, python: str = "") -> Code:
+    """Takes a name as `--env` does, or anything that can be called, and any Python of its own."""
+    if python:
+        return _identified_by_files(str(normalised(target)))
     if isinstance(target, str):
         name = import_paths.absolute(target)
         if not (place := place_of(name)):
@@ -39,9 +43,9 @@ def identified(target: Any) -> Code:
     return Code(name, digests.of_value(target))
 
 
-def held(factory: Factory) -> Factory:
+def held(factory: Factory, python: str = "") -> Factory:
     """Returns the user's code in place of its name, so that an edit cannot reach it any more."""
-    if not (isinstance(factory, str) and (place := place_of(factory))):
+    if python or not (isinstance(factory, str) and (place := place_of(factory))):
         return factory
     with about("env"):
         if not user_modules.is_own(import_paths.file_at(place[0])):
@@ -110,7 +114,7 @@ def has_only_moved(old: str, new: str) -> bool:
         return False
     if not os.path.isfile(file := import_paths.file_at(before[0])):
         return True
-    root = identified(new).files.get(digests.ROOT, "")
+    root = _identified_by_files(import_paths.absolute(new)).files.get(digests.ROOT, "")
     return not digests.changed_files(file, before[1], {digests.ROOT: root})
 
 
@@ -121,6 +125,15 @@ def place_of(name: str) -> tuple[str, str | None] | None:
     location, _, attribute = name.rpartition(":")
     is_path = location and attribute.replace(".", "_").isidentifier()
     return (location, attribute) if is_path and not name.startswith(_LIBRARIES) else None
+
+
+def _identified_by_files(name: str) -> Code:
+    """Imports nothing, as Covey's Python may be unable to."""
+    if (place := place_of(name)) and user_modules.is_own(file := import_paths.file_at(place[0])):
+        with contextlib.suppress(SyntaxError):  # That of a later Python.
+            if files := digests.of_files(file, place[1]):
+                return Code(name, digest(place[1] or "", *sorted(files.values())), files)
+    return Code(name)
 
 
 def _registered_digest(name: str) -> str | None:

@@ -11,7 +11,7 @@ from typing import Any
 
 from covey.agents.registry import AGENTS, config_type
 from covey.environments import credentials
-from covey.environments.registry import short_name, typed_arguments
+from covey.environments.registry import interpreter, short_name, typed_arguments
 from covey.errors import UsageError, about
 from covey.experiments import files
 from covey.experiments.experiment import Budget, RunSettings
@@ -167,7 +167,10 @@ def _typed(values: Values) -> Values:
     """The flags' values go into a file, so each needs its one meaning."""
     for cls in (Budget, RunSettings, config_type(values["agent"])):
         values = as_field_types(cls, values)
-    return values | {"env_args": typed_arguments(values["env"], values["env_args"])}
+    files.require_well_formed(values)
+    if python := interpreter(values.get("env_python", "")):
+        values = values | {"env_python": python}
+    return values | {"env_args": typed_arguments(values["env"], values["env_args"], python)}
 
 
 def _choices(varied: Mapping[str, list[Any]], known: list[str]) -> Iterator[Values]:
@@ -233,7 +236,7 @@ def _require_sound(cases: list[Member], seeds: list[int] | range) -> None:
         raise UsageError(f"two cases would share {path}. Give each table in envs a `name`.")
     for case in cases:
         files.settings_from(case.values | {"seed": max(seeds)})
-    keys = "env", "env_args", "groups"
+    keys = "env", "env_args", "env_python", "groups"
     by_source = {repr([*map(case.values.get, keys)]): case.values for case in cases}
     for values in by_source.values():
         try:

@@ -81,8 +81,12 @@ def test_what_nobody_serves_is_refused(factory, pattern):
 
 def test_numbers_that_are_not_finite_are_refused():
     assert "'agent_1' nan in its observation" in refusal("check", f"{AWKWARD}:NanObservation")
-    status, _, err = call("check", f"{AWKWARD}:UnboundedActions")
-    assert status == 2 and "'agent_0' has unbounded actions" in err
+
+
+def test_it_names_the_agents_that_serve_unbounded_and_mixed_actions():
+    on_policy = "vpg, ppo, trpo, mappo, coma\n"
+    assert f"pic, refer, {on_policy}" in call("check", f"{AWKWARD}:UnboundedActions").out
+    assert f"ddpg, pic, {on_policy}" in call("check", f"{AWKWARD}:MixedActions").out
 
 
 def test_it_shows_the_settings_that_covey_would_choose_and_why():

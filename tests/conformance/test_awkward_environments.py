@@ -5,6 +5,7 @@ import math
 import pytest
 
 import covey
+from covey.agents.registry import AGENTS, MIXED
 from covey.launchers import local
 from tests.conformance.variants import VARIANTS, Variant, make_builder, refusal, small_settings
 from tests.environments import awkward
@@ -18,7 +19,8 @@ ENVIRONMENTS = {
 
 def cases():
     for variant in (x for x in VARIANTS if x.replicas == 1):
-        for factory in ENVIRONMENTS[variant.continuous]:
+        mixed = variant.continuous and MIXED in AGENTS[variant.agent].actions
+        for factory in ENVIRONMENTS[variant.continuous] + awkward.MIXED * mixed:
             name = f"{variant}-{factory.__name__}"
             by_default = factory is awkward.AllAtOnce and variant == Variant("vpg", False)
             marks = [pytest.mark.full_on_310 if by_default else pytest.mark.full]

@@ -17,17 +17,13 @@ def agents_named_in(message, but):
 
 
 @pytest.mark.parametrize(
-    "factory", [awkward.UnboundedActions, *awkward.CONTINUOUS_ONLY, *awkward.DISCRETE_ONLY]
+    "factory", [*awkward.MIXED, *awkward.CONTINUOUS_ONLY, *awkward.DISCRETE_ONLY]
 )
 def test_a_refused_space_comes_with_the_agents_that_serve_it(agent, factory):
     if message := refusal(agent, factory):
         serving = {other for other in registry.AGENTS if not refusal(other, factory)}
         assert agents_named_in(message, but=agent) == serving, message
-        assert serving or "none of Covey's agents" in message
-
-
-def test_unbounded_actions_are_refused_with_the_agent_that_has_them(agent):
-    assert "'agent_0' has unbounded actions" in refusal(agent, awkward.UnboundedActions)
+        assert serving
 
 
 def test_another_agents_setting_is_refused_with_the_agents_that_have_it(agent):

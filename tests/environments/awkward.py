@@ -3,8 +3,8 @@
 Each class is a factory. All of them raise if an action is outside its space or illegal, or if the
 agents that act are not exactly those that are playing.
 
-EITHER_ACTIONS take `continuous_actions`, true by default. CONTINUOUS_ONLY and DISCRETE_ONLY have
-actions of their own. REFUSED holds what no agent can serve, each with a pattern for the message.
+EITHER_ACTIONS take `continuous_actions`, true by default. CONTINUOUS_ONLY, DISCRETE_ONLY and MIXED
+have actions of their own. REFUSED holds what no agent serves, with a pattern for each message.
 """
 
 import numpy as np
@@ -13,6 +13,7 @@ from pettingzoo import ParallelEnv
 from pettingzoo.utils.conversions import parallel_to_aec
 
 LENGTH = 6
+BITS = spaces.MultiBinary(3)
 
 
 class Plain(ParallelEnv):
@@ -331,10 +332,53 @@ class AllAtOnce(ComingAndGoing):
 
 
 class UnboundedActions(Plain):
-    """The adapter serves this one. It is for each agent to refuse it."""
+    def action_space(self, agent):
+        largest = np.finfo(np.float32).max
+        low, high = [-np.inf, 0, 3, -np.inf, -largest], [np.inf, 4, np.inf, -2, largest]
+        return spaces.Box(np.float32(low), np.float32(high))
+
+
+class NestedBoxes(Plain):
+    def action_space(self, agent):
+        return spaces.Tuple([spaces.Box(-1, 1, ()), spaces.Dict(b=spaces.Box(2, 3, (2, 1), float))])
+
+    def reward(self, agent, action):
+        return super().reward(agent, action[0])
+
+
+class NestedChoices(Plain):
+    """Its masks are in the form that `sample` takes, which includes that of a MultiBinary."""
 
     def action_space(self, agent):
-        return spaces.Box(np.float32([-np.inf, 0]), np.float32([np.inf, 4]))
+        several = spaces.MultiDiscrete([2, 3], np.uint8)
+        return spaces.Dict({"cue": spaces.Discrete(2), 7: spaces.Tuple([several, BITS])})
+
+    def info(self, agent):
+        mask = {"cue": None, 7: ((None, np.int8([0, 1, self.cue])), np.int8([2, 0, 1]))}
+        return super().info(agent) | {"action_mask": mask}
+
+    def is_legal(self, agent, action):
+        (_, second), bits = action[7]
+        return second in (1, 1 + self.cue) and bits.tolist()[1:] == [0, 1]
+
+    def reward(self, agent, action):
+        return super().reward(agent, action["cue"])
+
+
+class MixedActions(ComingAndGoing):
+    def action_space(self, agent):
+        free = spaces.Box(0, np.inf, (1,))
+        return spaces.Dict(fire=spaces.Discrete(3, start=1), move=spaces.Tuple([free, BITS]))
+
+    def info(self, agent):
+        mask = {"fire": np.int8([1, self.cue, 0]), "move": (None, np.int8([2, 2, 1]))}
+        return super().info(agent) | {"action_mask": mask}
+
+    def is_legal(self, agent, action):
+        return action["fire"] in (1, 1 + self.cue) and action["move"][1][2] == 1
+
+    def reward(self, agent, action):
+        return super().reward(agent, action["move"][0])
 
 
 class NanObservation(Plain):
@@ -412,9 +456,9 @@ class LateMask(MaskInInfo):
         return True
 
 
-class DictActions(Plain):
+class TextActions(Plain):
     def action_space(self, agent):
-        return spaces.Dict(move=spaces.Box(-1, 1, (2,)), fire=spaces.Discrete(2))
+        return spaces.Dict(move=spaces.Box(-1, 1, (2,)), say=spaces.Text(8))
 
 
 class TextObservations(Plain):
@@ -440,7 +484,8 @@ EITHER_ACTIONS = (
     AllAtOnce,
     as_aec,
 )
-CONTINUOUS_ONLY = (LopsidedBounds,)
+CONTINUOUS_ONLY = (LopsidedBounds, UnboundedActions, NestedBoxes)
+MIXED = (MixedActions,)
 DISCRETE_ONLY = (
     ShiftedDiscrete,
     SeveralChoices,
@@ -449,6 +494,7 @@ DISCRETE_ONLY = (
     MaskInInfo,
     MaskInObservation,
     MaskPerChoice,
+    NestedChoices,
 )
 REFUSED = {
     turn_based: "turn-based game.*ParallelEnv",
@@ -462,6 +508,6 @@ REFUSED = {
     NoLegalAction: "'agent_0': its action_mask leaves no legal action.*Keep one legal",
     ShortMask: "'agent_0': action_mask is.*Give 3 values",
     LateMask: r"'agent_0': an action_mask appeared.*infos of reset\(\)",
-    DictActions: "'agent_0': action has the space Dict.*Wrap the environment",
+    TextActions: r"'agent_0': action\['say'\] has the space Text.*Wrap the environment",
     TextObservations: r"'agent_0': observation\['order'\] has the space Text.*Wrap the environment",
 }

@@ -136,7 +136,7 @@ def test_reused_buffers_are_copied_before_the_reset():
         (awkward.LopsidedBounds, [-1.0] * 4, awkward.LopsidedBounds.LOW),
         (awkward.LopsidedBounds, [1.0] * 4, awkward.LopsidedBounds.HIGH),
         (awkward.LopsidedBounds, [0, 9, 0, -9.0], [[1.5, 0.1], [100.15, 0.7]]),
-        (awkward.UnboundedActions, [70.0, 0], [70, 2]),
+        (awkward.UnboundedActions, [70.0, 0, 2, 3, -9], [70, 2, 5, -5, -9]),
         (awkward.ShiftedDiscrete, [0], -1),
         (awkward.SeveralChoices, [1, 0, 3, 0], [[1, -1], [13, 5]]),
         (awkward.BinaryActions, [1, 0, 1], [1, 0, 1]),
@@ -155,10 +155,6 @@ def test_actions_arrive_in_the_environments_units(factory, action, expected):
     environment.reset()
     environment.step({"agent": np.tile(action, (1, 2, 1))})
     np.testing.assert_allclose(received, [expected] * 2, rtol=1e-6)
-
-
-def test_unbounded_actions_are_left_for_the_agent_to_refuse():
-    assert not make(awkward.UnboundedActions).spec.groups["agent"].action.bounded
 
 
 @pytest.mark.parametrize(
@@ -244,7 +240,7 @@ def test_every_copy_is_closed_also_after_a_refusal():
 
     make(recorded(awkward.Plain), copies=2, with_state=True).close()
     with pytest.raises(UsageError):
-        make(recorded(awkward.DictActions))
+        make(recorded(awkward.TextActions))
     assert [environment.closed for environment in built] == [True] * 3
 
 

@@ -8,8 +8,9 @@ import pytest
 import tree
 
 from covey import import_paths
+from covey.environments.adapters.factories import GameMaker, numeric_arguments
 from covey.environments.adapters.independence import Independence
-from covey.environments.adapters.pool import in_new_process
+from covey.environments.adapters.workers import call
 from covey.environments.registry import EnvironmentSource
 from covey.errors import NodeError, UsageError
 from tests.environments import awkward
@@ -76,10 +77,8 @@ def test_a_refusal_in_a_worker_stays_one():
 
 
 def test_a_worker_runs_the_code_that_was_loaded_and_not_a_later_edit(tmp_path):
-    (tmp_path / "edited_helper.py").write_text("def answer(): return 1")
-    (tmp_path / "user.py").write_text(
-        "import edited_helper\ndef ask(): return edited_helper.answer()"
-    )
-    ask = import_paths.load(f"{tmp_path}/user.py:ask")
-    (tmp_path / "edited_helper.py").write_text("def answer(): return 22")
-    assert in_new_process(ask) == 1
+    (tmp_path / "edited_helper.py").write_text("def make(loaded=1): pass")
+    (tmp_path / "user.py").write_text("from edited_helper import make")
+    maker = GameMaker(import_paths.load(f"{tmp_path}/user.py:make"))
+    (tmp_path / "edited_helper.py").write_text("def make(edited=22): pass")
+    assert call(numeric_arguments, maker, fresh=True) == {"loaded"}

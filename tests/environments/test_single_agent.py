@@ -67,11 +67,7 @@ def test_taxi_gives_its_mask_in_info():
     assert min(step.reward["agent"].min() for step in play(environment, 50)[1]) == -1
 
 
-def test_the_old_gym_package_and_vector_environments_are_refused():
-    import gym
-
-    with pytest.raises(UsageError, match=r"old Gym API: .* is a gym.Env"):
-        make(lambda: gym.make("CartPole-v1"))
+def test_vector_environments_are_refused():
     with pytest.raises(UsageError, match="Return a single one"):
         make(lambda: gymnasium.make_vec("CartPole-v1", 2))
 

@@ -87,8 +87,10 @@ def test_tuple_spaces_are_a_team_on_a_sign_of_one(arguments, sign):
     "arguments", [{}, {"alike": True, "as_team": False}, {"alike": True, "n_agents": 1}]
 )
 def test_one_agent_with_tuple_spaces_is_not_split(arguments):
-    with pytest.raises(UsageError, match=r"read as one agent.*mixed.*as_team=true"):
-        EnvironmentSource(Pair, arguments).make(1, seed=0)
+    environment = EnvironmentSource(Pair, arguments).make(1, seed=0)
+    (group,) = environment.spec.groups.values()
+    assert (group.size, len(group.observation), len(group.action.parts)) == (1, 2, 2)
+    assert play(environment, 1)[1][0].reward["agent"].tolist() == [[1]]
 
 
 def test_check_says_how_tuples_were_read():
@@ -204,3 +206,27 @@ def test_pursuit_is_played_as_its_library_does():
 
     environment = make(lambda: pursuit.env(n_pursuers=2, n_evaders=1, x_size=5, y_size=5))
     assert len(play(environment, 60)[1]) == 60
+
+
+class Loners(awkward.Plain):
+    possible_agents = ("dan", "cat_0", "cat_1", "ann", "bob", "eve", "flo")
+
+
+@pytest.mark.parametrize(
+    ("more", "groups"),
+    [
+        ({}, {"agent": ("ann", "bob", "dan", "eve", "flo")}),
+        ({"apart": ["bob"]}, {"agent": ("ann", "dan", "eve", "flo"), "bob": ("bob",)}),
+        (
+            {"groups": {"agent": ["flo"]}},
+            {"agent": ("flo",), "agent_kind2": ("ann", "bob", "dan", "eve")},
+        ),
+        ({"apart": ["ann", "bob"]}, {x: (x,) for x in ("ann", "bob", "dan", "eve", "flo")}),
+        ({"older_reading": True}, {x: (x,) for x in ("ann", "bob", "dan", "eve", "flo")}),
+    ],
+)
+def test_four_loners_with_like_spaces_are_one_group_without_shared_weights(more, groups):
+    found = EnvironmentSource(Loners, **more).make(1, seed=0).spec.groups
+    assert {name: x.agents for name, x in found.items()} == groups | {"cat": ("cat_0", "cat_1")}
+    sets = {name: x.parameter_sets(shared=True) for name, x in found.items()}
+    assert sets == {name: len(agents) for name, agents in groups.items()} | {"cat": 1}

@@ -4,7 +4,11 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from covey.networks.distributions import Categorical, Gaussian, gumbel_noise
+from covey.executors import sampling
+from covey.networks.actions import as_vector, squashed
+from covey.networks.distributions import Categorical, Gaussian, gumbel_noise, sample_action
+from covey.networks.heads import stochastic_head
+from covey.specs import BoxAction, DiscreteAction, MixedAction
 
 GRID, STEP = np.linspace(-20, 20, 4001, retstep=True)
 CHOICES = 3, 2
@@ -104,3 +108,46 @@ def test_each_choice_is_sampled_by_its_own_softmax_over_the_legal_options():
     assert policy.probs.numpy() == pytest.approx(probs)
     assert policy.log_prob(tf.constant([0.0, 0, 1, 1, 0])).numpy() == pytest.approx(np.log(0.15))
     assert policy.entropy().numpy() == pytest.approx(-sum(p * np.log(p) for p in probs if p))
+
+
+OPEN = BoxAction((3,), (-np.inf, 0.0, 0.0), (np.inf, np.inf, 1.0))
+MIXED = MixedAction(OPEN, DiscreteAction((1,), (3,), (0,), masked=True))
+# The means, the logarithms of σ, and the logits.
+OUTPUTS, LEGAL = np.float32([5, 0, -1, 0, 0, np.log(2), np.log(3), 0, 9]), np.bool_([1, 1, 0])
+
+
+def mixed(outputs=OUTPUTS):
+    return stochastic_head(MIXED, 1).distribution(tf.constant(outputs), LEGAL)
+
+
+def test_a_squashed_density_allows_for_the_slope_of_each_kind_of_bound():
+    u, policy = np.float32([4, -0.5, 0.3]), mixed().numbers
+    assert squashed(u, OPEN).numpy() == pytest.approx([4, np.log1p(np.exp(-0.5)), np.tanh(0.3)])
+    slope = np.log([1, 1 / (1 + np.exp(0.5)), 1 - np.tanh(0.3) ** 2]).sum()
+    assert float(policy.log_prob(u) - policy.squashed_log_prob(u)) == pytest.approx(slope, 1e-5)
+    assert sampling.log_slope(u, OPEN) == pytest.approx(slope, 1e-5)
+
+
+def test_a_mixed_actions_numbers_and_choices_are_independent():
+    policy, gaussian_entropy = mixed(), 1.5 * np.log(2 * np.pi * np.e) + np.log(2)
+    assert policy.mode().numpy() == pytest.approx([5, np.log(2), np.tanh(-1), 0])
+    density = -0.5 * (1 + 0 + 1) - 1.5 * np.log(2 * np.pi) - np.log(2)
+    log_prob = policy.log_prob(np.float32([6, 0, 1, 0, 1, 0]))
+    assert float(log_prob) == pytest.approx(density + np.log(0.25), 1e-5)
+    choice_entropy = -0.75 * np.log(0.75) - 0.25 * np.log(0.25)
+    assert float(policy.entropy()) == pytest.approx(gaussian_entropy + choice_entropy, 1e-5)
+    other = mixed(OUTPUTS + np.float32([2, 0, 0, 0, 0, 0, -np.log(3), 0, 0]))
+    kl = 2**2 / 2 + 0.75 * np.log(1.5) + 0.25 * np.log(0.5)
+    assert float(policy.kl(other)) == pytest.approx(kl, 1e-5)
+
+
+def test_executors_and_trainers_sample_a_mixed_action_alike():
+    outputs = np.tile(OUTPUTS, (4000, 1))
+    action, behaviour = sampling.sample(MIXED, outputs, LEGAL, np.random.default_rng(0))
+    vector, policy = as_vector(MIXED, tf.constant(action)).numpy(), mixed(outputs)
+    taken = np.concatenate([behaviour.unsquashed_action, vector[:, 3:]], axis=1)
+    np.testing.assert_allclose(behaviour.log_prob, policy.log_prob(taken), atol=1e-5)
+    np.testing.assert_allclose(action[:, :3], squashed(taken[:, :3], OPEN), atol=1e-6)
+    for samples in (vector, sample_action(policy, tf.constant([1, 2], tf.int64)).numpy()):
+        assert samples.mean(axis=0)[[0, 3, 4, 5]] == pytest.approx([5, 0.75, 0.25, 0], abs=0.04)
+        assert abs(np.corrcoef(samples[:, 0], samples[:, 3])[0, 1]) < 0.05

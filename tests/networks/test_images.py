@@ -65,6 +65,11 @@ def test_every_pixel_reaches_the_features(count):
         assert slopes.any(axis=channels).all(), shape
 
 
+def without_the_edges(layer, image):
+    layer._initialise(image.shape[-1])
+    return tf.nn.conv2d(image, layer.w, layer._stride, "VALID") + layer.b
+
+
 @pytest.mark.parametrize("shape", [(9, 9, 3), (4, 84, 84), (21, 45), (7, 7, 3), (210, 160, 3)])
 def test_weights_of_format_1_give_the_features_that_they_gave(shape, monkeypatch):
     specs = {"depth": ArraySpec((2,)), "pixels": ArraySpec(shape, "uint8")}
@@ -78,10 +83,21 @@ def test_weights_of_format_1_give_the_features_that_they_gave(shape, monkeypatch
         return DecentralisedPolicy(team, layers=(4,), shared_weights=False)
 
     with monkeypatch.context() as patch:
-        patch.setattr(images, "_padded", lambda image, layer: image)
+        patch.setattr(images._Convolution, "__call__", without_the_edges)
         old = new_policy()
         expected = old.groups["red"].encoder(seen)
     stored = {name: x.numpy() for name, x in by_name("best", old.variables).items()}
     new = new_policy()
     assign_all(by_name("best", new.variables), migrated(stored, 1, team))
     np.testing.assert_allclose(new.groups["red"].encoder(seen), expected, atol=1e-5)
+
+
+@pytest.mark.parametrize(("kernel", "stride"), [(8, 4), (4, 2), (3, 1)])
+def test_a_convolution_is_tensorflows_own_on_an_image_that_is_extended(kernel, stride):
+    image = np.random.default_rng(0).normal(size=(2, 13, 18, 3)).astype(np.float32)
+    layer = images._Convolution(5, kernel, stride, "conv")
+    layer(image)
+    layer.b.assign(np.arange(5, dtype=np.float32))
+    extended = np.pad(image, [(0, 0), (0, -13 % stride), (0, -18 % stride), (0, 0)])
+    expected = tf.nn.conv2d(extended, layer.w, stride, "VALID") + layer.b
+    np.testing.assert_allclose(layer(image), expected, atol=1e-5)

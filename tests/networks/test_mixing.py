@@ -6,11 +6,13 @@ import tensorflow as tf
 
 from covey.networks.critics.base import CriticInputs
 from covey.networks.critics.mixing import JoinedCritic, MixingCritic
+from covey.specs import ArraySpec, DiscreteAction, GroupSpec, TeamSpec
 from covey.trainers.variables import by_name
 from tests.trainers.refer_in_numpy import under
 from tests.trainers.rollout_networks_in_numpy import mixed_value
 from tests.trainers.rollout_parts import randomise
 
+SPEC = TeamSpec({"solo": GroupSpec(("a",), ArraySpec((1,)), DiscreteAction((), (6,), (0,)))})
 STATE, ACTION = (np.random.default_rng(n).normal(size=(2, 3, 1, n)).astype("f") for n in (4, 6))
 
 
@@ -21,7 +23,7 @@ def values_of(critic, state=STATE, action=ACTION):
 
 @pytest.mark.parametrize("hidden", [0, 3])
 def test_q_mixes_the_actions_by_weights_of_either_sign_that_the_state_generates(hidden):
-    critic = MixingCritic(6, width=5, hidden=hidden, factory=None)
+    critic = MixingCritic(SPEC, width=5, hidden=hidden, factory=None)
     values_of(critic)
     randomise(critic.variables)
     weights = under("x/critic/", by_name("x", critic.variables))
@@ -32,13 +34,13 @@ def test_q_mixes_the_actions_by_weights_of_either_sign_that_the_state_generates(
 
 def test_a_new_critic_tells_actions_apart_in_a_state_of_zeros():
     tf.random.set_seed(0)
-    values = values_of(MixingCritic(6, width=16, hidden=16, factory=None), state=0 * STATE)
+    values = values_of(MixingCritic(SPEC, width=16, hidden=16, factory=None), state=0 * STATE)
     assert len(np.unique(values)) == values.size
 
 
 def test_the_joined_critic_reads_both_the_state_and_the_action():
     tf.random.set_seed(0)
-    critic = JoinedCritic(16, factory=None)
+    critic = JoinedCritic(SPEC, 16, factory=None)
     values = values_of(critic)
     assert values.shape == (2, 3)
     assert (values != values_of(critic, state=-STATE)).all()

@@ -1,13 +1,17 @@
 """The DPG trainer's losses against the equations, worked out row by row and agent by agent."""
 
+import dataclasses
+
 import numpy as np
 import pytest
 import sonnet as snt
 import tensorflow as tf
 import tree
 
+from covey.networks.actions import squashed
 from covey.networks.layers import trainable_variables_of
-from covey.specs import TeamSpec
+from covey.specs import BoxAction, TeamSpec
+from covey.trainers.dpg.penalties import penalty
 from covey.trainers.metrics import as_row
 from tests.trainers.dpg_parts import (
     BATCH,
@@ -224,6 +228,22 @@ def test_the_mean_penalty_is_the_square_of_each_agents_mean_output():
     # The bias moves every agent's mean alike.
     expected = 0.5 * 2 * means.mean(axis=0) / means.shape[1]
     assert found[1][1] - found[0][1] == pytest.approx(expected, rel=1e-3)
+
+
+def test_an_unbounded_action_is_penalised_only_beyond_those_of_the_batch():
+    box = BoxAction((2,), (-np.inf, 0.0), (np.inf, np.inf))
+    spec = TeamSpec({"trio": dataclasses.replace(TRIO.groups["trio"], action=box)}, TRIO.state)
+    learner = Learner(spec, **PLAIN | {"mean_penalty": 9.0, "output_penalty": 0.5})
+    batch = learner.batch()
+    batch.action["trio"][:] = [-2, 0.5]
+    batch.action["trio"][3, 0, 1] = [4, 1]
+    batch.view.present["trio"][5, :, 0] = False  # Its blank action is none that was tried.
+    rows = learner.trainer._with_mean_outputs(learner.prepared(batch))
+    outputs = np.broadcast_to(np.float32([[3, 0], [7, -1], [-3, 30]]), batch.action["trio"].shape)
+    found = penalty("trio", box, outputs, squashed(outputs, box), rows, learner.config)
+    # The second agent's softplus is 0.313, and its output of -1 is on the way to the bound.
+    expected = [0, 3**2 + (0.5 - 0.31326) ** 2 + 0.5 * 1**2 / 2, 1**2 + 29**2]
+    np.testing.assert_allclose(found[:, 0], [expected] * BATCH, rtol=1e-5)
 
 
 def test_only_the_critics_loss_trains_the_observation_network():

@@ -9,7 +9,7 @@ import tensorflow as tf
 from covey.agents.builders.base import critic_arguments, network_arguments, policy_arguments
 from covey.agents.builders.off_policy import OffPolicyBuilder
 from covey.agents.builders.refusals import require_actions
-from covey.agents.registry import CONTINUOUS, DISCRETE
+from covey.agents.registry import EVERY_KIND
 from covey.environments.profile import Profile
 from covey.errors import UsageError, unknown_name
 from covey.executors.base import Executor
@@ -42,7 +42,7 @@ class DPGBuilder(OffPolicyBuilder[DPGConfig]):
         return self.config.critic == TEAM
 
     def resolve(self, profile: Profile, steps: int) -> DPGConfig:
-        require_actions(profile, CONTINUOUS, DISCRETE)
+        require_actions(profile, *EVERY_KIND)
         critic = TEAM if profile.cooperative else "centralised"
         config = fill(self.config, profile.cooperation, critic=critic)
         config = _with_noise_chosen(_with_body_chosen(config, profile))

@@ -10,7 +10,7 @@ from covey.environments.profile import Profile
 from covey.errors import UsageError
 from covey.networks.actor_critic import ActorCritic
 from covey.networks.critics.base import Critic
-from covey.networks.critics.mixing import JoinedCritic, MixingCritic
+from covey.networks.critics.mixing import JoinedCritic, MixingCritic, all_options
 from covey.networks.heads import stochastic_head
 from covey.networks.memory import MemoryLayout
 from covey.networks.names import CRITIC
@@ -51,7 +51,7 @@ class LICABuilder(OnPolicyBuilder[LICAConfig]):
     def resolve(self, profile: Profile, steps: int) -> LICAConfig:
         require_actions(profile, DISCRETE)
         config = self._with_rollouts_chosen(self.config, profile, steps)
-        weights = _all_options(profile.spec) * config.mixing_width
+        weights = all_options(profile.spec) * config.mixing_width
         rows = max(config.hypernetwork_width, config.rollouts * config.rollout_length)
         if config.critic_body == "mixing" and weights * rows > _MOST_NUMBERS:
             raise UsageError(
@@ -78,11 +78,5 @@ class LICABuilder(OnPolicyBuilder[LICAConfig]):
     def _critic(self, spec: TeamSpec) -> Critic:
         config, factory = self.config, self.network_factory
         if config.critic_body == "mlp":
-            return JoinedCritic(config.mixing_width, factory)
-        return MixingCritic(
-            _all_options(spec), config.mixing_width, config.hypernetwork_width, factory
-        )
-
-
-def _all_options(spec: TeamSpec) -> int:
-    return sum(group.size * group.action.size for group in spec.groups.values())
+            return JoinedCritic(spec, config.mixing_width, factory)
+        return MixingCritic(spec, config.mixing_width, config.hypernetwork_width, factory)

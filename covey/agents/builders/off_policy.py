@@ -23,6 +23,7 @@ from covey.types import MEMORY, Experience, Nest
 
 C = TypeVar("C", bound=OffPolicyConfig)
 
+_MOST_BYTES_IN_CALL = 2**30  # Large images get a smaller batch.
 _LONGEST_WHOLE_EPISODE = 32  # A longer one is cut into several sequences.
 
 
@@ -113,7 +114,9 @@ class OffPolicyBuilder(Builder[C]):
         row = self.with_config(config).blank_row(profile.spec)  # type: ignore[attr-defined]
         time = row.valid.shape[1]
         rows = max(steps // time, 1)
-        share = max(self._steps_in_batch(profile.spec, time) // (time * config.replicas), 1)
+        fitting = _MOST_BYTES_IN_CALL // (config.updates_per_call * RowLayout(row).row_bytes)
+        wanted = min(self._steps_in_batch(profile.spec, time) // time, fitting)
+        share = max(wanted // config.replicas, 1)
         # A call uses at most a row of a block for each of its updates.
         block = min(32 if time == 1 else max(16 // time, 1), config.updates_per_call)
         config = fill(config, "Reverb is faster with many rows to an item", block_size=block)

@@ -26,6 +26,7 @@ from covey.types import Nest
 C = TypeVar("C", bound=OnPolicyConfig)
 
 QUEUE = "rollouts"
+_MOST_BYTES_IN_CALL = 2**28  # Training on images takes some twenty times their bytes.
 _ROUND_COUNTS = (100, 50, 20, 10, 5, 2, 1)  # So that many numbers of copies divide the rollouts.
 
 
@@ -102,6 +103,8 @@ class OnPolicyBuilder(Builder[C]):
         wanted = min(
             max(steps // self._updates_wanted, least), most, max(steps // (4 * updates), 1)
         )
+        step_bytes = RowLayout(blank_rollout(profile.spec, 1, {})).row_bytes
+        wanted = min(wanted, max(_MOST_BYTES_IN_CALL // (updates * step_bytes), 1))
         length = profile.time_limit or self._usual_length
         length = length if length <= self._longest_whole_episode else self._usual_length
         reason = (

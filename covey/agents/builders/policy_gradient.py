@@ -12,7 +12,7 @@ import tree
 from covey.agents.builders.base import critic_arguments, network_arguments, policy_arguments
 from covey.agents.builders.on_policy import OnPolicyBuilder, is_short_sighted
 from covey.agents.builders.refusals import require_actions
-from covey.agents.registry import CONTINUOUS, DISCRETE
+from covey.agents.registry import EVERY_KIND
 from covey.environments.profile import Profile
 from covey.environments.signals import LABEL_KEY
 from covey.errors import UsageError, unknown_name
@@ -27,7 +27,7 @@ from covey.networks.policy import DecentralisedPolicy
 from covey.replay.interface import Replay
 from covey.replay.tables import REPLAY, TableSpec, memory_budget
 from covey.settings import fill
-from covey.specs import DiscreteAction, TeamSpec
+from covey.specs import TeamSpec
 from covey.trainers.base import Trainer
 from covey.trainers.policy_gradient.config import PPOConfig
 from covey.trainers.policy_gradient.trainer import PolicyGradientTrainer
@@ -58,7 +58,7 @@ class PolicyGradientBuilder(OnPolicyBuilder[PPOConfig]):
         return MemoryLayout(config.core_width, 1 + classifiers, config.recurrent, labels)
 
     def resolve(self, profile: Profile, steps: int) -> PPOConfig:
-        require_actions(profile, CONTINUOUS, DISCRETE)
+        require_actions(profile, *EVERY_KIND)
         config = self._with_rollouts_chosen(self.config, profile, steps)
         if config.auxiliary != "none":
             config = dataclasses.replace(config, labels=_labels(config.labels, profile))
@@ -69,7 +69,7 @@ class PolicyGradientBuilder(OnPolicyBuilder[PPOConfig]):
         config = fill(config, "about 256 steps", label_batch_size=max(256 // length, 1))
         if config.entropy_mode == "none":
             config = fill(config, "entropy_mode is none", entropy_weight=0.0)
-        if all(isinstance(x.action, DiscreteAction) for x in profile.spec.groups.values()):
+        if all(x.action.discrete for x in profile.spec.groups.values()):
             config = fill(config, "it keeps discrete choices open", entropy_weight=0.05)
         # A Gaussian's entropy has no bound.
         config = fill(config, "a bonus would drive actions to their edges", entropy_weight=0.0)

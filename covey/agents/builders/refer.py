@@ -33,6 +33,11 @@ class ReFERBuilder(OffPolicyBuilder[ReFERConfig]):
 
     def resolve(self, profile: Profile, steps: int) -> ReFERConfig:
         config = super().resolve(profile, steps)
+        if not all(x.action.box and x.action.box.bounded for x in profile.spec.groups.values()):
+            size = min(max(steps // 10, config.min_replay_size), config.replay_size)
+            reason = "an unbounded policy travels only as fast as replay forgets"
+            config = fill(self.config, reason, replay_size=size)
+            config = self._with_replay_chosen(config, profile, steps)
         if config.target_update_period == 1:
             config = fill(config, "values drift without slow targets", target_update_rate=0.02)
         config = fill(config, "to suit target_update_period", target_update_rate=1.0)

@@ -1,27 +1,21 @@
 """Refuses what an agent cannot serve, and names the agents that can."""
 
-from covey.agents.registry import AGENTS, CONTINUOUS, DISCRETE
+from covey.agents.registry import AGENTS, CONTINUOUS, DISCRETE, MIXED
 from covey.environments.profile import Profile
 from covey.errors import UsageError
-from covey.specs import BoxAction, GroupSpec
+from covey.specs import GroupSpec
 
 
 def require_actions(profile: Profile, *served: str) -> None:
-    """Refuses other kinds of action, and continuous ones that a tanh cannot cover."""
-    groups = profile.spec.groups.values()
-    for group in groups:
-        if isinstance(group.action, BoxAction) and not group.action.bounded:
-            raise UsageError(
-                f"agent {group.agents[0]!r} has unbounded actions. Give its Box finite `low` and "
-                "`high`: none of Covey's agents serves it as it is."
-            )
-    for group in groups:
-        if _kind(group) not in served:
+    for group in profile.spec.groups.values():
+        if (kind := _kind(group)) not in served:
+            switch = f"--env-arg continuous_actions={str(served[0] == CONTINUOUS).lower()}"
             raise refusal(
                 profile,
-                f"agent {group.agents[0]!r} has {_kind(group)} actions, and this algorithm serves "
-                f"only {served[0]} ones. The particle tasks switch with "
-                f"--env-arg continuous_actions={str(served[0] == CONTINUOUS).lower()}.",
+                f"agent {group.agents[0]!r} has {kind} actions, and this algorithm serves only "
+                f"{' or '.join(served)} ones."
+                + f" The particle tasks switch with {switch}."
+                * (kind != MIXED),
             )
 
 
@@ -37,4 +31,6 @@ def serving(profile: Profile) -> list[str]:
 
 
 def _kind(group: GroupSpec) -> str:
-    return CONTINUOUS if isinstance(group.action, BoxAction) else DISCRETE
+    if not group.action.box:
+        return DISCRETE
+    return MIXED if group.action.discrete else CONTINUOUS

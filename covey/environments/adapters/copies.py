@@ -1,18 +1,21 @@
 """Steps several copies of an outside environment in turn, as one batch."""
 
+from __future__ import annotations
+
 import contextlib
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
-import tree
 
+from covey import nests
+from covey.environments.actions import in_parts
 from covey.environments.adapters.game import Game, Outcome
 from covey.environments.adapters.player import Player
 from covey.environments.adapters.seeding import CopySeed, SeededGame, Seeding
+from covey.environments.adapters.spaces import observation_bounds
 from covey.environments.adapters.teams import find_groups
 from covey.environments.base import Environment
-from covey.environments.conversion import to_environment
 from covey.environments.signals import InfoReader
 from covey.errors import UsageError
 from covey.specs import ArraySpec, TeamSpec
@@ -46,8 +49,9 @@ class Copies(Environment):
             self._opened = opened.pop_all()
         self.cooperative, self.interchangeable = games[0].cooperative, games[0].interchangeable
         self.time_limit, self.notes = games[0].time_limit, games[0].notes
-        self.observation_spaces = {str(k): x for k, x in games[0].observation_spaces.items()}
-        metadata = getattr(games[0].environment, "metadata", {})
+        seen = games[0].observation_spaces.items()
+        self.observation_bounds = {str(k): dict(observation_bounds(x)) for k, x in seen}
+        metadata = getattr(games[0].environment, "metadata", None) or {}
         self.frames_per_second = metadata.get("render_fps") or self.frames_per_second
         self.games = games
 
@@ -59,7 +63,7 @@ class Copies(Environment):
 
     def step(self, actions: ByGroup) -> Step:
         spec, count = self.spec, self.num_copies
-        scaled = {name: to_environment(g.action, actions[name]) for name, g in spec.groups.items()}
+        scaled = {name: in_parts(g.action, actions[name]) for name, g in spec.groups.items()}
         reached = spec.blank_view(count)
         step = Step(
             reward=spec.per_agent(count, fill=np.float32(0)),
@@ -83,7 +87,8 @@ class Copies(Environment):
         return step._replace(view=view, extras=infos.extras())
 
     def render(self) -> Any:
-        return self.games[0].render()
+        frame = self.games[0].render()
+        return np.asarray(frame) if hasattr(frame, "__array_interface__") else frame
 
     def close(self) -> None:
         self._opened.close()
@@ -91,13 +96,20 @@ class Copies(Environment):
 
 def _team_spec(game: Game, opening: Outcome, with_state: bool) -> TeamSpec:
     state = game.state() if with_state else None
-    return TeamSpec(find_groups(game, opening), None if state is None else _state_spec(state))
+    groups, older = find_groups(game, opening), game.older_reading
+    if state is None:
+        return TeamSpec(groups)
+    spec = _state_spec(state, older)
+    return TeamSpec(groups, spec, state_is_image=spec.channel_axis is not None and not older)
 
 
-def _state_spec(state: Any) -> ArraySpec:
+def _state_spec(state: Any, older_reading: bool) -> ArraySpec:
     with contextlib.suppress(ValueError):  # Ragged.
-        if np.asarray(state).dtype.kind in "biuf":
-            return ArraySpec(np.shape(state) or (1,))
+        if (array := np.asarray(state)).dtype.kind in "biuf":
+            pixels = ArraySpec(array.shape, "uint8")
+            if array.dtype == np.uint8 and pixels.channel_axis is not None and not older_reading:
+                return pixels
+            return ArraySpec(array.shape or (1,))
     raise UsageError(
         f"the environment's state() returned a {type(state).__name__}. Return one array of numbers."
     )
@@ -105,9 +117,9 @@ def _state_spec(state: Any) -> ArraySpec:
 
 def _without(view: View, leaving: ByGroup) -> View:
     """Returns a copy of `view` in which the agents in `leaving`, `[batch, agent]`, are absent."""
-    view = tree.map_structure(np.copy, view)
+    view = nests.mapped(np.copy, view)
     for name, gone in leaving.items():
-        for array in tree.flatten(view.observation[name]):
+        for array in nests.leaves(view.observation[name]):
             array[gone] = 0
         view.present[name][gone] = False
         if name in view.legal:

@@ -1,35 +1,52 @@
 """Chooses the adapter for whatever a factory returned."""
 
+from __future__ import annotations
+
 from typing import Any
 
-from covey.environments.adapters.api_checks import old_api
-from covey.environments.adapters.game import Game
-from covey.environments.adapters.layers import DM_ENV, GYMNASIUM, PETTINGZOO, bases_of
+from covey.environments.adapters import layers
+from covey.environments.adapters.dm_env_game import DmEnvGame
+from covey.environments.adapters.game import Game, Reading
+from covey.environments.adapters.made_up import with_agents_listed
+from covey.environments.adapters.pettingzoo_game import PettingZooGame
+from covey.environments.adapters.rllib_game import RLlibGame
+from covey.environments.adapters.smac_game import SmacGame
+from covey.environments.adapters.tuple_game import gymnasium_game
 from covey.errors import UsageError
 
 
-def as_game(environment: Any, as_team: bool | None = None) -> Game:
-    """Imports only the library in use. `as_team` says how to read Gymnasium's Tuple spaces."""
-    bases = bases_of(environment)
-    if bases & PETTINGZOO:
-        from covey.environments.adapters.pettingzoo_game import PettingZooGame
+def as_game(environment: Any, reading: Reading = Reading()) -> Game:  # noqa: B008 - it is frozen.
+    game = with_agents_listed(_adapted(environment, reading), reading.max_agents_at_once)
+    game.older_reading = reading.older
+    return game
 
+
+def _adapted(environment: Any, reading: Reading) -> Game:
+    """Goes by its base classes, and then by its methods."""
+    bases = layers.bases_of(environment)
+
+    def has(*methods: str) -> bool:
+        return all(callable(getattr(environment, name, None)) for name in methods)
+
+    if bases & {layers.AEC, layers.PARALLEL}:
         return PettingZooGame(environment)
-    if GYMNASIUM in bases:
-        from covey.environments.adapters.tuple_game import gymnasium_game
-
-        return gymnasium_game(environment, as_team)
-    if DM_ENV in bases:
-        from covey.environments.adapters.dm_env_game import DmEnvGame
-
+    if layers.RLLIB in layers.bases_of(layers.core_of(environment)) | bases:
+        return RLlibGame(environment)
+    like_smac = has("reset", "step", "get_env_info", "get_obs")
+    if bases & layers.GYMNASIUM and not (like_smac and not hasattr(environment, "action_space")):
+        return gymnasium_game(environment, reading)
+    if layers.DM_ENV in bases:
         return DmEnvGame(environment)
-    if ("gym", "Env") in bases:
-        raise old_api(f"{type(environment).__name__} is a gym.Env, not a gymnasium.Env")
-    if ("gymnasium", "VectorEnv") in bases:
+    if any(name in ("VectorEnv", "VecEnv") for _, name in bases):
         raise UsageError(
             "the factory returned a vector environment. Return a single one, for Covey to copy."
         )
+    if like_smac:
+        return SmacGame(environment)
+    if has("reset", "step", "observation_space", "action_space") and not has("last"):
+        return PettingZooGame(environment)
     raise UsageError(
         f"the factory returned a {type(environment).__name__}. Return a subclass of PettingZoo's "
-        "ParallelEnv or AECEnv, gymnasium.Env or dm_env.Environment."
+        "ParallelEnv or AECEnv, RLlib's MultiAgentEnv, gymnasium.Env or dm_env.Environment, or an "
+        "environment with SMAC's methods."
     )

@@ -1,15 +1,16 @@
 """dm_env environments, as a team of one."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping
 from typing import Any
 
-import dm_env
 import numpy as np
-import tree
-from dm_env import specs
-from gymnasium import spaces
 
-from covey.environments.adapters.game import SOLE_AGENT, Game, Outcome
+from covey import nests
+from covey.environments.adapters import spaces
+from covey.environments.adapters.game import Game, Outcome
+from covey.environments.roles import SOLE_AGENT
 from covey.errors import UsageError
 
 
@@ -18,7 +19,7 @@ class DmEnvGame(Game):
 
     cooperative = True
 
-    def __init__(self, environment: dm_env.Environment) -> None:
+    def __init__(self, environment: Any) -> None:
         self.environment = environment
         observation = _as_space(environment.observation_spec(), "observation_spec()")
         self.observation_spaces = {SOLE_AGENT: observation}
@@ -45,7 +46,7 @@ class DmEnvGame(Game):
 def _discount(given: Any, last: bool) -> float:
     if given is None:
         return float(not last)
-    values = np.unique(np.concatenate([np.ravel(part) for part in tree.flatten(given)]))
+    values = np.unique(np.concatenate([np.ravel(part) for part in nests.leaves(given)]))
     if values.size != 1 or values.dtype.kind not in "biuf" or not 0 <= values[0] <= 1:
         raise UsageError(
             f"agent {SOLE_AGENT!r}: its discount is {given!r}. Return one number from 0 to 1."
@@ -53,11 +54,13 @@ def _discount(given: Any, last: bool) -> float:
     return float(values[0])
 
 
-def _as_space(spec: Any, field: str) -> spaces.Space:
+def _as_space(spec: Any, field: str) -> Any:
+    from dm_env import specs
+
     if isinstance(spec, Mapping):
-        return spaces.Dict({k: _as_space(part, f"{field}[{k!r}]") for k, part in spec.items()})
-    if isinstance(spec, tuple | list):
-        return spaces.Tuple(_as_space(part, f"{field}[{i}]") for i, part in enumerate(spec))
+        return {k: _as_space(part, f"{field}[{k!r}]") for k, part in spec.items()}
+    if isinstance(spec, (tuple, list)):
+        return tuple(_as_space(part, f"{field}[{i}]") for i, part in enumerate(spec))
     if not isinstance(spec, specs.Array) or spec.dtype.kind not in "biuf":
         raise UsageError(
             f"agent {SOLE_AGENT!r}: {field} is {spec!r}. "
@@ -66,12 +69,11 @@ def _as_space(spec: Any, field: str) -> spaces.Space:
     if isinstance(spec, specs.DiscreteArray):
         return spaces.Discrete(spec.num_values, dtype=spec.dtype)
     if spec.dtype.kind == "b":
-        return spaces.Box(0, 1, spec.shape, spec.dtype)
+        return spaces.Box.of(0, 1, spec.shape, spec.dtype)
     if isinstance(spec, specs.BoundedArray):
         low, high = spec.minimum, spec.maximum
     elif spec.dtype.kind == "f":
         low, high = -np.inf, np.inf
     else:
         low, high = np.iinfo(spec.dtype).min, np.iinfo(spec.dtype).max
-    low, high = (np.full(spec.shape, bound, spec.dtype) for bound in (low, high))
-    return spaces.Box(low, high, spec.shape, spec.dtype)
+    return spaces.Box.of(low, high, spec.shape, spec.dtype)

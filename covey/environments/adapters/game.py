@@ -1,15 +1,30 @@
 """One copy of an outside environment, in the one form that the batching knows."""
 
+from __future__ import annotations
+
 import abc
 import inspect
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
-import gymnasium
-
+from covey.environments.adapters.layers import core_of
 from covey.environments.base import RGB_ARRAY
 
-SOLE_AGENT = "agent"
+
+class Reading(NamedTuple):
+    """How an environment is to be read, where it does not show that itself.
+
+    Attributes:
+        as_team: whether each place in Gymnasium's Tuple spaces is an agent.
+        max_agents_at_once: how many agents of a kind may play at once, if it makes them up.
+        older: read it as a stored run did whose files have no `older_reading`. That took a state
+            for plain numbers and a huge bound for a real one, and knew none of a team's masks or
+            its `get_state`.
+    """
+
+    as_team: bool | None = None
+    max_agents_at_once: int | None = None
+    older: bool = False
 
 
 class Outcome(NamedTuple):
@@ -34,26 +49,48 @@ class Game(abc.ABC):
 
     Attributes:
         environment: the library's own object.
-        observation_spaces: for every agent that can ever play, by its id.
+        observation_spaces: for every agent that can ever play, by its id, or none if it lists none.
         action_spaces: likewise.
         cooperative: whether the agents share one goal, or None if the environment does not say.
         interchangeable: whether it says that the agents of a group could swap places.
         time_limit: the most steps of an episode, or None if the environment does not say.
         notes: a sentence on each choice that was made in reading it.
+        may_make_up_agents: whether its library allows agents that are not listed.
+        made_up: whether its agents are only places for those.
+        agents_wait: whether one that the environment gives no observation is still playing.
+        counts: whether its float32 images may hold small whole numbers.
+        older_reading: see `Reading`.
     """
 
     environment: Any
-    observation_spaces: dict[Any, gymnasium.Space]
-    action_spaces: dict[Any, gymnasium.Space]
+    observation_spaces: Mapping[Any, Any] = {}
+    action_spaces: Mapping[Any, Any] = {}
     cooperative: bool | None = None
     interchangeable: bool = False
     time_limit: int | None = None
     notes: tuple[str, ...] = ()
+    may_make_up_agents = made_up = agents_wait = counts = older_reading = False
 
     @property
     def core(self) -> Any:
         """The environment without its wrappers."""
-        return getattr(self.environment, "unwrapped", self.environment)
+        return core_of(self.environment)
+
+    def spaces_of(self, agent: Any) -> tuple[Any, Any]:
+        """Returns its observation space and its action space."""
+        return self.observation_spaces[agent], self.action_spaces[agent]
+
+    def list_agents(self, agents: Iterable[Any]) -> None:
+        """Fills in the spaces, for a subclass with its own `spaces_of`."""
+        pairs = {agent: self.spaces_of(agent) for agent in agents}
+        self.observation_spaces = {agent: pair[0] for agent, pair in pairs.items()}
+        self.action_spaces = {agent: pair[1] for agent, pair in pairs.items()}
+
+    def read_metadata(self) -> None:
+        metadata = getattr(self.environment, "metadata", None) or {}
+        declared = metadata.get("cooperative")
+        self.cooperative = None if declared is None else bool(declared)
+        self.interchangeable = bool(metadata.get("interchangeable"))
 
     @abc.abstractmethod
     def reset(self, seed: int | None) -> Outcome:
@@ -79,4 +116,5 @@ class Game(abc.ABC):
         return self.environment.render()
 
     def close(self) -> None:
-        self.environment.close()
+        if hasattr(self.environment, "close"):
+            self.environment.close()

@@ -1,5 +1,7 @@
 """Finds the random generators of an outside environment, and keeps the copies' streams apart."""
 
+from __future__ import annotations
+
 import gc
 import random
 import threading
@@ -7,11 +9,10 @@ from collections.abc import Collection, Iterable, Iterator
 from types import FunctionType, ModuleType
 from typing import Any
 
-import gymnasium
 import numpy as np
-import tree
 
-from covey.environments.adapters.layers import layers_of
+from covey import nests
+from covey.environments.adapters.layers import GYMNASIUM, bases_of_class, layers_of
 
 # The generators that all the copies in a process can reach.
 NUMPY = "NumPy's global generator"
@@ -20,8 +21,11 @@ MODULE = "a generator in its module or class"
 SHARED = (NUMPY, PYTHON, MODULE)
 
 _GENERATORS = (np.random.Generator, np.random.RandomState, random.Random)
-_LAZY = (gymnasium.Env, gymnasium.Space)  # They make their generator when it is first used.
-_FRAMEWORKS = ("abc", "builtins", "dm_env", "gymnasium", "pettingzoo", "typing")
+_LAZY = GYMNASIUM | {
+    ("gymnasium", "Space"),
+    ("gym", "Space"),
+}  # They make their generator when it is first used.
+_FRAMEWORKS = ("abc", "builtins", "dm_env", "gym", "gymnasium", "pettingzoo", "ray", "typing")
 _MOST_OBJECTS = 20_000
 
 _lent = threading.RLock()  # Launchpad's nodes may be threads.
@@ -46,7 +50,9 @@ class OwnGenerators:
     def adopt(self, environment: Any) -> None:
         """Takes on the generators in the modules and classes of `environment`."""
         if MODULE in self.kinds:
-            named = (x for x in global_values(environment) if _is(x, (*_GENERATORS, *_LAZY)))
+            named = (
+                x for x in global_values(environment) if _is(x, _GENERATORS) or _is_lazy(type(x))
+            )
             for generator in held_by(named):
                 number = len(self._states)
                 state = _first_state(generator, [self._seed, number, 2])
@@ -91,11 +97,21 @@ class OwnGenerators:
 
     def _exchange(self) -> None:
         if self._bits is not None:
-            bits, self._bits = self._bits, np.random.get_bit_generator()
-            np.random.set_bit_generator(bits)
+            self._bits = _swapped_into_numpy(self._bits)
         for i, generator in enumerate(self._generators):
             state, self._states[i] = self._states[i], _state_of(generator)
             _set_state(generator, state)
+
+
+def _swapped_into_numpy(bits: Any) -> Any:
+    """Lets NumPy's global generator go on from `bits`, and returns where it stood."""
+    if hasattr(np.random, "set_bit_generator"):
+        before = np.random.get_bit_generator()
+        np.random.set_bit_generator(bits)
+        return before
+    shared = np.random.random.__self__._bit_generator  # type: ignore[attr-defined]
+    shared.state, bits.state = bits.state, shared.state  # Before NumPy 1.24.
+    return bits
 
 
 def held_by(roots: Iterable[Any]) -> list[Any]:
@@ -143,7 +159,7 @@ def position_of(generator: Any) -> bytes:
 
 def _position(state: Any) -> bytes:
     # A bit generator's own state lacks what `RandomState` adds to it.
-    parts = tree.flatten(state["state"]) if isinstance(state, dict) else [state[1]]
+    parts = nests.leaves(state["state"]) if isinstance(state, dict) else [state[1]]
     return b"".join(x.tobytes() if isinstance(x, np.ndarray) else repr(x).encode() for x in parts)
 
 
@@ -178,9 +194,15 @@ def _parts(thing: Any) -> Iterable[Any]:
     if _is(thing, FunctionType):
         return filter(None, (thing.__closure__, thing.__defaults__))
     made = (
-        [thing.np_random] if _is(thing, _LAZY) and getattr(thing, "_np_random", 0) is None else []
+        [thing.np_random]
+        if _is_lazy(type(thing)) and getattr(thing, "_np_random", 0) is None
+        else []
     )
     return filter(gc.is_tracked, [*made, *gc.get_referents(thing)])
+
+
+def _is_lazy(cls: type) -> bool:
+    return bool(bases_of_class(cls) & _LAZY)
 
 
 def _is(thing: Any, classes: Any) -> bool:

@@ -1,14 +1,16 @@
 """Finds out, by playing, what keeps the copies of an outside environment independent."""
 
+from __future__ import annotations
+
 import contextlib
 import dataclasses
-import functools
 import itertools
 import weakref
 from collections.abc import Callable
 from typing import Any
 
-from covey.environments.adapters import pool
+from covey.environments.adapters import workers
+from covey.environments.adapters.factories import GameMaker
 from covey.environments.adapters.game import Game
 from covey.environments.adapters.generators import SHARED
 from covey.environments.adapters.seeding import Seeding
@@ -58,13 +60,12 @@ class Independence:
     def most_copies(self) -> int | None:
         return 1 if self.seeding.skipping else _MOST_PROCESSES if self.seeding.alone else None
 
-    def run(self, function: Callable[..., Any], *arguments: Any) -> Any:
+    def run(self, function: Callable[..., Any], make_game: GameMaker, *arguments: Any) -> Any:
         """Calls a function that builds one copy, where that disturbs no other."""
-        call = functools.partial(function, *arguments)
-        return pool.in_new_process(call) if self.seeding.alone else call()
+        return workers.call(function, make_game, *arguments, fresh=self.seeding.alone)
 
 
-def examine(make_game: MakeGame) -> Independence:
+def examine(make_game: GameMaker) -> Independence:
     """A copy is independent if it plays the same whether or not another plays beside it.
 
     That shows only in a play that repeats, so it tries ever stronger ways to make one repeat.
@@ -123,7 +124,7 @@ def _noting_reuse(make_game: MakeGame, reused: list[bool]) -> MakeGame:
     return make
 
 
-def _seeded(make_game: MakeGame, seeding: Seeding, first: Record, second: Record) -> Independence:
+def _seeded(make_game: GameMaker, seeding: Seeding, first: Record, second: Record) -> Independence:
     """Returns what independent copies need, given the trials of two seeds."""
     # Where chance seldom matters, only a generator shows that the seed has reached it.
     ignores_seed = first == second and first.streams == second.streams
@@ -145,7 +146,7 @@ def _seeded(make_game: MakeGame, seeding: Seeding, first: Record, second: Record
     return Independence(seeding, tuple(notes))
 
 
-def _apart(make_game: MakeGame, shared: tuple[str, ...], surely: bool) -> Independence:
+def _apart(make_game: GameMaker, shared: tuple[str, ...], surely: bool) -> Independence:
     """Gives each copy a process. Where they are not `surely` in need of one, only if it can."""
     seeding = Seeding(shared, forced=True, alone=True)
     if surely:
@@ -169,7 +170,7 @@ def _apart(make_game: MakeGame, shared: tuple[str, ...], surely: bool) -> Indepe
     return _unseedable(dataclasses.replace(found, problems=()), make_game)
 
 
-def _unseedable(found: Independence, make_game: MakeGame) -> Independence:
+def _unseedable(found: Independence, make_game: GameMaker) -> Independence:
     if not found.run(episodes_vary, make_game, found.seeding):
         return dataclasses.replace(found, deterministic=True)
     seeding = dataclasses.replace(found.seeding, forced=True, by_method=True)

@@ -1,13 +1,17 @@
 """Finds the environments that other libraries ship, by name."""
 
+from __future__ import annotations
+
 import contextlib
 import dataclasses
 import functools
 import importlib
+import importlib.util
 import inspect
 import io
 import pkgutil
 import re
+import shlex
 import sys
 import warnings
 from collections.abc import Callable
@@ -21,6 +25,8 @@ from covey.extras import install_command
 EXAMPLES = {
     "pettingzoo:mpe2/simple_tag": "any task of mpe2",
     "pettingzoo:sisl/multiwalker": "or sisl/pursuit (the extra sisl)",
+    "pettingzoo:butterfly/pistonball": "or another of that family (the extra butterfly)",
+    "pettingzoo:magent2/battle": "any task of MAgent2 (the extra magent2)",
     "lbforaging:8x8-2p-2f-coop": "level-based foraging (the extra lbforaging)",
     "rware:tiny-2ag": "the multi-robot warehouse (the extra rware)",
     "mamujoco:HalfCheetah/2x3": "a MuJoCo robot, split among agents (the extra mujoco)",
@@ -32,9 +38,24 @@ _FAMILIES = {
     "atari": "pettingzoo.atari",
     "butterfly": "pettingzoo.butterfly",
     "classic": "pettingzoo.classic",
+    "magent2": "magent2.environments",
     "mpe2": "mpe2",
     "sisl": "pettingzoo.sisl",
 }
+
+
+def is_of_a_library(name: str) -> bool:
+    return name.partition(":")[0] in _FACTORIES
+
+
+def factory_of(name: str) -> Callable[..., Any] | None:
+    """Returns the factory that `LIBRARY:TASK` names, or None for an import path."""
+    prefix, _, rest = name.partition(":")
+    if prefix in _FACTORIES:
+        return _FACTORIES[prefix](rest)
+    if prefix.isidentifier() and ("/" in rest or "-" in rest):  # No Python name has these.
+        raise unknown_name("environment library", prefix, _FACTORIES)
+    return None
 
 
 def pettingzoo_factory(name: str) -> Callable[..., Any]:
@@ -48,8 +69,9 @@ def pettingzoo_factory(name: str) -> Callable[..., Any]:
     if family not in _FAMILIES:
         raise unknown_name("PettingZoo family", family, _FAMILIES)
     requirement = f"pip install 'pettingzoo[{family}]'"
-    if family in ("mpe2", "sisl"):
-        requirement = install_command("sisl" if family == "sisl" else "")
+    if family in ("butterfly", "magent2", "mpe2", "sisl"):
+        packages = family if family in ("magent2", "mpe2") else f"pettingzoo[{family}]"
+        requirement = _install(family * (family != "mpe2"), packages)
     modules = _task_modules(_import(_FAMILIES[family], requirement))
     if task not in modules and task not in modules.values():
         raise unknown_name(f"{family} environment", task, modules)
@@ -57,7 +79,7 @@ def pettingzoo_factory(name: str) -> Callable[..., Any]:
     # Their factories take **kwargs, as do sisl's classes, which hand them to a class `_env`.
     described_by = getattr(sys.modules[module.raw_env.__module__], "_env", module.raw_env)
     factory = getattr(module, "parallel_env", None) or module.env
-    if quirks_of(module.raw_env).needs_render_mode:
+    if isinstance(module.raw_env, type) and quirks_of(module.raw_env).needs_render_mode:
         from covey.environments.base import RGB_ARRAY
 
         factory = functools.partial(factory, render_mode=RGB_ARRAY)
@@ -66,9 +88,7 @@ def pettingzoo_factory(name: str) -> Callable[..., Any]:
 
 def gymnasium_factory(name: str) -> Callable[..., Any]:
     """Returns the factory for an id of Gymnasium's registry, or for `module:ID`."""
-    import gymnasium
-    from gymnasium.envs.registration import load_env_creator
-
+    gymnasium = _import("gymnasium", _install("", "gymnasium"))
     module, _, task = name.rpartition(":")
     if module:
         _import(module, f"pip install {module}")  # Importing it registers its environments.
@@ -88,7 +108,7 @@ def gymnasium_factory(name: str) -> Callable[..., Any]:
 
     try:
         entry = spec.entry_point
-        creator = load_env_creator(entry) if isinstance(entry, str) else entry
+        creator = pkgutil.resolve_name(entry) if isinstance(entry, str) else entry
     except missing_package as error:
         raise UsageError(f"cannot build {task}: {error}") from error
     signature = inspect.signature(creator or make)
@@ -98,10 +118,8 @@ def gymnasium_factory(name: str) -> Callable[..., Any]:
 
 def grid_world_factory(package: str, name: str) -> Callable[..., Any]:
     """Returns the factory for an id of lbforaging or rware, with or without prefix and version."""
-    import gymnasium
-
-    _import(package, install_command(package))
-    specs = gymnasium.registry.items()
+    _import(package, _install(package, package))
+    specs = importlib.import_module("gymnasium").registry.items()
     ids = [key for key, spec in specs if str(spec.entry_point).startswith(f"{package}.")]
     by_short_name = {_short_name(key): key for key in ids}
     if _short_name(name) not in by_short_name:
@@ -112,7 +130,7 @@ def grid_world_factory(package: str, name: str) -> Callable[..., Any]:
 def mamujoco_factory(name: str) -> Callable[..., Any]:
     """Returns the factory for `ROBOT/SPLIT`. Without a split, one agent has the whole robot."""
     with contextlib.redirect_stderr(io.StringIO()):  # It prints a notice about other tasks.
-        module = _import("gymnasium_robotics", install_command("mujoco")).mamujoco_v1
+        module = _import("gymnasium_robotics", _install("mujoco", "gymnasium-robotics")).mamujoco_v1
     robot, _, split = name.partition("/")
 
     def make(**arguments: Any) -> Any:
@@ -126,6 +144,22 @@ def mamujoco_factory(name: str) -> Callable[..., Any]:
 
     signature = inspect.signature(module.parallel_env)
     return _with_signature(make, signature.replace(parameters=[*signature.parameters.values()][2:]))
+
+
+_FACTORIES: dict[str, Callable[[str], Callable[..., Any]]] = {
+    "gymnasium": gymnasium_factory,
+    "lbforaging": functools.partial(grid_world_factory, "lbforaging"),
+    "mamujoco": mamujoco_factory,
+    "pettingzoo": pettingzoo_factory,
+    "rware": functools.partial(grid_world_factory, "rware"),
+}
+
+
+def _install(extra: str, package: str) -> str:
+    """An environment's own Python has none of Covey's extras."""
+    if importlib.util.find_spec("reverb"):
+        return install_command(extra)
+    return shlex.join([sys.executable, "-m", "pip", "install", package])
 
 
 def _short_name(name: str) -> str:

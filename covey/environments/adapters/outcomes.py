@@ -1,5 +1,7 @@
 """Finds whom each entry of a step's dicts is for, and reads it."""
 
+from __future__ import annotations
+
 import difflib
 import math
 import re
@@ -89,7 +91,7 @@ def _flags(outcome: Outcome, key: Any) -> tuple[bool, bool]:
 def _one_number(values: Mapping[Any, Any], agent: Any, field: str) -> float:
     """Returns an agent's entry, which may be any array of one element. A missing one is 0."""
     value = values.get(agent, 0)
-    if isinstance(value, float | int):
+    if isinstance(value, (float, int)):
         return value
     array = np.asarray(value)
     if array.size != 1 or array.dtype.kind not in "biuf":

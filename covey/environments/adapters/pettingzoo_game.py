@@ -1,55 +1,42 @@
 """PettingZoo environments, parallel or AEC."""
 
+from __future__ import annotations
+
 import numbers
-from collections.abc import Mapping
 from typing import Any
 
-import numpy as np
-from gymnasium.spaces import Box
-from pettingzoo import AECEnv, ParallelEnv
-from pettingzoo.utils.conversions import aec_to_parallel, aec_to_parallel_wrapper
-
-from covey.environments.adapters.api_checks import checked_reset, checked_step
+from covey.environments.adapters.api_checks import checked_reset, checked_step, require_dicts
 from covey.environments.adapters.game import Game, Outcome
-from covey.environments.adapters.layers import layers_of
+from covey.environments.adapters.layers import AEC, bases_of, core_of, layers_of
 from covey.environments.adapters.quirks import quirks_of
-from covey.environments.adapters.turns import TurnGuard
 from covey.errors import UsageError
 
-_STEP_FIELDS = ("observations", "rewards", "terminations", "truncations", "infos")
+_CONVERSION = ("pettingzoo", "aec_to_parallel_wrapper")
 
 
 class PettingZooGame(Game):
     """An AEC environment plays through PettingZoo's own conversion, a cycle to a step."""
 
-    def __init__(self, environment: ParallelEnv | AECEnv) -> None:
+    may_make_up_agents = True
+
+    def __init__(self, environment: Any) -> None:
         self.environment = environment
-        core = environment.unwrapped
-        self._quirks = quirks = quirks_of(type(core))
+        self._quirks = quirks = quirks_of(type(self.core))
         self._parallel = _as_parallel(environment)
         if not quirks.simultaneous:
-            _guard_turns(self._parallel, converted_by_user=isinstance(environment, ParallelEnv))
+            _guard_turns(self._parallel, converted_by_user=self._parallel is environment)
         agents = getattr(self._parallel, "possible_agents", None)
-        if agents is None or not len(agents):
-            raise UsageError(
-                "the environment has no possible_agents. List there every agent that can ever "
-                "play, so that each has a place in the team's arrays."
-            )
-        self.observation_spaces = {a: self._space("observation_space", a) for a in agents}
-        if quirks.counts:
-            for agent, space in self.observation_spaces.items():
-                if isinstance(space, Box) and space.high.max() <= 255:
-                    self.observation_spaces[agent] = Box(0, 255, space.shape, np.uint8)
-        self.action_spaces = {a: self._space("action_space", a) for a in agents}
-        metadata = getattr(environment, "metadata", {})
-        declared = metadata.get("cooperative")
-        self.cooperative = None if declared is None else bool(declared)
-        self.interchangeable = bool(metadata.get("interchangeable"))
-        self.time_limit = _declared_time_limit(core) or quirks.time_limit(core)
+        self.list_agents(() if agents is None else agents)
+        self.read_metadata()
+        self.counts = quirks.counts
+        self.time_limit = _declared_time_limit(self.core) or quirks.time_limit(self.core)
+
+    def spaces_of(self, agent: Any) -> tuple[Any, Any]:
+        return self._space("observation_space", agent), self._space("action_space", agent)
 
     def reset(self, seed: int | None) -> Outcome:
         observations, infos = checked_reset(self._parallel, seed)
-        _require_dict("reset", "observations", observations)
+        require_dicts("reset", observations)
         return Outcome(self._playing(), observations, infos)
 
     def step(self, actions: dict[Any, Any]) -> Outcome:
@@ -62,16 +49,15 @@ class PettingZooGame(Game):
                 f"the AEC environment cannot be played a cycle at a time: {error} "
                 "Write it as a ParallelEnv."
             ) from error
-        for field, value in zip(_STEP_FIELDS, result, strict=True):
-            _require_dict("step", field, value)
+        require_dicts("step", *result)
         observations, rewards, terminations, truncations, infos = result
         endings = self._quirks.endings(self.environment, terminations, truncations)
         return Outcome(self._playing(), observations, infos, rewards, *endings)
 
     def state(self) -> Any:
-        core = self.environment.unwrapped
-        hidden = not callable(core.state)  # By an attribute of the same name, as in classic/rps.
-        if hidden or self._quirks.broken_state:
+        # An attribute of the same name may hide it, as in classic/rps.
+        methods = (getattr(x, "state", None) for x in (self.core, self._parallel))
+        if not all(map(callable, methods)) or self._quirks.broken_state:
             return None
         try:
             return self._parallel.state()
@@ -95,12 +81,14 @@ class PettingZooGame(Game):
             ) from error
 
 
-def _as_parallel(environment: ParallelEnv | AECEnv) -> ParallelEnv:
-    if isinstance(environment, ParallelEnv):
+def _as_parallel(environment: Any) -> Any:
+    if AEC not in bases_of(environment):
         return environment
+    from pettingzoo.utils.conversions import aec_to_parallel
+
     if not getattr(environment, "metadata", {}).get("is_parallelizable"):
         raise UsageError(
-            f"{type(environment.unwrapped).__module__} is a turn-based game, and Covey's agents "
+            f"{_name_of(environment)} is a turn-based game, and Covey's agents "
             "act at the same time. If it changes only after every agent has acted, set "
             "metadata['is_parallelizable'] = True. Otherwise write it as a ParallelEnv, with "
             "action masks that make agents pass out of turn."
@@ -108,10 +96,12 @@ def _as_parallel(environment: ParallelEnv | AECEnv) -> ParallelEnv:
     return aec_to_parallel(environment)
 
 
-def _guard_turns(parallel: ParallelEnv, converted_by_user: bool) -> None:
+def _guard_turns(parallel: Any, converted_by_user: bool) -> None:
     """Who converts a game has chosen that its agents act on what they saw as the cycle began."""
     for layer in layers_of(parallel):
-        if isinstance(layer, aec_to_parallel_wrapper):
+        if _CONVERSION in bases_of(layer):
+            from covey.environments.adapters.turns import TurnGuard  # It imports PettingZoo.
+
             layer.aec_env = TurnGuard(layer.aec_env, masks_only=converted_by_user)
 
 
@@ -123,9 +113,7 @@ def _declared_time_limit(unwrapped: Any) -> int | None:
     return None
 
 
-def _require_dict(method: str, field: str, value: Any) -> None:
-    if not isinstance(value, Mapping):
-        raise UsageError(
-            f"the environment's {method}() returned its {field} as a {type(value).__name__}. "
-            "Return a dict keyed by agent."
-        )
+def _name_of(environment: Any) -> str:
+    """PettingZoo calls all its own classes `raw_env`."""
+    kind = type(core_of(environment))
+    return kind.__module__ if kind.__name__ == "raw_env" else kind.__name__

@@ -1,15 +1,18 @@
 """Follows the agents' lives in one copy of an outside environment."""
 
+from __future__ import annotations
+
 from typing import Any
 
 from covey.environments import conversion
-from covey.environments.adapters import spaces
+from covey.environments.actions import element_at
 from covey.environments.adapters.game import Game, Outcome
 from covey.environments.adapters.outcomes import Roster, endings, reward_of
 from covey.environments.conversion import MASK_KEY
+from covey.environments.seating import MOST_AT_ONCE
 from covey.environments.signals import InfoReader
 from covey.errors import UsageError
-from covey.specs import DiscreteAction, TeamSpec
+from covey.specs import TeamSpec
 from covey.types import ByGroup, Step, View
 
 
@@ -48,7 +51,7 @@ class Player:
         """Takes one step.
 
         Args:
-            actions: `[batch, agent, *shape]` in the environment's units.
+            actions: what `in_parts` makes of `[batch, agent, n]`.
             step: of `[batch, ...]`. All but its `view` and `extras` is filled in.
             infos: is shown every info.
         """
@@ -85,8 +88,7 @@ class Player:
 
     def _action(self, agent: Any, actions: ByGroup) -> Any:
         seat = self._seats[agent]
-        action = actions[seat.group_name][self._copy, seat.column]
-        return spaces.as_element(self._game.action_spaces[agent], action)
+        return element_at(seat.group.action, actions[seat.group_name], (self._copy, seat.column))
 
     def _settle(self, step: Step, agent: Any, outcome: Outcome, listed: bool) -> None:
         """Records how the step went for an agent that acted."""
@@ -105,7 +107,8 @@ class Player:
     def _admit(self, view: View, agent: Any, outcome: Outcome) -> None:
         if agent not in self._seats:
             raise UsageError(
-                f"agent {str(agent)!r} is playing, but is not in possible_agents. Add it there."
+                f"agent {str(agent)!r} is playing, but is not in possible_agents. Add it there, "
+                f"or give agents that it makes up places, with --env-arg {MOST_AT_ONCE}=N."
             )
         self._write_agent(view, agent, outcome)
         seat = self._seats[agent]
@@ -116,7 +119,7 @@ class Player:
         """Makes sure that the agent can be given a legal action at the next step."""
         self._playing[agent] = outcome.infos.get(agent)
         seat = self._seats[agent]
-        if not isinstance(seat.group.action, DiscreteAction):
+        if not seat.group.action.discrete:
             return
         mask = conversion.find_mask(outcome.observations[agent], outcome.infos.get(agent))
         if mask is None:

@@ -4,6 +4,8 @@ These facts decide how an environment is read. None may pick a learner, or a cop
 under another name would get a worse one.
 """
 
+from __future__ import annotations
+
 import dataclasses
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -45,7 +47,7 @@ class Quirks:
 
 def _walker_is_out_of_time(core: Any, agent: str) -> bool:
     # A wrapper may have renamed the agents, or added `__all__`.
-    dones = dict(zip(core.possible_agents, core.env.last_dones, strict=True))
+    dones = dict(zip(core.possible_agents, core.env.last_dones))
     return core.env.frames >= core.env.max_cycles and not dones.get(agent, all(dones.values()))
 
 

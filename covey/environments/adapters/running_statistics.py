@@ -1,5 +1,7 @@
 """Finds a wrapper whose output depends on the numbers that passed through it in other episodes."""
 
+from __future__ import annotations
+
 import contextlib
 import dataclasses
 import itertools
@@ -7,12 +9,13 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-import tree
 
+from covey import nests
 from covey.environments.adapters.copies import Copies
+from covey.environments.adapters.factories import GameMaker
 from covey.environments.adapters.game import Game
 from covey.environments.adapters.independence import Independence
-from covey.environments.adapters.layers import DM_ENV, bases_of, is_environment, layers_of
+from covey.environments.adapters.layers import AEC, DM_ENV, bases_of, is_environment, layers_of
 from covey.environments.adapters.seeding import CopySeed, Seeding
 from covey.environments.adapters.trials import MakeGame, fingerprint_of, kept_open, trial
 from covey.environments.conversion import MASK_KEY
@@ -35,7 +38,7 @@ class _Layer:
     outputs: list[int]
 
 
-def wrapper_with_statistics(make_game: MakeGame, independence: Independence) -> str | None:
+def wrapper_with_statistics(make_game: GameMaker, independence: Independence) -> str | None:
     """Returns the name of a wrapper that keeps running statistics, if there is one.
 
     Copies play the same history with its numbers nudged, and then the same episodes. Statistics
@@ -50,7 +53,7 @@ def wrapper_with_statistics(make_game: MakeGame, independence: Independence) -> 
     if admitted := [layer.name for layer in plain if layer.says_so]:
         return admitted[0]
     if len(plain) > 1 and (nudged := after(1))[0] != plain[0]:
-        played = (x for x in zip(plain, nudged, after(2), after(0), strict=False) if x[0].outputs)
+        played = (x for x in zip(plain, nudged, after(2), after(0)) if x[0].outputs)
         for depth, layers in enumerate(reversed(list(played))):
             *histories, again = (tuple(x.outputs) for x in layers)
             if len(set(histories)) == 1:
@@ -111,7 +114,7 @@ class _Tap:
         self._outputs: list[int] = []
         self.testing = False
         self._environment, self._nudges, self._calls = environment, nudges, 0
-        if ("pettingzoo", "AECEnv") in bases_of(environment):
+        if AEC in bases_of(environment):
             self._intercept("observe", self._observation)
             self._intercept("step", self._turn)
         elif DM_ENV in bases_of(environment):
@@ -143,13 +146,13 @@ class _Tap:
     def _reward(self, reward: Nest) -> Nest:
         # Also when testing, since a scale shows in no reward of 0.
         shift = _NUDGE * (1 if self.testing else 1 + self._nudges)
-        return tree.map_structure(lambda x: x + shift, self._recorded(reward))
+        return nests.mapped(lambda x: x + shift, self._recorded(reward))
 
     def _observation(self, observation: Nest) -> Nest:
         self._calls += 1
         if self.testing or not self._nudges:
             return self._recorded(observation)
-        return tree.map_structure_with_path(self._nudged, observation)
+        return nests.mapped_with_path(self._nudged, observation)
 
     def _nudged(self, path: tuple[Any, ...], value: Any) -> Any:
         if MASK_KEY in path or not isinstance(value, np.ndarray) or not value.ndim:

@@ -1,5 +1,7 @@
 """Makes a copy's episodes follow from its seed, also where the environment does not see to it."""
 
+from __future__ import annotations
+
 import dataclasses
 from collections.abc import Callable
 from typing import Any, NamedTuple

@@ -1,17 +1,19 @@
 """Finds the groups of an outside environment: agents with the same prefix and spaces."""
 
+from __future__ import annotations
+
 import dataclasses
-import re
-import unicodedata
 from typing import Any
 
+import numpy as np
 from anyascii import anyascii
 
 from covey.environments.adapters import spaces
-from covey.environments.adapters.game import SOLE_AGENT, Game, Outcome
+from covey.environments.adapters.game import Game, Outcome
 from covey.environments.conversion import find_mask
+from covey.environments.roles import SOLE_AGENT, role_of
 from covey.errors import UsageError
-from covey.specs import DiscreteAction, GroupSpec
+from covey.specs import GroupSpec
 
 
 def find_groups(game: Game, opening: Outcome) -> dict[str, GroupSpec]:
@@ -20,14 +22,19 @@ def find_groups(game: Game, opening: Outcome) -> dict[str, GroupSpec]:
     if len(set(map(str, agents))) < len(agents):
         raise UsageError(f"some of the agent ids {agents} read the same as text. Rename them.")
     masked = _masked_agents(game, opening)
+    counts = game.counts and all(map(_holds_counts, opening.observations.values()))
     kinds_by_role: dict[str, list[GroupSpec]] = {}
     for agent in agents:
-        role = _role(str(agent)) if len(agents) > 1 else SOLE_AGENT
-        _join(kinds_by_role.setdefault(role, []), _alone(game, agent, agent in masked))
+        role = role_of(str(agent)) if len(agents) > 1 else SOLE_AGENT
+        _join(
+            kinds_by_role.setdefault(role, []),
+            _alone(game, agent, agent in masked, counts),
+            game.older_reading,
+        )
     # TensorFlow takes only ASCII names. Roles that sound alike stay apart, as kinds.
     kinds_by_name: dict[str, list[GroupSpec]] = {}
     for role, kinds in kinds_by_role.items():
-        kinds_by_name.setdefault(_role(anyascii(role)), []).extend(kinds)
+        kinds_by_name.setdefault(role_of(anyascii(role)), []).extend(kinds)
 
     groups = {name: kinds[0] for name, kinds in kinds_by_name.items() if len(kinds) == 1}
     for name, kinds in kinds_by_name.items():
@@ -35,18 +42,6 @@ def find_groups(game: Game, opening: Outcome) -> dict[str, GroupSpec]:
             # No role ends in a digit, so this name is free.
             groups[f"{name}_kind{number}"] = kind
     return dict(sorted(groups.items()))
-
-
-def _role(agent: str) -> str:
-    """Returns "red" for "red_0", "red-0", "red0" and "('red', 0)", and "agent" for "0"."""
-
-    def separates(character: str) -> bool:
-        if character.isascii():
-            return not character.isalnum() and character != "_"
-        return unicodedata.category(character)[0] in "PZ"
-
-    spaced = "".join(" " if separates(x) else x for x in unicodedata.normalize("NFKC", agent))
-    return re.sub(r"^[_\d]+|[_\d]+$", "", re.sub(" +", "_", spaced)) or SOLE_AGENT
 
 
 def _masked_agents(game: Game, opening: Outcome) -> set[Any]:
@@ -61,18 +56,26 @@ def _masked_agents(game: Game, opening: Outcome) -> set[Any]:
     return shown | late if in_info else shown
 
 
-def _alone(game: Game, agent: Any, shows_mask: bool) -> GroupSpec:
-    action = spaces.action_spec(game.action_spaces[agent], str(agent))
-    masked = False
-    if shows_mask and isinstance(action, DiscreteAction):
-        action, masked = dataclasses.replace(action, masked=True), True
-    observation = spaces.observation_spec(game.observation_spaces[agent], str(agent), masked)
-    return GroupSpec((str(agent),), observation, action)
+def _holds_counts(observation: Any) -> bool:
+    """A wrapper may have scaled them."""
+    return isinstance(observation, np.ndarray) and bool(np.isin(observation, range(256)).all())
 
 
-def _join(kinds: list[GroupSpec], newcomer: GroupSpec) -> None:
+def _alone(game: Game, agent: Any, shows_mask: bool, counts: bool) -> GroupSpec:
+    seen, does = game.observation_spaces[agent], game.action_spaces[agent]
+    if counts and spaces.kind_of(seen) == "Box" and seen.high.max() <= 255:
+        seen = spaces.Box.of(0, 255, seen.shape, np.uint8)
+    action = spaces.action_spec(does, str(agent), shows_mask, game.older_reading)
+    observation = spaces.observation_spec(seen, str(agent), shows_mask and bool(action.discrete))
+    return GroupSpec(
+        (str(agent),), observation, action, made_up=game.made_up, waits=game.agents_wait
+    )
+
+
+def _join(kinds: list[GroupSpec], newcomer: GroupSpec, any_dtype: bool) -> None:
     for i, kind in enumerate(kinds):
-        if (kind.observation, kind.action) == (newcomer.observation, newcomer.action):
+        alike = (kind.observation, kind.action) == (newcomer.observation, newcomer.action)
+        if alike and (any_dtype or kind.action.parts == newcomer.action.parts):
             kinds[i] = dataclasses.replace(kind, agents=kind.agents + newcomer.agents)
             return
     kinds.append(newcomer)

@@ -1,5 +1,7 @@
 """Plays one copy of an outside environment by a fixed script, so that plays can be compared."""
 
+from __future__ import annotations
+
 import contextlib
 import dataclasses
 import functools
@@ -8,8 +10,8 @@ from collections.abc import Callable, Generator, Iterator
 from typing import Any
 
 import numpy as np
-import tree
 
+from covey import nests
 from covey.environments.adapters import generators
 from covey.environments.adapters.copies import Copies
 from covey.environments.adapters.game import Game
@@ -116,7 +118,7 @@ def kept_open(make_game: MakeGame) -> Iterator[MakeGame]:
 
 
 def fingerprint_of(nest: Nest) -> int:
-    arrays = (np.asarray(leaf) for leaf in tree.flatten(nest))
+    arrays = (np.asarray(leaf) for leaf in nests.leaves(nest))
     return zlib.crc32(b"".join(x.tobytes() for x in arrays if x.dtype.kind in "biuf"))
 
 

@@ -1,116 +1,136 @@
-"""Gymnasium environments that hold a team in tuples, as lbforaging and rware do."""
+"""Gymnasium environments that hold a team in tuples or lists, as lbforaging and SMAClite do."""
+
+from __future__ import annotations
 
 import numbers
+from collections.abc import Mapping, Sequence
 from typing import Any
 
-import gymnasium
 import numpy as np
-from gymnasium.spaces import Tuple
 
+from covey.environments.adapters import probing, spaces
 from covey.environments.adapters.api_checks import checked_reset, checked_step
-from covey.environments.adapters.game import Game, Outcome
+from covey.environments.adapters.game import Game, Outcome, Reading
 from covey.environments.adapters.gymnasium_game import GymnasiumGame, time_limit_of
+from covey.environments.adapters.layers import attribute_of
 from covey.environments.adapters.quirks import quirks_of
+from covey.environments.adapters.team_lists import TeamLists, for_each
 from covey.errors import UsageError
 
-_COUNTS_OF_AGENTS = ("n_agents", "num_agents")
+_COUNTS_OF_AGENTS = ("n_agents", "num_agents", "get_num_agents")
+_DECIDES = "--env-arg as_team=true|false decides."
 
 
-def gymnasium_game(environment: gymnasium.Env, as_team: bool | None) -> Game:
-    """Takes two Tuple spaces of one length for a team, on a sign of one or if `as_team` says so."""
-    spaces: Any = [getattr(environment, x, None) for x in ("observation_space", "action_space")]
-    places, actions = (len(space) if isinstance(space, Tuple) else 0 for space in spaces)
-    if not places == actions > 0:
-        return GymnasiumGame(environment)
-    if as_team is not None:
-        if not as_team:
-            raise _one_agent("as_team is false")
-        return TupleGame(environment, "as_team is true")
-    counts = {
-        name: environment.get_wrapper_attr(name)
-        for name in _COUNTS_OF_AGENTS
-        if environment.has_wrapper_attr(name)
+def gymnasium_game(environment: Any, reading: Reading) -> Game:
+    """Reads it as a team on a sign of one, or if `as_team` says so."""
+    alone, counts = GymnasiumGame(environment), _counts_of_agents(environment)
+    places, actions = _places(environment.observation_space), _places(environment.action_space)
+    if reading.as_team is not None and not reading.as_team:
+        return alone
+    if len(places) != len(actions) or not places:
+        for name, count in counts.items():
+            if count > 1 and (each := _spaces_for_each(environment, count)):
+                return TupleGame(environment, *each, reading, f"its {name} is {count}")
+            if count > 1 and reading.as_team and not reading.older:
+                raise UsageError(
+                    f"as_team is true, but the environment's spaces have no place for each of its "
+                    f"{count} agents. Make them Tuples or lists."
+                )
+        return alone
+
+    signs = {
+        "as_team is true": reading.as_team,
+        "its spaces are in lists": isinstance(environment.action_space, list),
+        **{f"its {name} is {count}": count == len(places) for name, count in counts.items()},
+        "it has SMAC's methods": attribute_of(environment, "get_avail_actions"),
+        "every place has the same spaces": 1 not in counts.values()
+        and all(part == parts[0] for parts in (places, actions) for part in parts),
     }
-    for name, count in counts.items():
-        if isinstance(count, numbers.Integral) and count == places:
-            return TupleGame(environment, f"its {name} is {count}")
-    for name, count in counts.items():
-        if isinstance(count, numbers.Integral) and count == 1:
-            raise _one_agent(f"its {name} is 1")
-    if all(part == space[0] for space in spaces for part in space):
-        return TupleGame(environment, "every place has the same spaces")
-    return TupleGame(environment, None)
-
-
-def _one_agent(reason: str) -> UsageError:
-    return UsageError(
-        f"the environment was read as one agent, since {reason}. Covey does not serve mixed or "
-        "Tuple actions yet: wrap it so that its action is one Box, Discrete, MultiDiscrete or "
-        "MultiBinary. If each place in its tuples is an agent, pass --env-arg as_team=true."
+    sign = next((text for text, holds in signs.items() if holds), "it gives a reward for each")
+    team = TupleGame(environment, places, actions, reading, sign)
+    if sign in signs or (1 not in counts.values() and team.pays_each()):
+        return team
+    alone.notes = (
+        f"Read as one agent with a Tuple of actions, as nothing shows a team. {_DECIDES}",
     )
+    return alone
+
+
+def _places(space: Any) -> Sequence[Any]:
+    return spaces.parts_of(space) if spaces.kind_of(space) == "Tuple" else ()
+
+
+def _counts_of_agents(environment: Any) -> dict[str, int]:
+    found = {name: attribute_of(environment, name) for name in _COUNTS_OF_AGENTS}
+    counts = {name: x() if callable(x) else x for name, x in found.items()}
+    return {name: int(x) for name, x in counts.items() if isinstance(x, numbers.Integral)}
+
+
+def _spaces_for_each(environment: Any, count: int) -> tuple[Sequence[Any], Sequence[Any]] | None:
+    """Finds a team whose observation space is one agent's, or a Box with a row for each."""
+    seen, actions = environment.observation_space, environment.action_space
+    listed = len(_places(actions)) == count
+    if spaces.kind_of(seen) == "Tuple":
+        return None
+    with probing.repeatably():
+        observations, _ = checked_reset(environment, probing.SEED)
+    is_list = isinstance(observations, (list, tuple)) or getattr(observations, "ndim", 0) > 0
+    if not is_list or len(observations) != count:
+        return None
+    first = observations[0]
+    if isinstance(first, Mapping) or np.shape(first) == seen.shape:
+        return [seen] * count, spaces.parts_of(actions) if listed else [actions] * count
+    if listed and spaces.kind_of(seen) == "Box":
+        return [spaces.Box(*map(np.asarray, x)) for x in zip(seen.low, seen.high)], actions
+    return None
 
 
 class TupleGame(Game):
-    """Each place in the tuples is an agent. A single reward or flag is everybody's."""
+    """Each place is an agent."""
 
-    def __init__(self, environment: Any, sign: str | None) -> None:
-        """Without a `sign` that it is a team, its first step must give a reward for each place."""
+    def __init__(
+        self,
+        environment: Any,
+        observation_spaces: Sequence[Any],
+        action_spaces: Sequence[Any],
+        reading: Reading,
+        sign: str,
+    ) -> None:
+        """`sign` says why it is a team."""
         self.environment = environment
-        self._agents = [f"agent_{i}" for i in range(len(environment.action_space))]
-        self.observation_spaces = self._by_agent(environment.observation_space.spaces, "spaces")
-        self.action_spaces = self._by_agent(environment.action_space.spaces, "spaces")
-        core = environment.unwrapped
-        self._quirks = quirks = quirks_of(type(core))
+        self._team = team = TeamLists(environment, action_spaces, find_more=not reading.older)
+        self.observation_spaces = team.by_agent(observation_spaces, "spaces")
+        self.action_spaces = team.by_agent(action_spaces, "spaces")
+        self._quirks = quirks = quirks_of(type(self.core))
         self.cooperative = environment.metadata.get("cooperative")
-        limits = quirks.time_limit(core), time_limit_of(environment)
+        limits = quirks.time_limit(self.core), time_limit_of(environment)
         self.time_limit = min(filter(None, limits), default=None)
-        note = (
-            f"Read as a team of {len(self._agents)}, an agent for each place in its Tuple spaces, "
-            f"since {sign or 'it gives a reward for each'}. --env-arg as_team=true|false decides."
+        count = len(team.agents)
+        self.notes = (
+            f"Read as a team of {count}, an agent for each place in its spaces, since {sign}. "
+            + _DECIDES,
         )
-        self.notes = (note,)
-        self._is_team = sign is not None
-        self._playing: list[str] = []
-        self._actions: dict[Any, Any] = {}
+        self._in_tuples = hasattr(environment.action_space, "spaces")
+
+    def pays_each(self) -> bool:
+        with probing.repeatably():
+            actions = probing.Sampler(self).actions(self.reset(probing.SEED))
+            return for_each(self._stepped(actions)[1])
 
     def reset(self, seed: int | None) -> Outcome:
-        observations, info = checked_reset(self.environment, seed)
-        self._playing = self._agents
-        observations = self._by_agent(observations, "observations")
-        return Outcome(self._agents, observations, dict.fromkeys(self._agents, info))
+        return self._team.opening(*checked_reset(self.environment, seed))
 
     def step(self, actions: dict[Any, Any]) -> Outcome:
-        self._actions = actions = self._actions | actions  # A finished agent repeats its last.
-        joint = [actions[x] for x in self._agents]
-        observations, rewards, *flags, info = checked_step(self.environment, tuple(joint))
-        if not self._is_team and not _for_each(rewards):
-            raise _one_agent("it has one reward, no n_agents, and unlike spaces in its places")
-        self._is_team = True
-        endings = (self._shared(x, "endings") for x in flags)
+        observations, rewards, *flags, info = self._stepped(actions)
+        endings = (self._team.shared(x, "endings") for x in flags)
         terminations, truncations = self._quirks.endings(self.environment, *endings)
-        self._playing = [x for x in self._playing if not (terminations[x] or truncations[x])]
-        return Outcome(
-            agents=self._playing,
-            observations=self._by_agent(observations, "observations"),
-            infos=dict.fromkeys(self._agents, info),
-            rewards=self._shared(rewards, "rewards"),
-            terminations=terminations,
-            truncations=truncations,
-        )
+        return self._team.outcome(observations, rewards, terminations, truncations, info)
 
-    def _shared(self, values: Any, field: str) -> dict[str, Any]:
-        if _for_each(values):
-            return self._by_agent(values, field)
-        return dict.fromkeys(self._agents, values)
+    def state(self) -> Any:
+        return self._team.state()
 
-    def _by_agent(self, values: Any, field: str) -> dict[str, Any]:
-        if not hasattr(values, "__len__") or len(values) != len(self._agents):
-            raise UsageError(
-                f"the environment's spaces are tuples for {len(self._agents)} agents, and its "
-                f"{field} are not. Return one for each agent."
-            )
-        return dict(zip(self._agents, values, strict=True))
-
-
-def _for_each(values: Any) -> bool:
-    return isinstance(values, tuple | list) or np.size(values) > 1
+    def _stepped(self, actions: dict[Any, Any]) -> tuple[Any, ...]:
+        joint = self._team.joint(actions)
+        if self._team.like_smac or not self._in_tuples:  # EPyMARL hands them Python's own ints.
+            joint = [int(x) if isinstance(x, np.integer) else x for x in joint]
+        return checked_step(self.environment, tuple(joint) if self._in_tuples else joint)

@@ -1,15 +1,17 @@
 """Holds an AEC game to its claim that a cycle can be played as one step."""
 
+from __future__ import annotations
+
 import collections
 import copy
 import zlib
 from typing import Any
 
 import numpy as np
-import tree
 from pettingzoo import AECEnv
 from pettingzoo.utils.wrappers import BaseWrapper
 
+from covey import nests
 from covey.environments.conversion import MASK_KEY, find_mask
 from covey.errors import UsageError
 
@@ -78,7 +80,7 @@ class TurnGuard(BaseWrapper):
 
 def _flat(nest: Any) -> np.ndarray:
     """Returns a new `[size]` array of the numbers in `nest`."""
-    arrays = (np.ravel(leaf) for leaf in tree.flatten(nest))
+    arrays = (np.ravel(leaf) for leaf in nests.leaves(nest))
     return np.concatenate([np.zeros(0, np.float32), *(x for x in arrays if x.dtype.kind in "biuf")])
 
 

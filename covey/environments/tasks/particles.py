@@ -140,7 +140,8 @@ def direction_of(spec: ActionSpec, actions: np.ndarray) -> np.ndarray:
     """Returns complex `[batch, agent]` from moves of `[batch, agent, ...]` in Covey's units."""
     if isinstance(spec, DiscreteAction):
         return _DIRECTIONS[actions[..., 0]]
-    weights = to_environment(spec, actions)
+    assert spec.box
+    weights = to_environment(spec.box, actions)
     return (weights[..., 2] - weights[..., 1]) + 1j * (weights[..., 4] - weights[..., 3])
 
 
@@ -148,7 +149,8 @@ def weights_of(spec: ActionSpec, actions: np.ndarray) -> np.ndarray:
     """Returns `[batch, agent, option]` from 0 to 1, for actions of `[batch, agent, ...]`."""
     if isinstance(spec, DiscreteAction):
         return actions == np.arange(spec.size)
-    return to_environment(spec, actions)
+    assert spec.box
+    return to_environment(spec.box, actions)
 
 
 def random_points(rng: np.random.Generator, extent: float, *shape: int) -> np.ndarray:

@@ -1,8 +1,10 @@
-"""Groups that the user names, in place of those found from the agents' ids."""
+"""Other groups than those found from the agents' ids: the user's, and those of many loners."""
 
+import collections
 import dataclasses
+import itertools
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,17 +12,23 @@ import tree
 
 from covey.environments.base import Environment
 from covey.environments.conversion import Seat, seats_of
+from covey.environments.roles import SOLE_AGENT
 from covey.environments.wrappers.base import Wrapper, converted_step, converted_view
 from covey.errors import UsageError, unknown_name
 from covey.specs import TeamSpec
 from covey.types import ByGroup, Step, View
 
+FEWEST_LONERS = 4
+
 
 class Regrouped(Wrapper):
     """Moves the named agents into their groups. The others stay where they were."""
 
-    def __init__(self, inner: Environment, groups: Mapping[str, Sequence[Any]]) -> None:
-        super().__init__(inner, _regrouped_spec(inner.spec, groups))
+    def __init__(
+        self, inner: Environment, groups: Mapping[str, Sequence[Any]], joining: bool = False
+    ) -> None:
+        """With `joining`, each of these groups stands for several of one agent."""
+        super().__init__(inner, _regrouped_spec(inner.spec, groups, joining))
         self._outwards = _Reseating(inner.spec, self.spec)
         self._inwards = _Reseating(self.spec, inner.spec)
 
@@ -29,6 +37,23 @@ class Regrouped(Wrapper):
 
     def step(self, actions: ByGroup) -> Step:
         return converted_step(self.inner.step(self._inwards(actions)), self._outwards)
+
+
+def with_loners_joined(environment: Environment, apart: Collection[str]) -> Environment:
+    """Joins many groups of one agent with like spaces, since each group is compiled apart.
+
+    Every agent keeps weights of its own. The groups in `apart` stay as they are.
+    """
+    groups, alike = environment.spec.groups, collections.defaultdict(list)
+    for name, group in groups.items():
+        if group.size == 1 and name not in apart:
+            alike[repr([group.observation, group.action, group.action.parts])].append(name)
+    crowds = [names for names in alike.values() if len(names) >= FEWEST_LONERS]
+    taken = {*groups, *apart}.difference(*crowds)
+    names = (f"{SOLE_AGENT}_kind{i}" if i > 1 else SOLE_AGENT for i in itertools.count(1))
+    named = zip((x for x in names if x not in taken), crowds, strict=False)
+    joined = {name: [groups[x].agents[0] for x in crowd] for name, crowd in named}
+    return Regrouped(environment, joined, joining=True) if joined else environment
 
 
 class _Reseating:
@@ -53,7 +78,7 @@ class _Reseating:
         }
 
 
-def _regrouped_spec(spec: TeamSpec, named: Mapping[str, Sequence[Any]]) -> TeamSpec:
+def _regrouped_spec(spec: TeamSpec, named: Mapping[str, Sequence[Any]], joining: bool) -> TeamSpec:
     seats = seats_of(spec)
     members = {name: _members(name, agents, seats) for name, agents in named.items()}
     unnamed = dict(seats)
@@ -69,10 +94,14 @@ def _regrouped_spec(spec: TeamSpec, named: Mapping[str, Sequence[Any]]) -> TeamS
             )
         members.setdefault(seat.group_name, []).append(seat)
     groups = {
-        name: dataclasses.replace(group[0].group, agents=tuple(seat.agent for seat in group))
+        name: dataclasses.replace(
+            group[0].group,
+            agents=tuple(seat.agent for seat in group),
+            joined=tuple(x.group_name for x in group if joining and name in named),
+        )
         for name, group in sorted(members.items())
     }
-    return TeamSpec(groups, spec.state)
+    return dataclasses.replace(spec, groups=groups)
 
 
 def _members(name: str, agents: Sequence[Any], seats: Mapping[str, Seat]) -> list[Seat]:

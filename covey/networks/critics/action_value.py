@@ -15,6 +15,7 @@ from covey.networks.critics.bodies import FlatBody
 from covey.networks.critics.nodes import TEAM, Nodes
 from covey.networks.critics.value_scale import ValueScale
 from covey.networks.custom import NetworkFactory, custom_network
+from covey.networks.images import state_network
 from covey.networks.layers import Activation, AgentLinear, AgentMLP, flatten, with_identity
 from covey.networks.recurrent import AgentGRU
 from covey.specs import TeamSpec
@@ -74,7 +75,7 @@ class CriticSet(snt.Module):
         super().__init__(name=names.of_group(name))
         self._group = None if sees == TEAM else name
         self._size = spec.groups[name].size if self._group else 1
-        sets = 1 if shared_weights else self._size
+        sets = spec.groups[name].parameter_sets(shared_weights) if self._group else 1
         self._identity = (identity or sees == "state") and sets < self._size
         self._tables = {}
         if sees not in (TEAM, "decentralised"):
@@ -141,6 +142,7 @@ class ActionValueCritic(Critic):
         owners = [TEAM] if sees == TEAM else spec.groups
         self.sets = {name: CriticSet(name, spec, **arguments) for name in owners}
         self._reads_state = sees == "state"
+        self._state_encoder = state_network(None, spec)
         # A state has the agents in a fixed order, so actions that lose theirs need a label.
         self._labelled = self._reads_state and bool(body or shuffled)
         # An observation network learns from the critic alone, so its features stay in view.
@@ -161,7 +163,7 @@ class ActionValueCritic(Critic):
         if self._labelled:
             features = tree.map_structure(with_identity, features)
 
-        state = flatten(inputs.state) if self._reads_state else ()
+        state = (self._state_encoder or flatten)(inputs.state) if self._reads_state else ()
         if self._state_memory:
             veterans = tree.map_structure(lambda p, f: p & ~f, view.present, view.first)
             pooled = [tf.reduce_mean(x, axis=1, keepdims=True) for x in tree.flatten(policy_memory)]

@@ -11,6 +11,7 @@ from covey.networks import names
 from covey.networks.critics.base import Critic, CriticInputs
 from covey.networks.custom import NetworkFactory, custom_network
 from covey.networks.group_policy import PolicyOutputs
+from covey.networks.images import state_network
 from covey.networks.layers import AgentLinear, AgentMLP, flatten, with_identity
 from covey.networks.normalisers import RunningMoments
 from covey.networks.policy import DecentralisedPolicy
@@ -41,8 +42,9 @@ class Value(Critic):
         network_factory: NetworkFactory | None = None,
     ) -> None:
         super().__init__(name=names.of_group(group))
-        self._group, self._identity = group, identity and shared_weights
         sets = spec.groups[group].parameter_sets(shared_weights)
+        self._group, self._identity = group, identity and shared_weights and sets == 1
+        self._state_encoder = state_network(None, spec)
         self.returns = RunningMoments((), "returns")
         custom = custom_network(network_factory, "critic", group, sets)
         self._torso = custom or AgentMLP(layers, sets, "torso", tf.tanh)
@@ -59,7 +61,8 @@ class Value(Critic):
     def __call__(self, inputs: CriticInputs, actions: ByGroup) -> tf.Tensor:
         """Returns `[batch, time, agent]`."""
         own = inputs.features[self._group]
-        state = [tf.repeat(flatten(x), own.shape[2], axis=2) for x in tree.flatten(inputs.state)]
+        encoded = self._state_encoder or flatten
+        state = [tf.repeat(encoded(x), own.shape[2], axis=2) for x in tree.flatten(inputs.state)]
         own = tf.concat([own, *state], axis=-1)
         return self._value(self._identified(own), inputs.present[self._group])
 

@@ -6,8 +6,10 @@ import tree
 
 from covey.networks import names
 from covey.networks.critics.base import Critic, CriticInputs, with_clock
-from covey.networks.custom import NetworkFactory, custom_network
+from covey.networks.custom import NetworkFactory
+from covey.networks.images import state_network
 from covey.networks.layers import AgentLinear, AgentMLP, flatten, joined
+from covey.specs import TeamSpec
 from covey.types import ByGroup
 
 
@@ -15,12 +17,13 @@ class MixingCritic(Critic):
     """Q(s, u) = w_2(s) · ReLU(W_1(s) u + b_1(s)) + b_2(s), with no weight forced positive."""
 
     def __init__(
-        self, action_size: int, width: int, hidden: int, factory: NetworkFactory | None
+        self, spec: TeamSpec, width: int, hidden: int, factory: NetworkFactory | None
     ) -> None:
         """`hidden` is the width of the hypernetworks' hidden layers, or 0 for linear ones."""
         super().__init__(name=names.CRITIC)
+        action_size = all_options(spec)
         self._shape = action_size, width
-        self._encoder = custom_network(factory, "state", "team", 1)
+        self._encoder = state_network(factory, spec)
 
         def generator(size: int, hidden: int, name: str, gain: float) -> snt.Sequential:
             layers = AgentMLP([hidden] * bool(hidden), 1, f"{name}_hidden")
@@ -50,9 +53,9 @@ class MixingCritic(Critic):
 class JoinedCritic(Critic):
     """The ablation: two hidden layers over the state and the action joined."""
 
-    def __init__(self, width: int, factory: NetworkFactory | None) -> None:
+    def __init__(self, spec: TeamSpec, width: int, factory: NetworkFactory | None) -> None:
         super().__init__(name=names.CRITIC)
-        self._encoder = custom_network(factory, "state", "team", 1)
+        self._encoder = state_network(factory, spec)
         self._torso = AgentMLP([width] * 2, 1, "torso")
         self._head = AgentLinear(1, 1, "head", gain=0.1)
 
@@ -62,6 +65,10 @@ class JoinedCritic(Critic):
         """Takes what `MixingCritic` does."""
         both = tf.concat([_embedding(self._encoder, inputs, real), _joint(actions)], axis=-1)
         return self._head(self._torso(both))[..., 0, 0]
+
+
+def all_options(spec: TeamSpec) -> int:
+    return sum(group.size * group.action.size for group in spec.groups.values())
 
 
 def _joint(actions: ByGroup) -> tf.Tensor:

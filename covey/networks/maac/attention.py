@@ -50,7 +50,9 @@ class Encoders(snt.Module):
             x: AgentLinear(width, group.parameter_sets(shared_weights), names.of_group(x))
             for x, group in groups
         }
-        self._identified = {x for x, g in groups if identity and shared_weights and g.size > 1}
+        self._identified = {
+            x for x, g in groups if identity and g.parameter_sets(shared_weights) < g.size
+        }
 
     def __call__(self, inputs: ByGroup) -> tf.Tensor:
         """Maps `[batch, time, agent, feature]` to `[batch, time, all agents, width]`."""

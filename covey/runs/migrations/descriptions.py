@@ -12,7 +12,8 @@ from typing import Any
 import numpy as np
 
 from covey.environments import arguments as argument_checks
-from covey.environments.registry import AS_TEAM, TASKS, EnvironmentSource
+from covey.environments.arguments import AS_TEAM
+from covey.environments.registry import TASKS, EnvironmentSource
 from covey.runs import config_file, stored_values
 from covey.specs import TeamSpec
 
@@ -105,6 +106,11 @@ def config(values: Record, description: Record) -> Record:
         if role != "logger_factory":
             table.setdefault(role.removeprefix("player of "), stored_values.unnamed())
     return values
+
+
+def has_older_reading(record: Record) -> bool:
+    """Takes a run.json or a covey.json. `Reading` says what differs."""
+    return bool(record.get("older_reading", True))
 
 
 def frozen_groups(source: EnvironmentSource, team: TeamSpec, frozen: Collection[str]) -> Record:

@@ -12,7 +12,7 @@ from covey.losses.masks import mean_weights, zero_where_not
 from covey.networks.actions import as_vectors
 from covey.networks.critics.nodes import TEAM
 from covey.networks.distributions import gumbel_noise
-from covey.specs import DiscreteAction, TeamSpec
+from covey.specs import TeamSpec
 from covey.trainers import masking
 from covey.trainers.dpg.config import DPGConfig
 from covey.types import MEMORY, ByGroup, Experience, Nest, View
@@ -29,8 +29,10 @@ class PreparedBatch(NamedTuple):
         returns: each critic's n-step reward and discount.
         critic_weights: `[batch, time, critic]`, to take a masked mean over the whole batch.
         policy_weights: `[batch, time, agent]`, likewise.
-        noise: Gumbel samples for discrete actions, `[batch, time, agent, action.size]`.
+        noise: Gumbel samples for an action's choices, `[batch, time, agent, options]`.
         next_noise: the same for the actions after each step.
+        tried: where a Box lacks a bound, the lowest and the highest value of each element in the
+            whole batch, both `[batch, 1, 1, size]`.
         mean_outputs: for `mean_penalty`, each agent's mean over the whole batch, in every row.
     """
 
@@ -43,6 +45,7 @@ class PreparedBatch(NamedTuple):
     policy_weights: ByGroup
     noise: ByGroup
     next_noise: ByGroup
+    tried: ByGroup
     mean_outputs: Nest = ()
 
 
@@ -62,9 +65,9 @@ def prepared(
 
     size, time = batch.valid.shape
     noise = {
-        name: gumbel_noise([size, 2, time, group.size, group.action.size], seed_of(1 + index))
+        name: gumbel_noise([size, 2, time, group.size, discrete.size], seed_of(1 + index))
         for index, (name, group) in enumerate(spec.groups.items())
-        if config.loss_noise and isinstance(group.action, DiscreteAction)
+        if config.loss_noise and (discrete := group.action.discrete)
     }
     return PreparedBatch(
         view=batch.view,
@@ -79,7 +82,24 @@ def prepared(
         policy_weights=tree.map_structure(mean_weights, deciding),
         noise={name: x[:, 0] for name, x in noise.items()},
         next_noise={name: x[:, 1] for name, x in noise.items()},
+        tried={
+            name: _extremes(batch.action[name][..., : box.size], acted[name])
+            for name, group in spec.groups.items()
+            if (box := group.action.box) and not box.bounded
+        },
     )
+
+
+def _extremes(numbers: tf.Tensor, acted: tf.Tensor) -> tuple[tf.Tensor, ...]:
+    """Takes `[batch, time, agent, size]`, which count where the bool `[batch, time, agent]` is set.
+
+    Every row gets a copy, so that any replica has one.
+    """
+    signed = (tf.where(acted[..., None], x, -np.inf) for x in (-numbers, numbers))
+    below, above = (
+        tf.where(tf.reduce_any(acted), tf.reduce_max(x, (0, 1, 2)), 0.0) for x in signed
+    )
+    return tuple(tf.zeros_like(numbers[:, :1, :1]) + x for x in (-below, above))
 
 
 def _team_reward(rewards: ByGroup, spec: TeamSpec, whose: str | int) -> tf.Tensor:

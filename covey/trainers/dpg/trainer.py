@@ -26,6 +26,7 @@ from covey.networks.modes import training
 from covey.trainers import masking
 from covey.trainers.dpg.batch import PreparedBatch, prepared
 from covey.trainers.dpg.config import DPGConfig
+from covey.trainers.dpg.penalties import penalty
 from covey.trainers.dpg.schedule import critic_schedule, policy_schedule
 from covey.trainers.metrics import Metrics, per_agent, single
 from covey.trainers.optimiser import Optimiser, gradients_for, states_of
@@ -113,11 +114,8 @@ class DPGTrainer(PhasedTrainer):
             loss = losses.dpg(q, action, tape, config.dqda_clipping or None, clip_norm=True)
             if config.critic == TEAM:  # A mean over agents must not divide one value.
                 loss *= action.shape[2]
-            excess = tf.nn.relu(tf.abs(now.policy_outputs[name]) - config.output_slack)
-            loss += config.output_penalty * tf.reduce_mean(tf.square(excess), axis=-1)
-            if config.mean_penalty:  # The mean of this is m², and has the gradient of m².
-                mean, outputs = batch.mean_outputs[name], now.policy_outputs[name]
-                loss += config.mean_penalty * tf.reduce_mean(mean * (2 * outputs - mean), axis=-1)
+            spec = self._spec.groups[name].action
+            loss += penalty(name, spec, now.policy_outputs[name], action, batch, config)
             total += weighted_sum(loss, batch.policy_weights[name])
             metrics[f"policy_loss/{name}"] = per_agent(loss, batch.policy_weights[name] > 0)
         return total, metrics

@@ -12,7 +12,7 @@ class PolicyBatch(NamedTuple):
     """A whole batch, or a minibatch of it.
 
     Attributes:
-        action: one-hot, or from before the tanh.
+        action: numbers from before they were squashed, and then one-hot choices.
     """
 
     inputs: PolicyInputs

@@ -5,7 +5,7 @@ import abc
 import tensorflow as tf
 
 from covey.networks.custom import has_modes
-from covey.networks.distributions import Stochastic
+from covey.networks.distributions import Mixed, Stochastic
 from covey.networks.group_policy import GroupPolicy, PolicyInputs, PolicyOutputs
 from covey.networks.modes import Averages, training
 from covey.trainers.metrics import Metrics, before_and_after, per_agent
@@ -19,7 +19,9 @@ def entropy_bonus(policy: Stochastic, config: PPOConfig, mode: str) -> tf.Tensor
     """Returns the weighted `[batch, time, agent]` entropy if `mode` is the config's, and else 0."""
     if config.entropy_mode != mode:
         return 0.0
-    entropy = tf.nn.softplus(policy.entropy()) if config.entropy_softplus else policy.entropy()
+    # The bonus that keeps choices open would drive the numbers beside them to their bounds.
+    entropy = (policy.choices if isinstance(policy, Mixed) else policy).entropy()
+    entropy = tf.nn.softplus(entropy) if config.entropy_softplus else entropy
     entropy = tf.stop_gradient(entropy) if config.entropy_stop_gradient else entropy
     return config.entropy_weight * entropy
 

@@ -17,7 +17,6 @@ from covey.networks.actor_critic import ActorCritic
 from covey.networks.critics.baselines import Value, features_with_memory
 from covey.networks.distributions import sample_action
 from covey.networks.group_policy import PolicyInputs, PolicyOutputs
-from covey.specs import BoxAction
 from covey.trainers import lag, rollouts
 from covey.trainers.base import Trainer
 from covey.trainers.metrics import Metrics, per_agent
@@ -69,8 +68,9 @@ class PolicyGradientTrainer(Trainer):
         factor = self._config.rate_factor(progress)
         metrics: Metrics = {}
         for name, behaviour in batch.extras[BEHAVIOUR].items():
-            continuous = isinstance(self._spec.groups[name].action, BoxAction)
-            action = behaviour.unsquashed_action if continuous else taken[name]
+            action = taken[name]
+            if box := self._spec.groups[name].action.box:
+                action = tf.concat([behaviour.unsquashed_action, action[..., box.size :]], axis=-1)
             own = PolicyBatch(inputs[name], action, behaviour.log_prob, advantage[name])
             seeds = self._seed_of(name, "policy order"), self._seed_of(name, "critic order")
             found = self._policies[name].learn(own, old[name], replayed.get(name), seeds[0], factor)

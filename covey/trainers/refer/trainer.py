@@ -15,6 +15,7 @@ from acme.tf import losses
 from covey.losses import refer, soft_values
 from covey.losses.masks import mean_weights, weighted_sum, zero_where_not
 from covey.networks import names
+from covey.networks.actions import squashed
 from covey.networks.actor_critic import ActorCritic
 from covey.networks.critics.state_value import VALUE
 from covey.networks.custom import has_modes
@@ -245,7 +246,7 @@ class ReFERTrainer(PhasedTrainer):
         policies = _policies(networks, features, view)
         v = networks.critics[VALUE](networks.policy, features, view)
         samples = {name: policy.sample(noise[name]) for name, policy in policies.items()}
-        actions = tree.map_structure(tf.tanh, samples)
+        actions = {name: squashed(x, policies[name].box) for name, x in samples.items()}
         q = _q(networks, features, view, actions)
         return {
             name: NetworkOutputs(
