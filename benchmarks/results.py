@@ -75,9 +75,8 @@ def table(suite: Suite, results: Sequence[Result]) -> str:
         f"| {' | '.join(x)} |" for x in (columns, *(map(r.get, columns) for r in rows))
     )
     seeds, commits = (", ".join(sorted({str(x[k]) for x in results})) for k in ("seed", "commit"))
-    return "\n".join(
-        [header, "|---" * len(columns) + "|", *body, "", f"Seeds {seeds}, at {commits}."]
-    )
+    source = f"Seed{'s' * (',' in seeds)} {seeds}, at {commits}."
+    return "\n".join([header, "|---" * len(columns) + "|", *body, "", source])
 
 
 def with_tables(page: str) -> str:

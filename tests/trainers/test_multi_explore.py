@@ -54,12 +54,20 @@ def test_without_curiosity_one_head_learns_and_periodic_targets_become_copies_wh
     assert np.array_equal(state[f"target/{WEIGHT}"], state[f"online/{WEIGHT}"])
 
 
-def test_the_automatic_target_rate_is_small_without_a_period_and_copies_with_one():
+def resolved(**settings):
     facts = profile(EnvironmentSource("treasure_grid"), with_state=True)
+    return multi_explore.Builder(multi_explore.Config(**settings)).resolve(facts, steps=1000)
 
+
+def test_novelty_is_by_default_sought_nearby_and_never_further_than_rewards():
+    assert (resolved().discount, resolved().intrinsic_discount) == (0.995, 0.95)
+    assert resolved(discount=0.8).intrinsic_discount == 0.8
+    assert resolved(intrinsic_discount=0.99).intrinsic_discount == 0.99
+
+
+def test_the_automatic_target_rate_is_small_without_a_period_and_copies_with_one():
     def rate(**settings):
-        builder = multi_explore.Builder(multi_explore.Config(**settings))
-        return builder.resolve(facts, steps=1000).target_update_rate
+        return resolved(**settings).target_update_rate
 
     assert rate() == rate(target_update_period=1) == 0.05
     assert rate(target_update_period=2) == 1

@@ -26,6 +26,7 @@ from covey.trainers.multi_explore.trainer import MultiExploreTrainer, Networks
 from covey.types import ENTROPY, Experience, Nest
 
 _MOST_AGENTS = 32  # The critic's size grows with the square of their number.
+_INTRINSIC_DISCOUNT = 0.95  # Summed over longer, novelty outweighs a sparse reward for too long.
 
 
 class MultiExploreBuilder(OffPolicyBuilder[MultiExploreConfig]):
@@ -66,10 +67,8 @@ class MultiExploreBuilder(OffPolicyBuilder[MultiExploreConfig]):
         config = self._with_replay_chosen(self.config, profile, steps)
         rate = 0.05 if config.target_update_period == 1 else 1.0
         config = fill(config, "to suit target_update_period", target_update_rate=rate)
-        if config.horizon:
-            nearby = round(min(max(1 - 2.5 / config.horizon, 0.9), 0.99), 4)
-            config = fill(config, "novelty is sought nearby", intrinsic_discount=nearby)
-        config = fill(config, "the same as discount", intrinsic_discount=config.discount)
+        nearby = min(_INTRINSIC_DISCOUNT, config.discount)
+        config = fill(config, "novelty is sought nearby", intrinsic_discount=nearby)
         config = fill(config, "a critic is slow to reach large values", shrink_rewards=True)
         return dataclasses.replace(
             config, cell_function=import_paths.absolute(config.cell_function)

@@ -39,7 +39,7 @@ class MultiExploreConfig(DiscreteSACConfig):
     extrinsic_head: bool = setting(False, "add a head that has no curiosity")
     intrinsic_weight: float = setting(0.1, "β, the weight of the intrinsic value", ge=0)
     intrinsic_discount: Auto[float] = setting(
-        None, "γ of the intrinsic reward. auto: discount, or less with a horizon", ge=0, le=1
+        None, "γ of the intrinsic reward. auto: 0.95, or discount if that is less", ge=0, le=1
     )
     novelty_power: float = setting(0.7, "novelty is visits to the minus this", gt=0, le=10)
     cell_function: str = setting(
