@@ -38,6 +38,7 @@ class Profile:
         time_limit: as declared, or else as seen, or None if no limit showed itself.
         seconds_per_step: the median time of a step, with a single copy.
         rewards: how the agents' rewards compared, unless it declares whether they cooperate.
+        sparse: whether most episodes paid no agent anything.
         interchangeable: whether it declares that a group's agents could swap places.
         costs: the names of the costs that its steps reported.
         cost_limits: the limits that it declares for them.
@@ -58,6 +59,7 @@ class Profile:
     time_limit: int | None
     seconds_per_step: float
     rewards: RewardComparison | None = None
+    sparse: bool = False
     interchangeable: bool = False
     costs: tuple[str, ...] = ()
     cost_limits: Mapping[str, float] = dataclasses.field(default_factory=dict)
@@ -99,6 +101,7 @@ def profile(source: Source, with_state: bool) -> Profile:
             time_limit=environment.time_limit or evidence.time_limit,
             seconds_per_step=statistics.median(evidence.seconds),
             rewards=evidence.rewards if cooperative is None else None,
+            sparse=evidence.sparse,
             interchangeable=environment.interchangeable,
             costs=tuple(sorted(evidence.names[COSTS])),
             tallies=tuple(sorted(evidence.names[TALLIES])),
@@ -121,7 +124,7 @@ class _Evidence:
         self.lengths: list[int] = []
         self.names: dict[str, set[str]] = {key: set() for key in (COSTS, TALLIES, INFO, LABELS)}
         self.has_cells = False
-        self.rewarded = False
+        self.rewarded: set[int] = set()  # The episodes that have paid anything.
         self.rewards = RewardComparison()
         self._met_limit = False
 
@@ -131,11 +134,16 @@ class _Evidence:
         for key, names in self.names.items():
             names.update(step.extras.get(key, ()))
         self.has_cells |= CELLS in step.extras
-        self.rewarded |= bool(_joined(step.reward)[_joined(view.present)].any())
+        if _joined(step.reward)[_joined(view.present)].any():
+            self.rewarded.add(len(self.lengths))
         self.rewards.add(view, step)
         if step.over[0]:
             self.lengths.append(len(self.seconds) - sum(self.lengths))
             self._met_limit |= bool(_joined(step.discount).any())
+
+    @property
+    def sparse(self) -> bool:
+        return len(self.rewarded) < len(self.lengths) / 2
 
     @property
     def time_limit(self) -> int | None:
@@ -156,7 +164,8 @@ def _play(environment: Environment, min_episodes: int) -> _Evidence:
         require_finite(spec, step.reached, step.reward)
         evidence.add(view, step, end - start)
         view = step.view
-        if count >= _ENOUGH_STEPS and len(evidence.lengths) >= min_episodes:
+        wanted = min_episodes if 0 in evidence.rewarded else _ENOUGH_EPISODES
+        if count >= _ENOUGH_STEPS and len(evidence.lengths) >= wanted:
             break
         if (
             count >= _LONG_PLAY

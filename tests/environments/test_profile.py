@@ -64,6 +64,24 @@ def test_what_is_declared_or_seen(factory, cooperative, time_limit):
     assert found.vectorised == (factory == "spread")
 
 
+class PaidAtTheEnd(Declared):
+    max_cycles = awkward.LENGTH
+
+    def __init__(self, period):
+        super().__init__()
+        self.period, self.episodes = period, 0
+
+    def reward(self, agent, action):
+        self.episodes += agent == "agent_0" and self.time == 0
+        last = agent == "agent_1" and self.time == awkward.LENGTH - 1
+        return -float(last and self.episodes % self.period == 0)
+
+
+@pytest.mark.parametrize(("period", "sparse"), [(1, False), (4, True), (1000, True)])
+def test_rewards_are_sparse_if_most_episodes_pay_nobody_anything(period, sparse):
+    assert profile(lambda: PaidAtTheEnd(period)).sparse is sparse
+
+
 def test_the_state_is_there_only_when_wanted():
     assert profile("spread").spec.state is None
     assert profile("spread", with_state=True).spec.state.shape == (54,)

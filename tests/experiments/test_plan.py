@@ -174,6 +174,22 @@ def test_it_learns_an_episodes_plain_sum_unless_that_is_long(agent, limit, given
 
 
 @pytest.mark.parametrize(
+    ("values", "chosen"),
+    [
+        ({}, (0.99, 0)),
+        ({"agent": "coma"}, (0.99, 0)),
+        ({"discount": 1}, (1, 50)),
+        ({"env_args": {"max_episode_steps": 401}, "env": "gymnasium:FrozenLake8x8-v1"}, (0.995, 0)),
+        ({"agent": "maac"}, (1, 50)),
+        ({"env": "lbforaging:5x5-4p-1f"}, (1, 50)),  # Random play mostly finds its food.
+    ],
+)
+def test_ppos_family_prefers_a_sparse_reward_sooner(values, chosen):
+    config = chosen_for(**{"agent": "mappo", "env": "lbforaging:8x8-2p-2f-coop"} | values)
+    assert (config.discount, config.horizon) == chosen
+
+
+@pytest.mark.parametrize(
     ("limit", "given", "chosen"),
     [(25, {}, (0.85, 1)), (100, {}, (0.9625, 1)), (25, {"discount": 0.97}, (1, 0.97))],
 )

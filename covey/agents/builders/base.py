@@ -40,10 +40,28 @@ def with_discount_chosen(config: C, profile: Profile) -> C:
     elif timed:
         config = fill(config, "evaluations report the plain sum of rewards", discount=1.0)
     else:
-        config = fill(config, "to see a whole episode", discount=round(1 - 0.5 / max(limit, 5), 4))
+        config = fill(config, "to see a whole episode", discount=_mild_discount(limit))
     if timed and limit and config.discount == 1:  # type: ignore[attr-defined]
         return fill(config, "that sum ends at the time limit", horizon=limit)
     return fill(config, "values go on past any time limit", horizon=0) if timed else config
+
+
+def with_discount_for_goals(config: C, profile: Profile) -> C:
+    """Prefers a sparse reward sooner to later, for a policy that keeps equal choices open.
+
+    By the plain sum such a policy may wander until chance takes it to the goal. A snapshot takes
+    the likeliest choice, and so would never get there.
+    """
+    limit, discrete = profile.time_limit, (x.action.discrete for x in profile.spec.groups.values())
+    if profile.sparse and any(discrete) and limit and limit <= _LONGEST_HORIZON:
+        reason = "rewards are sparse, and a snapshot must not wait for ever"
+        return fill(config, reason, discount=_mild_discount(limit))
+    return config
+
+
+def _mild_discount(time_limit: int) -> float:
+    """An episode's last reward counts 0.6 of its first."""
+    return round(1 - 0.5 / max(time_limit, 5), 4)
 
 
 class Builder(abc.ABC, Generic[C]):

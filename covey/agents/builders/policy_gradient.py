@@ -9,7 +9,12 @@ from collections.abc import Iterator, Mapping
 import tensorflow as tf
 import tree
 
-from covey.agents.builders.base import critic_arguments, network_arguments, policy_arguments
+from covey.agents.builders.base import (
+    critic_arguments,
+    network_arguments,
+    policy_arguments,
+    with_discount_for_goals,
+)
 from covey.agents.builders.on_policy import OnPolicyBuilder, is_short_sighted
 from covey.agents.builders.refusals import require_actions
 from covey.agents.registry import EVERY_KIND
@@ -59,7 +64,8 @@ class PolicyGradientBuilder(OnPolicyBuilder[PPOConfig]):
 
     def resolve(self, profile: Profile, steps: int) -> PPOConfig:
         require_actions(profile, *EVERY_KIND)
-        config = self._with_rollouts_chosen(self.config, profile, steps)
+        config = with_discount_for_goals(self.config, profile)
+        config = self._with_rollouts_chosen(config, profile, steps)
         if config.auxiliary != "none":
             config = dataclasses.replace(config, labels=_labels(config.labels, profile))
         length = config.rollout_length
