@@ -38,6 +38,15 @@ def test_a_team_in_lists_has_an_agent_for_each_place(factory):
     assert steps[-1].discount["agent"].all()
 
 
+def test_a_team_in_lists_declares_its_symmetry_and_cooperation_in_its_metadata():
+    class Declared(habits.Lists):
+        metadata = {"cooperative": True, "interchangeable": True}  # noqa: RUF012
+
+    plain, declared = make(habits.Lists), make(Declared)
+    assert (plain.cooperative, plain.interchangeable) == (None, False)
+    assert (declared.cooperative, declared.interchangeable) == (True, True)
+
+
 def test_each_agent_may_have_an_info_of_its_own():
     (step,) = play(make(habits.OneSpaceForAll), 1)[1]
     assert step.extras[INFO]["place"]["agent"].tolist() == [[0, 1]]

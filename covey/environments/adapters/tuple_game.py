@@ -102,7 +102,7 @@ class TupleGame(Game):
         self.observation_spaces = team.by_agent(observation_spaces, "spaces")
         self.action_spaces = team.by_agent(action_spaces, "spaces")
         self._quirks = quirks = quirks_of(type(self.core))
-        self.cooperative = environment.metadata.get("cooperative")
+        self.read_metadata()
         limits = quirks.time_limit(self.core), time_limit_of(environment)
         self.time_limit = min(filter(None, limits), default=None)
         count = len(team.agents)
