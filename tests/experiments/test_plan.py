@@ -180,6 +180,7 @@ def test_it_learns_an_episodes_plain_sum_unless_that_is_long(agent, limit, given
         ({"agent": "coma"}, (0.99, 0)),
         ({"discount": 1}, (1, 50)),
         ({"env_args": {"max_episode_steps": 401}, "env": "gymnasium:FrozenLake8x8-v1"}, (0.995, 0)),
+        ({"env": "gymnasium:FrozenLake8x8-v1"}, (0.9975, 0)),  # It declares all else.
         ({"agent": "maac"}, (1, 50)),
         ({"env": "lbforaging:5x5-4p-1f"}, (1, 50)),  # Random play mostly finds its food.
     ],
