@@ -10,12 +10,11 @@ def require_actions(profile: Profile, *served: str) -> None:
     for group in profile.spec.groups.values():
         if (kind := _kind(group)) not in served:
             switch = f"--env-arg continuous_actions={str(served[0] == CONTINUOUS).lower()}"
+            hint = "" if kind == MIXED else f" The particle tasks switch with {switch}."
             raise refusal(
                 profile,
                 f"agent {group.agents[0]!r} has {kind} actions, and this algorithm serves only "
-                f"{' or '.join(served)} ones."
-                + f" The particle tasks switch with {switch}."
-                * (kind != MIXED),
+                f"{' or '.join(served)} ones.{hint}",
             )
 
 

@@ -82,7 +82,10 @@ class Game(abc.ABC):
 
     def list_agents(self, agents: Iterable[Any]) -> None:
         """Fills in the spaces, for a subclass with its own `spaces_of`."""
-        pairs = {agent: self.spaces_of(agent) for agent in agents}
+        self.set_spaces({agent: self.spaces_of(agent) for agent in agents})
+
+    def set_spaces(self, pairs: Mapping[Any, tuple[Any, Any]]) -> None:
+        """Takes each agent's observation space and action space."""
         self.observation_spaces = {agent: pair[0] for agent, pair in pairs.items()}
         self.action_spaces = {agent: pair[1] for agent, pair in pairs.items()}
 

@@ -21,10 +21,8 @@ MODULE = "a generator in its module or class"
 SHARED = (NUMPY, PYTHON, MODULE)
 
 _GENERATORS = (np.random.Generator, np.random.RandomState, random.Random)
-_LAZY = GYMNASIUM | {
-    ("gymnasium", "Space"),
-    ("gym", "Space"),
-}  # They make their generator when it is first used.
+# They make their generator when it is first used.
+_LAZY = GYMNASIUM | {("gymnasium", "Space"), ("gym", "Space")}
 _FRAMEWORKS = ("abc", "builtins", "dm_env", "gym", "gymnasium", "pettingzoo", "ray", "typing")
 _MOST_OBJECTS = 20_000
 

@@ -24,8 +24,7 @@ def with_agents_listed(game: Game, most_at_once: int | None) -> Game:
         return game
     met, changing = _agents_met(game)
     if not (most_at_once or changing):
-        game.action_spaces = {agent: pair[1] for agent, pair in met.items()}
-        game.observation_spaces = {agent: pair[0] for agent, pair in met.items()}
+        game.set_spaces(met)
         return game
     stated = most_at_once or attribute_of(game.environment, "max_num_agents")
     return MadeUp(game, met, stated if isinstance(stated, int) and stated else _USUAL_PLACES)
@@ -65,15 +64,12 @@ class MadeUp(Game):
         kinds = _kinds(met)
         self._specs = [specs for _, specs in kinds]
         numbers: dict[str, int] = collections.defaultdict(int)
-        self._places = []
-        for (role, _), (observation, action) in kinds.items():
+        self._places, pairs = [], {}
+        for (role, _), pair in kinds.items():
             self._places.append([f"{role}_{numbers[role] + i}" for i in range(places)])
             numbers[role] += places
-            self.observation_spaces = {
-                **self.observation_spaces,
-                **dict.fromkeys(self._places[-1], observation),
-            }
-            self.action_spaces = {**self.action_spaces, **dict.fromkeys(self._places[-1], action)}
+            pairs.update(dict.fromkeys(self._places[-1], pair))
+        self.set_spaces(pairs)
         note = (
             f"It makes up its agents as it goes, so each kind has {places} places, which they "
             f"take in turn. --env-arg {MOST_AT_ONCE}=N gives another number."
@@ -126,7 +122,7 @@ class MadeUp(Game):
 
 
 def _kinds(met: Mapping[Any, tuple[Any, Any]]) -> dict[tuple[str, str], tuple[Any, Any]]:
-    """Returns spaces by role and specs. Ids which share no role, make one kind."""
+    """Returns spaces by role and specs. Ids that share no role make one kind."""
     counts = collections.Counter((made_up_role(x), _specs(x, pair)) for x, pair in met.items())
     loners = collections.Counter(specs for (_, specs), count in counts.items() if count == 1)
     kinds = {}
