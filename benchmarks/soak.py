@@ -1,6 +1,6 @@
-"""Watches a long run's memory and rate once its replay is full.
+"""Watches a long run's memory and rate once its replay is full, and its pauses for saves.
 
-python -m benchmarks.soak --minutes 20 --launcher launchpad
+python -m benchmarks.soak --minutes 60 --launcher launchpad
 """
 
 import argparse
@@ -18,23 +18,27 @@ import psutil
 
 from benchmarks.curves import curve
 
-_REPLAY_ROWS = 300_000
-_COMPARED_SHARE = 0.2  # Of the time, at either end.
+_REPLAY_ROWS = 1_000_000
+_EVALUATION_PERIOD = 500_000
+_PARTS = 6  # Of the time. Growth is from the first to the last.
 
 
 class Sample(NamedTuple):
     seconds: float
-    steps: float
     memory: float
     disk: float
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--minutes", type=float, default=20)
+    parser.add_argument("--minutes", type=float, default=60)
     parser.add_argument("--launcher", default="local")
     options = parser.parse_args()
-    settings = f"replay_size={_REPLAY_ROWS}", "log_period=5000", "evaluation_period=100000"
+    settings = (
+        f"replay_size={_REPLAY_ROWS}",
+        "log_period=1000",
+        f"evaluation_period={_EVALUATION_PERIOD}",
+    )
     with tempfile.TemporaryDirectory() as out:
         command = [sys.executable, "-m", "covey", "train", "mad4pg", "--env=spread", "--steps=1e9"]
         command += [f"--launcher={options.launcher}", f"--out={out}", "--set=show_progress=false"]
@@ -43,7 +47,9 @@ def main() -> None:
                 samples = _watch(process, Path(out), 60 * options.minutes)
             finally:
                 process.terminate()
-    print(json.dumps(_figures(samples)))
+        steps, seconds = map(np.array, curve(Path(out), "executors", "seconds"))
+    full = steps > _REPLAY_ROWS
+    print(json.dumps(_sizes(samples) | _pace(steps[full], seconds[full])))
 
 
 def _watch(process: subprocess.Popen, run: Path, seconds: float) -> list[Sample]:
@@ -52,30 +58,35 @@ def _watch(process: subprocess.Popen, run: Path, seconds: float) -> list[Sample]
         time.sleep(2)
         if process.poll() is not None:
             sys.exit("The run has ended.")
-        steps = max(curve(run, "executors", "seconds")[0], default=0)
-        if steps > _REPLAY_ROWS:
+        if samples or max(curve(run, "executors", "seconds")[0], default=0) > _REPLAY_ROWS:
             with contextlib.suppress(FileNotFoundError):  # A save has just replaced a file.
                 parent = psutil.Process(process.pid)
                 memory = sum(x.memory_info().rss for x in [parent, *parent.children(True)])
                 disk = sum(file.stat().st_size for file in run.glob("checkpoints/*"))
-                samples.append(Sample(time.monotonic(), steps, memory, disk))
+                samples.append(Sample(time.monotonic(), memory, disk))
     return samples
 
 
-def _figures(samples: list[Sample]) -> dict[str, object]:
-    count = int(_COMPARED_SHARE * len(samples))
-    parts = [
-        Sample(*np.array(samples[i : i + count]).T)
-        for i in range(0, len(samples) - count + 1, count)
-    ]
+def _sizes(samples: list[Sample]) -> dict[str, object]:
+    parts = [Sample(*part.T) for part in np.array_split(np.array(samples), _PARTS)]
     memory = [float(np.median(part.memory)) for part in parts]
-    rates = [float(np.polyfit(part.seconds, part.steps, 1)[0]) for part in parts]
+    hours = (np.median(parts[-1].seconds) - np.median(parts[0].seconds)) / 3600
     return {
-        "memory_ratio": memory[-1] / memory[0],
-        "rate_ratio": rates[-1] / rates[0],
+        "memory_growth_per_hour": (memory[-1] / memory[0] - 1) / hours,
         "memory_mb": [round(x / 1e6) for x in memory],
-        "steps_per_s": [round(x) for x in rates],
+        "peak_memory_mb": [round(max(part.memory) / 1e6) for part in parts],
         "checkpoint_mb": [round(max(part.disk) / 1e6) for part in parts],
+    }
+
+
+def _pace(steps: np.ndarray, seconds: np.ndarray) -> dict[str, object]:
+    """Takes two `[rows]` columns. No save can have paused the run longer than the longest gap."""
+    parts = zip(*(np.array_split(x, _PARTS) for x in (seconds, steps)), strict=True)
+    gaps = np.diff(seconds)[steps[:-1] % _EVALUATION_PERIOD > 0]  # A local run waits for those.
+    return {
+        "steps_per_s": [round(np.polyfit(*part, 1)[0]) for part in parts],
+        "usual_gap_s": float(np.median(gaps)),
+        "longest_gap_s": float(gaps.max()),
     }
 
 

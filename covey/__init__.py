@@ -25,11 +25,16 @@ _HOMES = {
     "load_experiment": "covey.experiments.files",
     "load_policy": "covey.evaluation.dict_policy",
 }
+_PACKAGES = "agents", "launchers", "parts"
 __all__ = sorted(_HOMES)  # noqa: PLE0605
 
 
+def __dir__() -> list[str]:
+    return sorted({*globals(), *_HOMES, *_PACKAGES})
+
+
 def __getattr__(name: str) -> Any:
-    if name in ("agents", "launchers"):
+    if name in _PACKAGES:
         return importlib.import_module(f"covey.{name}")
     if name not in _HOMES:
         raise AttributeError(f"module 'covey' has no attribute {name!r}")

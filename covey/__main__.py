@@ -1,8 +1,6 @@
 """`python -m covey` is the `covey` command."""
 
-import sys
-
-from covey.cli.main import main
+from covey.cli.main import run
 
 if __name__ == "__main__":
-    sys.exit(main())
+    run()

@@ -22,6 +22,13 @@ class NonFiniteError(FloatingPointError):
     """A NaN or an infinity appeared. The message names its source."""
 
 
+class WriteError(OSError):
+    """A file could not be written. The command line exits with status 1."""
+
+    def __str__(self) -> str:
+        return f"cannot write {self.filename}: {self.strerror}."
+
+
 class NodeError(RuntimeError):
     """A part of a run raised, exited, died or stalled. The message names it, with any traceback."""
 
@@ -37,6 +44,15 @@ def about(key: str) -> Iterator[None]:
 
 
 @contextlib.contextmanager
+def writing(path: object) -> Iterator[None]:
+    """Names the file in the block's failure. A failed `write` knows none, or a scratch file."""
+    try:
+        yield
+    except OSError as error:
+        raise WriteError(error.errno, error.strerror or str(error), str(path)) from error
+
+
+@contextlib.contextmanager
 def refusing_exit() -> Iterator[None]:
     """Keeps the user's own `sys.exit(0)` from passing for the end of the block's work."""
     try:
@@ -49,6 +65,11 @@ def refusing_exit() -> Iterator[None]:
             f"{caller.filename}, line {caller.lineno}, called exit({error.code!r}) before Covey "
             "had finished. An environment ends an episode by its flags, and the run by raising."
         ) from error
+
+
+def refused_write(error: OSError, folder: object) -> UsageError:
+    """Returns the error for a folder of the user's choice that cannot take a file."""
+    return UsageError(f"cannot write to {error.filename or folder}: {error.strerror}.")
 
 
 def unknown_name(kind: str, name: str, valid: Iterable[str]) -> UsageError:

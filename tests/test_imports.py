@@ -20,9 +20,18 @@ LAYERS = (
     ("agents", "evaluation"),
     ("trainers", "executors", "runs"),
     ("networks", "losses", "replay", "environments"),
-    ("extras", "import_paths", "module_names", "needs", "payload", "settings", "specs"),
+    (
+        "extras",
+        "import_paths",
+        "module_names",
+        "needs",
+        "payload",
+        "resources",
+        "settings",
+        "specs",
+    ),
     ("errors", "nests", "types"),
-    ("bytecode", "console", "user_modules"),
+    ("bytecode", "console", "tether", "user_modules"),
 )
 DEPTH = {part: depth for depth, parts in enumerate(LAYERS) for part in parts}
 
@@ -81,3 +90,8 @@ def test_launchers_know_no_algorithm():
 @pytest.mark.parametrize("name", covey.__all__)
 def test_each_public_name_loads(name):
     assert getattr(covey, name).__name__ == name
+
+
+def test_dir_shows_the_names_that_load_on_first_use():
+    assert {*covey.__all__, "agents", "launchers", "parts"} <= {*dir(covey)}
+    assert {"mad4pg", "multi_explore"} <= {*dir(covey.agents)} and "ray" in dir(covey.launchers)

@@ -6,6 +6,10 @@ from types import ModuleType
 from covey.agents.registry import AGENTS
 
 
+def __dir__() -> list[str]:
+    return sorted({*globals(), *(name.replace("-", "_") for name in AGENTS)})
+
+
 def __getattr__(name: str) -> ModuleType:
     if name.replace("_", "-") not in AGENTS or "-" in name:
         raise AttributeError(f"module 'covey.agents' has no attribute {name!r}")

@@ -1,23 +1,34 @@
 """Parses the command line, and turns failures into exit statuses."""
 
 import argparse
+import errno
 import importlib.metadata
 import os
 import select
-import shlex
 import signal
 import sys
+import threading
 from collections.abc import Sequence
 from typing import NoReturn
 
 from covey.cli import check, evaluate, listing, report, sweep, train
+from covey.console import as_argument, discard, say
 from covey.environments.credentials import hidden_text
-from covey.errors import NodeError, NonFiniteError, UsageError, refusing_exit, unknown_name
-from covey.nodes.failures import DISK_FULL
+from covey.errors import (
+    NodeError,
+    NonFiniteError,
+    UsageError,
+    WriteError,
+    refusing_exit,
+    unknown_name,
+)
+from covey.nodes.failures import out_of_memory
 from covey.nodes.interrupts import Interrupted
 from covey.sweeps.scheduler import SweepStopped
 
 _STDOUT = 1
+_SECONDS_TO_EXIT = 5.0
+_DISK_FULL = errno.ENOSPC, errno.EDQUOT, errno.EFBIG
 _COMMANDS = {
     "check": (check.add_arguments, check.check),
     "train": (train.add_train_arguments, train.train),
@@ -34,32 +45,54 @@ class _Parser(argparse.ArgumentParser):
         raise UsageError(f"{message}. See `{self.prog} --help`.")
 
 
+def run() -> NoReturn:
+    """The program: `main`, and an exit that a thread of a stuck environment cannot hold up."""
+    status = main()
+    if status > 128:
+        timer = threading.Timer(_SECONDS_TO_EXIT, os._exit, [status])
+        timer.daemon = True
+        timer.start()
+    sys.exit(status)
+
+
 def main(arguments: Sequence[str] | None = None) -> int:
     """Returns 0 when done, 2 for bad input, 1 for a failure, and 128 + a stopping signal."""
     try:
-        _dispatch(sys.argv[1:] if arguments is None else arguments)
-        print(end="", flush=True)
-    except UsageError as error:
-        return _fail(str(error), 2)
-    except NonFiniteError as error:
-        return _fail(f"{error}\nThe last checkpoint and snapshots are as they were.", 1)
-    except NodeError as error:
-        return _fail(str(error), 1)
-    except Interrupted as stop:
-        command = f"covey resume {shlex.quote(str(stop.directory))}"
-        return _fail(f"{stop}. Go on with:\n  {command}", 128 + stop.signal_number)
-    except SweepStopped as stop:
-        return _fail("stopped. The same command goes on from here.", 128 + stop.signal_number)
-    except KeyboardInterrupt:
-        return _fail("stopped.", 128 + signal.SIGINT)
-    except OSError as error:
+        try:
+            _dispatch(sys.argv[1:] if arguments is None else arguments)
+        finally:
+            print(end="", flush=True)  # Also after `--help`, which exits.
+    except BaseException as error:
         if isinstance(error, BrokenPipeError) and _output_is_unread():
-            os.dup2(os.open(os.devnull, os.O_WRONLY), _STDOUT)  # Python flushes again at exit.
+            discard(_STDOUT)
             return 128 + signal.SIGPIPE
-        if error.errno not in DISK_FULL:
+        if (explained := _explained(error)) is None:
             raise
-        return _fail(f"{error}\nThe last checkpoint is whole. Make room, then `covey resume`.", 1)
+        say(f"covey: {hidden_text(explained[0])}\n")
+        return explained[1]
     return 0
+
+
+def _explained(error: BaseException) -> tuple[str, int] | None:
+    """Returns the message and the status, unless it takes a traceback."""
+    match error:
+        case UsageError():
+            return str(error), 2
+        case NonFiniteError():
+            return f"{error}\nThe last checkpoint and snapshots are as they were.", 1
+        case NodeError():
+            return str(error), 1
+        case WriteError():
+            remedy = "Make room" if error.errno in _DISK_FULL else "Mend that"
+            return f"{error}\nThe last checkpoint is whole. {remedy}, then `covey resume`.", 1
+        case Interrupted():
+            command = f"covey resume {as_argument(error.directory)}"
+            return f"{error}. Go on with:\n  {command}", 128 + error.signal_number
+        case SweepStopped():
+            return "stopped. The same command goes on from here.", 128 + error.signal_number
+        case KeyboardInterrupt():
+            return "stopped.", 128 + signal.SIGINT
+    return (shortage, 1) if (shortage := out_of_memory(error)) else None
 
 
 def _dispatch(arguments: Sequence[str]) -> None:
@@ -88,8 +121,3 @@ def _output_is_unread() -> bool:
     poller = select.poll()
     poller.register(_STDOUT, select.POLLERR)
     return bool(poller.poll(0))
-
-
-def _fail(message: str, status: int) -> int:
-    print(f"covey: {hidden_text(message)}", file=sys.stderr)
-    return status

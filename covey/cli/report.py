@@ -2,12 +2,11 @@
 
 import argparse
 import json
-import shlex
-import sys
 from pathlib import Path
 
 from covey.cli.values import whole_number
-from covey.errors import UsageError
+from covey.console import as_argument, say
+from covey.errors import UsageError, refused_write
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -50,16 +49,14 @@ def report(options: argparse.Namespace) -> None:
     try:
         files.write(contents, out)
     except OSError as error:
-        raise UsageError(
-            f"cannot write to {out}: {error.strerror}. Choose another --out."
-        ) from error
+        raise UsageError(f"{refused_write(error, out)} Choose another --out.") from error
     print(f"{compared.measure}: interquartile means, with 95% intervals\n")
     print(tables.as_text(compared), *(f"Note: {note}" for note in compared.notes), sep="\n")
     print(f"\nWrote {', '.join(sorted(contents))} to {out}", flush=True)
     for warning in warnings:
-        print(f"marl-eval: {warning}", file=sys.stderr)
-    print("Watch the winner:")
-    for task in compared.tasks:
-        winner = task.entries[0]
-        best = winner.runs[winner.scores.argmin() if options.lowest else winner.scores.argmax()]
-        print(f"  covey evaluate {shlex.quote(best.shown_path)} --video winner.gif")
+        say(f"marl-eval: {warning}\n")
+    winners = [task.entries[0] for task in compared.tasks]
+    runs = [x.runs[x.scores.argmin() if options.lowest else x.scores.argmax()] for x in winners]
+    print("Watch the winner:" if all(run.draws for run in runs) else "Evaluate the winner:")
+    for run in runs:
+        print(f"  covey evaluate {as_argument(run.shown_path)}" + " --video winner.gif" * run.draws)

@@ -1,13 +1,12 @@
 """`covey sweep`."""
 
 import argparse
-import os
 import re
-import shlex
 import sys
 from pathlib import Path
 from typing import Any
 
+from covey import resources
 from covey.cli.values import (
     ENVIRONMENT_HELP,
     add_environment_python,
@@ -17,6 +16,7 @@ from covey.cli.values import (
     parse_value,
     whole_number,
 )
+from covey.console import as_argument
 from covey.errors import NodeError, UsageError
 from covey.launchers import requirements
 from covey.runs import config_file
@@ -70,7 +70,7 @@ def sweep(options: argparse.Namespace) -> None:
     sys.stdout.flush()
     failed = _run(pending, options) if pending else []
     if len(failed) < len(members):
-        print(f"Next:\n  covey report {shlex.quote(str(out))}")
+        print(f"Next:\n  covey report {as_argument(out)}")
     if failed:
         raise NodeError(f"{len(failed):,} of the runs failed. The same command tries them again.")
 
@@ -124,7 +124,7 @@ def _parse_values(text: str) -> Any:
 
 
 def _run(pending: list[Member], options: argparse.Namespace) -> list[Member]:
-    jobs = options.jobs or len(os.sched_getaffinity(0))
+    jobs = options.jobs or resources.cores()
     if options.launcher == "local":
         return scheduler.run_all(pending, jobs, LocalProcess)
     import ray

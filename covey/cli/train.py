@@ -3,7 +3,6 @@
 import argparse
 import dataclasses
 import os
-import shlex
 from typing import TYPE_CHECKING, Any
 
 from covey import launchers
@@ -17,7 +16,7 @@ from covey.cli.values import (
     parse_settings,
     whole_number,
 )
-from covey.console import warn
+from covey.console import as_argument, warn
 from covey.environments import credentials
 from covey.environments.registry import normalised, short_name
 from covey.errors import UsageError, unknown_name
@@ -32,6 +31,7 @@ from covey.experiments.files import (
 )
 from covey.launchers import requirements
 from covey.runs import config_file, run_config, stored_code
+from covey.runs.directory import RunDirectory
 from covey.runs.migrations import configs
 from covey.runs.stored_values import is_unnamed
 from covey.settings import fields_of
@@ -51,6 +51,11 @@ def add_train_arguments(parser: argparse.ArgumentParser) -> None:
         parser.add_argument(f"--{name}", type=whole_number, metavar="N", help=help_text)
     parser.add_argument(
         "--out", metavar="DIR", help="the run's directory (default: a new one in runs/)"
+    )
+    parser.add_argument(
+        "--resume",
+        action="store_true",
+        help="go on if DIR holds this very run, so that a requeued job can repeat its command",
     )
     parser.add_argument("--config", metavar="FILE.toml", help="settings, which flags override")
     add_pairs(parser, "--init-from", "[GROUP=]RUN", "a run or snapshot whose weights to start from")
@@ -76,11 +81,15 @@ def train(options: argparse.Namespace) -> None:
         "frozen": parse_pairs("--freeze", options.freeze, str),
     }
     directory = None if options.out is None else os.path.expanduser(options.out)
+    if options.resume and directory is None:
+        raise UsageError("--resume needs --out DIR, where the next attempt will find the run.")
+    resumes = options.resume and directory is not None and RunDirectory(directory).exists()
     with config_file.naming_lines(
         options.config, {*changes, *tables["env_args"], *tables["frozen"]}
     ):
         values = with_changes(_from_file(options), changes, tables, options.config)
-        experiment = experiment_from(values, directory)
+        experiment = experiment_from(values, directory, resumes)
+    experiment = dataclasses.replace(experiment, same_run=resumes)
     if options.config and run_config.run_of(options.config):
         experiment = dataclasses.replace(experiment, inherited=frozenset(values.keys() - changes))
     _launch(experiment, options)
@@ -196,4 +205,4 @@ def _print_result(result: "Result") -> None:
         print(f"{share:.0%} of the episodes were cut off after {LONGEST_EPISODE:,} steps.")
     if costs := named(means, COST):
         print("Cost per episode:", ", ".join(f"{name} {x:.4g}" for name, x in costs.items()) + ".")
-    print(f"Next:\n  covey evaluate {shlex.quote(str(result.directory))}")
+    print(f"Next:\n  covey evaluate {as_argument(result.directory)}")

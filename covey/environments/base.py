@@ -28,6 +28,7 @@ class Environment(abc.ABC):
         label_classes: how many classes each of its labels has, if the task says.
         observation_bounds: those of an outside environment's Boxes, by agent and path.
         has_own_state: whether any state is its own, and not its observations joined.
+        draws: whether `render` is likely to give a picture, going by what is declared.
         frames_per_second: the frame rate of its videos.
         most_copies: how many copies are worth making, if each further one is dear.
         independence: what was found to keep an outside environment's copies independent.
@@ -44,6 +45,7 @@ class Environment(abc.ABC):
     label_classes: Mapping[str, int] = {}
     observation_bounds: Mapping[str, Mapping[Any, Any]] = {}
     has_own_state: bool = True
+    draws: bool = False
     frames_per_second: float = 10
     most_copies: int | None = None
     independence: Any = None

@@ -26,7 +26,7 @@ def require_finite(spec: TeamSpec, view: View, reward: ByGroup | None = None) ->
             _require_finite_agents(group.agents, "reward", reward[name])
     if spec.state is not None and not _is_finite(view.state):
         value = view.state[~np.isfinite(view.state)][0]
-        raise NonFiniteError(f"the environment's global state holds {value}")
+        raise NonFiniteError(f"the environment's global state holds {value}{_overflow(value)}")
 
 
 def _is_finite(array: np.ndarray) -> bool:
@@ -39,4 +39,9 @@ def _require_finite_agents(agents: tuple[str, ...], field: str, array: np.ndarra
         at = tuple(np.argwhere(~np.isfinite(array))[0])
         raise NonFiniteError(
             f"the environment gave agent {agents[at[1]]!r} {array[at]} in its {field}"
+            + _overflow(array[at])
         )
+
+
+def _overflow(value: float) -> str:
+    return ", or a number too large for float32, which ends at 3.4e38" * bool(np.isinf(value))

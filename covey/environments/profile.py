@@ -45,6 +45,7 @@ class Profile:
         tallies: the names of the tallies that its steps reported.
         info: the keys of the other numbers in its infos.
         has_own_state: whether any state is its own, and not its observations joined.
+        draws: whether it is likely to give pictures.
         has_cells: whether its steps reported cells.
         labels: the names of the labels that its steps reported.
         label_classes: how many classes it declares for them.
@@ -66,6 +67,7 @@ class Profile:
     tallies: tuple[str, ...] = ()
     info: tuple[str, ...] = ()
     has_own_state: bool = True
+    draws: bool = False
     has_cells: bool = False
     labels: tuple[str, ...] = ()
     label_classes: Mapping[str, int] = dataclasses.field(default_factory=dict)
@@ -108,6 +110,7 @@ def profile(source: Source, with_state: bool) -> Profile:
             info=tuple(sorted(evidence.names[INFO])),
             cost_limits=dict(environment.cost_limits),
             has_own_state=environment.has_own_state,
+            draws=environment.draws,
             has_cells=evidence.has_cells,
             labels=tuple(sorted(evidence.names[LABELS])),
             label_classes=dict(environment.label_classes),

@@ -27,7 +27,7 @@ class VectorisedTask(Environment):
         elapsed: int `[batch]`, the steps that each copy's episode has taken.
     """
 
-    vectorised = True
+    vectorised = draws = True
     time_limit: int
 
     def __init__(
@@ -115,7 +115,9 @@ class VectorisedTask(Environment):
             acting = {name: x.copy() for name, x in acting.items()}  # `advance` may change it.
             actions = {name: actions[name].copy() for name in acting}
             _zero_absent(acting, actions)
-        reward = {name: r.astype(np.float32) for name, r in self.advance(actions).items()}
+        reward = self.advance(actions)
+        with np.errstate(over="ignore"):  # `require_finite` explains it.
+            reward = {name: values.astype(np.float32) for name, values in reward.items()}
         self.elapsed += 1
         self._last_step = actions, reward
         extras = self.extras()

@@ -3,14 +3,17 @@
 from collections.abc import Callable
 
 import numpy as np
+import tree
 
 from covey.environments.base import Environment
 from covey.environments.checks import require_finite
 from covey.errors import UsageError
 from covey.executors.episodes import Episodes, EpisodeTracker
+from covey.specs import TeamSpec
 from covey.types import ByGroup, View
 
 MOST_EPISODES = 1_000_000
+MOST_BYTES_OBSERVED = 16 * 2**20  # By all the copies at one step.
 LONGEST_EPISODE = 100_000
 UNFINISHED = "unfinished"  # The measure that is 1 for an episode that was cut off, if any was.
 
@@ -22,9 +25,13 @@ def require_playable(episodes: int, seed: int) -> None:
         raise UsageError(f"seed = {seed}: it should not be negative")
 
 
-def copies_for(episodes: int, vectorised: bool, most_copies: int | None = None) -> int:
+def copies_for(
+    episodes: int, team: TeamSpec, vectorised: bool, most_copies: int | None = None
+) -> int:
     """An environment that limits its copies makes each at a cost, which every evaluation pays."""
-    return 1 if most_copies else min(episodes, 100 if vectorised else 10)
+    observed = sum(x.nbytes for x in tree.flatten(team.blank_view(1).observation))
+    fitting = max(MOST_BYTES_OBSERVED // max(observed, 1), 1)
+    return 1 if most_copies else min(episodes, fitting, 100 if vectorised else 10)
 
 
 def play(

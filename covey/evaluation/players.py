@@ -133,6 +133,18 @@ def functions_among(players: Mapping[str, PlayerName]) -> dict[str, str]:
     return {PLAYER + k: x for k, x in players.items() if isinstance(x, str) and not _is_path(x)}
 
 
+def require_players(players: object, argument: str) -> None:
+    """Checks the types of what a program passed as `argument`."""
+    if not isinstance(players, Mapping):
+        raise UsageError(f"{argument} should be a dict of players by group.")
+    for group, player in players.items():
+        if not (isinstance(player, str | os.PathLike) or callable(player)):
+            raise UsageError(
+                f"{argument}[{group!r}] is a {type(player).__name__}. A group has one player: "
+                f'"{RANDOM}", the path of a run or a snapshot, or a function.'
+            )
+
+
 def load_player(player: PlayerName) -> Player:
     if player == RANDOM:
         return RandomPlayer()

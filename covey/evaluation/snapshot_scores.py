@@ -16,7 +16,13 @@ from covey.environments.spec_files import mismatch
 from covey.errors import UsageError, refusing_exit
 from covey.evaluation import video as filming
 from covey.evaluation.play import UNFINISHED, copies_for, play, require_playable
-from covey.evaluation.players import Lineup, PlayerName, functions_among, load_player
+from covey.evaluation.players import (
+    Lineup,
+    PlayerName,
+    functions_among,
+    load_player,
+    require_players,
+)
 from covey.executors.episodes import COST, INFO, INFO_SUM, RETURN, TALLY, Episodes, means, named
 from covey.runs import announcements, credential_file, stored_code
 from covey.runs.migrations import descriptions
@@ -55,6 +61,7 @@ def evaluate(
         video: a file to film a few episodes into.
     """
     require_playable(episodes, seed)
+    require_players(players or {}, "players")
     video_path = None if video is None else Path(video).expanduser()
     if video_path:
         filming.require_writable(video_path)
@@ -106,7 +113,9 @@ class Match:
 
     def play(self, episodes: int, seed: int, at_random: bool = False) -> Episodes:
         with contextlib.closing(self._lineup.make(1, seed)) as environment:
-            copies = copies_for(episodes, environment.vectorised, environment.most_copies)
+            copies = copies_for(
+                episodes, environment.spec, environment.vectorised, environment.most_copies
+            )
         with contextlib.closing(self._lineup.make(copies, seed)) as environment:
             spec, rng = environment.spec, np.random.default_rng(seed)
             act = self._actor(spec, copies)

@@ -43,11 +43,15 @@ def film(environment: Environment, act: Callable[[View], ByGroup], path: Path) -
     with tempfile.TemporaryDirectory(dir=path.parent, prefix=".video-") as folder:
         scratch = Path(folder, "video" + path.suffix.lower()).absolute()
         if scratch.suffix in _BY_FFMPEG:
-            _encode(fitted, scratch, f"{width}x{height}", rate)
+            if complaint := _encode(fitted, scratch, f"{width}x{height}", rate):
+                raise UsageError(f"ffmpeg could not write the video {path}: {complaint}")
         else:  # Browsers slow down a GIF whose frames last under 20 ms.
             duration = max(round(1000 / rate), 20)
             opening, *rest = fitted
-            opening.save(scratch, save_all=True, append_images=rest, duration=duration, loop=0)
+            try:
+                opening.save(scratch, save_all=True, append_images=rest, duration=duration, loop=0)
+            except OSError as error:
+                raise UsageError(f"cannot write to {path}: {error.strerror or error}.") from error
         scratch.replace(path)
 
 
@@ -82,8 +86,8 @@ def _frame(environment: Environment) -> Image.Image:
     return Image.fromarray(picture.clip(0, 255).astype(np.uint8)).convert("RGB")
 
 
-def _encode(frames: Iterator[Image.Image], path: Path, size: str, rate: float) -> None:
-    """Not `imageio_ffmpeg.write_frames`, which ignores ffmpeg's status, as on a full disk."""
+def _encode(frames: Iterator[Image.Image], path: Path, size: str, rate: float) -> str:
+    """Returns why it failed, if it did. `imageio_ffmpeg.write_frames` ignores ffmpeg's status."""
     source = "-f", "rawvideo", "-pix_fmt", "rgb24", "-s", size, "-r", str(rate), "-i", "-"
     target = "-pix_fmt", "yuv420p", str(path)
     command = [imageio_ffmpeg.get_ffmpeg_exe(), "-loglevel", "error", *source, *target]
@@ -93,5 +97,4 @@ def _encode(frames: Iterator[Image.Image], path: Path, size: str, rate: float) -
             for frame in frames:
                 ffmpeg.stdin.write(frame.tobytes())
         complaint = ffmpeg.communicate()[1].decode(errors="replace").strip()
-    if ffmpeg.returncode:
-        raise UsageError(f"ffmpeg could not write the video: {complaint}")
+    return (complaint or f"it ended with status {ffmpeg.returncode}") if ffmpeg.returncode else ""

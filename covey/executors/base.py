@@ -46,8 +46,8 @@ class Executor(core.Actor):
         self._runner = PolicyRunner(policy, num_copies)
         self._counter = tf.Variable(0, dtype=tf.int64, trainable=False)
         # Acme's client flattens these in the order of their names, and asks in the order given.
-        wanted = {"counters": [self._counter], "policy": list(policy.variables)}
-        self._client = variable_utils.VariableClient(variable_source, wanted)
+        self._fetched = {"counters": [self._counter], "policy": list(policy.variables)}
+        self._client = variable_utils.VariableClient(variable_source, self._fetched)
         self._extras: dict[str, Nest] = {}
 
     @property

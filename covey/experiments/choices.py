@@ -4,6 +4,7 @@ import dataclasses
 from collections.abc import Mapping
 
 from covey.environments.profile import Profile
+from covey.experiments import memory_guard
 from covey.experiments.experiment import Experiment, RunSettings
 from covey.experiments.ranking import chosen_measure
 from covey.replay.tables import Pacing, TableSpec
@@ -17,15 +18,19 @@ _SLOW_STEP_SECONDS = 5e-3
 _SAMPLES_OF_SLOW_STEPS = 64
 
 
+def left_open(experiment: Experiment) -> list[str]:
+    given = as_values(experiment.settings) | as_values(experiment.agent.config)
+    return [name for name, value in given.items() if value == AUTO]
+
+
 def resolved(experiment: Experiment, facts: Profile) -> tuple[Experiment, dict[str, str]]:
     """Returns it with nothing left open, and the reason for each setting that was."""
     with collecting_reasons() as reasons:
         builder = experiment.agent.with_config(experiment.agent.resolve(facts, experiment.steps))
-        for table in (tables := builder.make_tables(facts.spec)):
-            table.require_memory()
+        tables = builder.make_tables(facts.spec)
         settings = _run_settings(experiment, facts, tables[0])
-    given = as_values(experiment.settings) | as_values(experiment.agent.config)
-    automatic = {k: reasons.get(k, "the agent's choice") for k, x in given.items() if x == AUTO}
+    memory_guard.require_room(tables, settings.num_copies)
+    automatic = {name: reasons.get(name, "the agent's choice") for name in left_open(experiment)}
     return dataclasses.replace(experiment, agent=builder, settings=settings), automatic
 
 
@@ -39,7 +44,7 @@ def _run_settings(experiment: Experiment, facts: Profile, table: TableSpec) -> R
     affordable = 100 if facts.vectorised else min(max(steps // 20_000, 10), 50)
     affordable = facts.most_copies or affordable
     most = min(steps // steps_per_copy, affordable)
-    most = max(min(most, 2000 // facts.spec.num_agents), 1)
+    most = max(min(most, 2000 // facts.spec.num_agents, table.steps_at_once), 1)
     reason = "copies make steps cheap, but each must play many episodes"
     settings = fill(settings, reason, num_copies=table.copies_up_to(most))
 

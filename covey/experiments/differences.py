@@ -1,7 +1,7 @@
 """How a resume differs from what its run last did."""
 
 import contextlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from typing import Any
 
 from covey.errors import UsageError
@@ -12,6 +12,7 @@ from covey.runs.directory import RunDirectory
 from covey.runs.migrations import descriptions
 from covey.runs.provenance import CODE_SETTINGS, PLAYER, Change, Code, Provenance
 from covey.runs.snapshot_files import FROZEN_FOLDER
+from covey.settings import AUTO
 
 _NOT_OF_LEARNING = INCIDENTAL_SETTINGS | {
     *("steps", "evaluation_period", "evaluation_episodes", "final_episodes", "best_by"),
@@ -42,6 +43,18 @@ def since(
     shared = before.config.keys() & values.keys() - _NOT_OF_LEARNING
     then, now = ({key: _plain(each[key]) for key in shared} for each in (before.config, values))
     return Change(steps, bool(task), (*task, *method, *_differing(then, now)))
+
+
+def of_beginning(
+    before: Provenance, values: Mapping[str, Any], left_open: Collection[str]
+) -> Iterator[str]:
+    """Yields what `since` leaves out, as a resume keeps it. `left_open` are those at auto."""
+    keys = "init_from", "groups"
+    old, new = ({key: x[key] for key in keys if x.get(key)} for x in (before.config, values))
+    yield from _differing(old, new)
+    for name in sorted({*left_open} - {*before.automatic} - _NOT_OF_LEARNING):
+        if before.config.get(name, AUTO) != AUTO:
+            yield f"{name}: {_brief(before.config[name])} to {AUTO}"
 
 
 def same(old: Any, new: Any) -> bool:

@@ -6,12 +6,13 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from covey.environments.registry import EnvironmentSource, Factory
+from covey.errors import UsageError
 from covey.evaluation.play import MOST_EPISODES
+from covey.evaluation.players import PlayerName, require_players
 from covey.settings import LARGEST_COUNT, Auto, build, setting, settings
 
 if TYPE_CHECKING:
     from covey.agents.builders.base import Builder
-    from covey.evaluation.players import PlayerName
     from covey.experiments.warm_start import Origins
     from covey.runs.user_loggers import LoggerFactory
 
@@ -66,6 +67,12 @@ class RunSettings:
     stall_seconds: float = setting(
         300.0, "how long a node may be silent before the run ends; a warning comes at a fifth", gt=0
     )
+    stop_seconds: float = setting(
+        40.0, "how long a run may take to stop after a signal; a stuck step gets a quarter", gt=0
+    )
+    repeatable: bool = setting(
+        False, "one seed gives one result, bit for bit, also across a resume. For local runs"
+    )
     threads: int = setting(1, "threads that one TensorFlow operation may use", ge=1, le=1024)
     show_progress: bool = setting(True, "write progress to standard error")
     task_name: str | None = setting(
@@ -84,8 +91,10 @@ INCIDENTAL_SETTINGS = NAME_SETTINGS | frozenset(
         "env_python",
         "env_workers",
         "log_period",
+        "repeatable",
         "show_progress",
         "stall_seconds",
+        "stop_seconds",
         "threads",
     ]
 )
@@ -108,6 +117,7 @@ class Experiment:
         directory: where the run is stored. By default, a new folder under runs/.
         settings: the settings that belong to no agent.
         resume: whether to go on with a run that `directory` holds. Otherwise one is refused.
+        same_run: with `resume`, whether to refuse a run whose task, settings or seed differ.
         inherited: the settings that were taken from a stored run, and not given by the user.
         older_reading: set by Covey for a stored run that read its environment in an older way.
     """
@@ -116,7 +126,7 @@ class Experiment:
     environment_factory: Factory
     env_args: Mapping[str, Any] = dataclasses.field(default_factory=dict)
     groups: Mapping[str, Sequence[Any]] = dataclasses.field(default_factory=dict)
-    frozen: Mapping[str, "PlayerName"] = dataclasses.field(default_factory=dict)
+    frozen: Mapping[str, PlayerName] = dataclasses.field(default_factory=dict)
     init_from: "Origins | None" = None
     logger_factory: "LoggerFactory | None" = None
     steps: int = Budget().steps
@@ -124,6 +134,7 @@ class Experiment:
     directory: str | os.PathLike[str] | None = None
     settings: RunSettings = dataclasses.field(default_factory=RunSettings)
     resume: bool = False
+    same_run: bool = False
     inherited: frozenset[str] = frozenset()
     older_reading: bool = False
 
@@ -131,6 +142,15 @@ class Experiment:
         budget = build(Budget, {"steps": self.steps, "seed": self.seed})
         object.__setattr__(self, "steps", budget.steps)  # 1e6 becomes an int.
         object.__setattr__(self, "seed", budget.seed)
+        for name in ("env_args", "groups", "frozen"):
+            if not isinstance(given := getattr(self, name), Mapping):
+                raise UsageError(f"{name} should be a dict, and is a {type(given).__name__}.")
+        if not isinstance(self.settings, RunSettings):
+            raise UsageError("settings should be a covey.RunSettings.")
+        require_players(self.frozen, "frozen")
+        origins = self.init_from if isinstance(self.init_from, Mapping) else {"": self.init_from}
+        if not all(isinstance(x, str | os.PathLike | None) for x in origins.values()):
+            raise UsageError("init_from should be the path of a run, or a dict of those by group.")
 
     @property
     def source(self) -> EnvironmentSource:

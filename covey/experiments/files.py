@@ -7,7 +7,7 @@ from typing import Any
 
 import tree
 
-from covey import import_paths
+from covey import import_paths, resources
 from covey.agents import registry
 from covey.environments import credentials
 from covey.environments.adapters.workers import reusing_workers
@@ -42,6 +42,7 @@ def experiment_from(
 ) -> Experiment:
     """Builds an experiment. All that can be checked without TensorFlow is checked first."""
     budget, run_settings, config = settings_from(values)
+    resources.require_room_to_start()
     if directory is not None and not resume:
         RunDirectory(directory).require_new()
     stored = RunDirectory(directory) if resume and directory is not None else None

@@ -6,7 +6,6 @@ import datetime
 import enum
 import functools
 import itertools
-import os
 import re
 from collections.abc import Mapping
 from pathlib import Path
@@ -15,7 +14,7 @@ from typing import Any, TypeVar
 import numpy as np
 import tree
 
-from covey import import_paths
+from covey import import_paths, resources
 from covey.agents.builders.base import Builder
 from covey.console import warn
 from covey.environments.adapters.workers import reusing_workers
@@ -36,7 +35,7 @@ from covey.runs.directory import RunDirectory
 from covey.runs.migrations import descriptions
 from covey.runs.provenance import PLAYER, Code
 from covey.runs.snapshot_files import SnapshotDescription, frozen_player, locate
-from covey.settings import AUTO, as_values, build, fields_of
+from covey.settings import as_values, build, fields_of
 from covey.specs import TeamSpec
 
 T = TypeVar("T")
@@ -64,6 +63,7 @@ class Plan:
         names: its factories' import paths. A script's own have one only in the script's process.
         players: of the frozen groups, which are not in the profile.
         automatic: the settings that Covey chose, and the user did not, each with its reason.
+        left_open: those that were given as auto, which a resume takes from its run.
         code: what it runs, by role.
         arguments: the environment's, as files may show them.
         implied: the groups and arguments that keep the reading of the Covey that began the run.
@@ -74,6 +74,7 @@ class Plan:
     names: Names
     players: Mapping[str, Player]
     automatic: Mapping[str, str]
+    left_open: list[str]
     code: Mapping[str, Code]
     arguments: dict[str, Any]
     implied: Mapping[str, Any]
@@ -112,14 +113,22 @@ class Plan:
             experiment = dataclasses.replace(experiment, environment_factory=factory)
         return Payload(dataclasses.replace(self, experiment=experiment))
 
-    def make_environment(self, num_copies: int, seed: int, steps_alone: int = 0) -> Environment:
-        """`steps_alone` is about how many steps it will make with the machine to itself."""
-        source = dataclasses.replace(self.experiment.source, independence=self.profile.independence)
+    def make_environment(
+        self, num_copies: int, seed: int, steps_alone: int = 0, resumable: bool = False
+    ) -> Environment:
+        """`steps_alone` is about how many steps it will make with the machine to itself.
+
+        A `resumable` outside environment can play its episodes under way again.
+        """
+        if (found := self.profile.independence) and resumable:
+            seeding = dataclasses.replace(found.seeding, resumable=True)
+            found = dataclasses.replace(found, seeding=seeding)
+        source = dataclasses.replace(self.experiment.source, independence=found)
         lineup = Lineup(source, self.players)
         make = functools.partial(lineup.make, num_copies, seed, self.builder.needs_state)
         if self.settings.env_workers is not None:
             return make(self.settings.env_workers)
-        workers, step = min(len(os.sched_getaffinity(0)), num_copies), self.profile.seconds_per_step
+        workers, step = min(resources.cores(), num_copies), self.profile.seconds_per_step
         if (
             workers > 1
             and step > _SLOW_STEP_SECONDS
@@ -139,7 +148,7 @@ def prepare(experiment: Experiment) -> Plan:
         raise UsageError("agent must be a builder, such as covey.agents.mad4pg.Builder().")
     run = None if experiment.directory is None else RunDirectory(experiment.directory)
     resumed = run if run and experiment.resume and run.exists() else None
-    agent_code = _agent_code(experiment)
+    agent_code, left_open = _agent_code(experiment), choices.left_open(experiment)
     implied: dict[str, Any] = {}
     if resumed:
         provenance.require_intact(resumed)
@@ -172,7 +181,7 @@ def prepare(experiment: Experiment) -> Plan:
     resolved, automatic = choices.resolved(experiment, facts)
     directory = run.path if run else _new_directory(names)
     resolved = dataclasses.replace(resolved, directory=directory, resume=bool(resumed))
-    return Plan(resolved, facts, names, players, automatic, code, arguments, implied)
+    return Plan(resolved, facts, names, players, automatic, left_open, code, arguments, implied)
 
 
 def _with_settings_that_count(
@@ -233,8 +242,7 @@ def _with_stored_choices(experiment: Experiment, run: RunDirectory) -> Experimen
     if trained and given and trained != given and ":" not in trained + given:
         raise UsageError(f"{run.path} is a run of {trained}, and cannot go on as {given}.")
     stored = run_config.read(run).values
-    values = as_values(experiment.settings) | as_values(experiment.agent.config)
-    run_config.require_settings(run, stored, [name for name, x in values.items() if x == AUTO])
+    run_config.require_settings(run, stored, choices.left_open(experiment))
 
     def kept(instance: T) -> T:
         names = stored.keys() & fields_of(type(instance)).keys()

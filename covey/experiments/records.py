@@ -2,9 +2,9 @@
 
 import dataclasses
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
-from covey.console import warn
+from covey.console import as_argument, warn
 from covey.environments.spec_files import spec_to_json
 from covey.errors import UsageError
 from covey.experiments import differences, files
@@ -34,8 +34,27 @@ def require_resumable(plan: Plan, run: RunDirectory, steps: int) -> None:
         )
 
 
-def resume(plan: Plan, run: RunDirectory, steps: int) -> int:
-    """Records that the run goes on from `steps`, and returns how often its task has changed.
+def require_same_run(plan: Plan, run: RunDirectory) -> None:
+    """Raises `UsageError` if the plan would learn otherwise than the run. Its budget may differ."""
+    before, values = provenance.read(run), _config_values(plan)
+    found = [*differences.since(before, run, values, plan.code, steps=0).what]
+    found += differences.of_beginning(before, values, plan.left_open)
+    if found:
+        raise UsageError(
+            f"{run.path} holds another run than this command describes: {'; '.join(found)}. "
+            f"Choose another --out, or change that run with `covey resume {as_argument(run.path)}`."
+        )
+
+
+class Resumption(NamedTuple):
+    """How often the run's task has changed, and whether anything that it learns by has just now."""
+
+    task_changes: int
+    differs: bool
+
+
+def resume(plan: Plan, run: RunDirectory, steps: int) -> Resumption:
+    """Records that the run goes on from `steps`.
 
     Call it only once the checkpoint has been restored.
     """
@@ -56,7 +75,7 @@ def resume(plan: Plan, run: RunDirectory, steps: int) -> int:
     if change.what:
         outcome = "has another task, and its scores start anew" if change.task else "differs"
         warn(f"from step {steps:,} the run {outcome}: {'; '.join(change.what)}.")
-    return sum(each.task for each in changes)
+    return Resumption(sum(each.task for each in changes), bool(change.what))
 
 
 def origin(plan: Plan) -> dict[str, Any]:
@@ -81,6 +100,7 @@ def _description(
     return provenance.sealed(
         {
             **origin(plan),
+            "draws": plan.profile.draws,
             "python_only": [key for key, name in plan.names.items() if name is None],
             "automatic": [name for name in automatic if name not in NAME_SETTINGS],
             "changes": [*map(dataclasses.asdict, changes)],

@@ -5,6 +5,7 @@ import functools
 
 import tensorflow as tf
 
+from covey.experiments import tensorflow_memory
 from covey.experiments.experiment import Experiment
 from covey.replay.quiet import silenced
 
@@ -14,6 +15,8 @@ _LOGICAL_CPUS = 8
 
 def configure(threads: int, replicas: int = 1, use_gpu: bool = True) -> None:
     """Where TensorFlow has already started, what it started with stays."""
+    tensorflow_memory.stop_leak_of_tensors()
+    tensorflow_memory.share_heaps()
     tf.get_logger().setLevel("ERROR")
     with contextlib.suppress(RuntimeError):
         tf.config.threading.set_intra_op_parallelism_threads(threads)

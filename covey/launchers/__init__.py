@@ -6,6 +6,10 @@ from types import ModuleType
 LAUNCHERS = ("local", "launchpad", "ray")
 
 
+def __dir__() -> list[str]:
+    return sorted({*globals(), *LAUNCHERS})
+
+
 def __getattr__(name: str) -> ModuleType:
     if name not in LAUNCHERS:
         raise AttributeError(f"module 'covey.launchers' has no attribute {name!r}")

@@ -1,10 +1,11 @@
 """Runs an experiment in one process, with a Reverb server that no other user or host can reach."""
 
 from covey.errors import refusing_exit
-from covey.experiments import tensorflow_setup
+from covey.experiments import tensorflow_memory, tensorflow_setup
 from covey.experiments.experiment import Experiment
-from covey.experiments.plan import prepare
-from covey.nodes import interrupts, single_process
+from covey.experiments.plan import Plan, prepare
+from covey.nodes import single_process
+from covey.nodes.deadline import stopping_in_time
 from covey.nodes.trainer import Result
 from covey.replay import reports, reverb_replay, server
 
@@ -19,7 +20,14 @@ def run(experiment: Experiment) -> Result:
         KeyboardInterrupt: after Ctrl-C or SIGTERM, once the run is saved.
     """
     tensorflow_setup.configure_to_train(experiment)
-    plan = prepare(experiment)
+    with tensorflow_memory.releasing_compiled_code():
+        return _run(prepare(experiment))
+
+
+def _run(plan: Plan) -> Result:
     served = [reports.make_table(), *reverb_replay.make_tables(plan.tables)]
-    with server.serve(served) as address, interrupts.deferred() as should_stop:
-        return single_process.train(plan, address, should_stop)
+    with (
+        stopping_in_time(plan.directory, plan.settings.stop_seconds) as deadline,
+        server.serve(served) as address,
+    ):
+        return single_process.train(plan, address, deadline)

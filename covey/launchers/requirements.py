@@ -7,16 +7,31 @@ import shlex
 import sys
 from collections.abc import Sequence
 
+from covey import resources
 from covey.errors import UsageError
 from covey.extras import install_command
 
 _MOST_EXECUTORS = 10_000
+_BYTES_OF_NODE = 0.3e9  # What one takes besides the libraries, which they share.
 _EXAMPLE = ("train", "mad4pg", "--env", "spread", "--launcher", "launchpad")
 
 
 def require_executors(count: object) -> None:
     if not (isinstance(count, numbers.Integral) and 1 <= int(count) <= _MOST_EXECUTORS):
         raise UsageError(f"executors = {count!r}: it should be from 1 to {_MOST_EXECUTORS:,}.")
+
+
+def require_processes(repeatable: bool, count: int) -> None:
+    """Refuses what a run cannot do with so many more processes on this machine."""
+    if repeatable:
+        raise UsageError(
+            "repeatable = true needs the local launcher: the timing of other processes would "
+            "decide what is learned. Leave out one or the other."
+        )
+    limit = resources.shared_memory_limit()
+    resources.require_memory(
+        count * _BYTES_OF_NODE, "starting its nodes", "Lower --executors.", limit
+    )
 
 
 def require_launchpad(typed: Sequence[str] = _EXAMPLE) -> None:

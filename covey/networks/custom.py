@@ -9,6 +9,7 @@ import tree
 
 from covey.errors import UsageError
 from covey.networks.batch_norms import forgetting, start_variances_at_one
+from covey.networks.draws import drawing_from
 from covey.networks.layers import flatten, modules_in, variables_of
 from covey.networks.modes import Averages, Caller, current_pass
 from covey.types import Nest
@@ -93,7 +94,10 @@ class RowRunner:
         picks = tf.where(real, tf.range(tf.size(real)), tf.gather(real_first, turn))
         untrained = [variable for variable in variables_of(self.module) if not variable.trainable]
         before = [tf.identity(variable) for variable in untrained]
-        with forgetting(self.module) if averages == "renew" else contextlib.nullcontext():
+        with (
+            forgetting(self.module) if averages == "renew" else contextlib.nullcontext(),
+            drawing_from([rows, variables_of(self.module)]),
+        ):
             outputs = self._call(tree.map_structure(lambda x: tf.gather(x, picks), rows), True)
         for variable, value in zip(untrained, before, strict=True):
             variable.assign(tf.where((averages != "keep") & (count > 0), variable, value))

@@ -48,11 +48,16 @@ def serve(plan: Plan, open_to_network: bool = False) -> Iterator[str]:
 
 @refusing_exit()
 def train(
-    plan: Plan, address: str, num_executors: int, supervise: Supervisor, stop_signal: StopSignal
+    plan: Plan,
+    address: str,
+    num_executors: int,
+    supervise: Supervisor,
+    stop_signal: StopSignal,
+    while_saving: Callable[[], None] = lambda: None,
 ) -> Result:
     """Trains until the budget is spent, with the nodes of `names.workers` at `address`."""
     with (
-        open_trainer_node(plan, address) as node,
+        open_trainer_node(plan, address, while_saving) as node,
         StallWatch(plan.settings.stall_seconds) as stalls,
     ):
         _Loop(plan, address, node, num_executors, stalls, supervise, stop_signal).run()
@@ -89,10 +94,13 @@ class _Loop:
             self._wait_for_nodes()
             self._spend_budget()
             if not self._stop_signal():
-                self._evaluations.request()
-            self._wait_until(lambda: self._evaluations.current is None)
+                self._node.request_evaluation()
+            self._wait_until(lambda: not self._node.candidates)
         finally:
             self._close()
+        self._stalls.name_the_stuck()
+        if self._node.steps < self._plan.experiment.steps:
+            self._node.request_evaluation()  # The executors' last steps may have made one due.
         with self._stalls.waiting_for(names.TRAINER):
             self._node.save()
 
@@ -107,16 +115,14 @@ class _Loop:
     def _spend_budget(self) -> None:
         node, budget = self._node, self._plan.experiment.steps
         rate_limiter = self._learner.rate_limiter
-        period = self._plan.settings.evaluation_period
-        evaluated, trained_at = node.steps, time.monotonic()
+        trained_at = time.monotonic()
         while not self._stop_signal():
             started = time.monotonic()
             self._check_nodes()
             rows = self._learner.rows_written(self._reported_rows)
             self._quotas.grant(rate_limiter.steps_wanted(rows), budget - node.steps)
-            if evaluated // period < node.steps // period and node.steps < budget:
-                evaluated = node.steps
-                self._evaluations.request()
+            if node.steps < budget:
+                node.request_evaluation()
             self._publish_control()
             if due := rate_limiter.call_is_due(rows):
                 self._train()
@@ -127,9 +133,9 @@ class _Loop:
                 pause(trained_at, _LONGEST_PAUSE)
             seconds = time.monotonic() - started
             node.run_metrics.average({"trainer_waiting": float(not due)}, weight=seconds)
-            if node.save_is_due and node.steps < budget:
+            if node.save_is_due:
                 with self._stalls.waiting_for(names.TRAINER):
-                    node.save()
+                    node.save(wait=False)
 
     def _train(self) -> None:
         with self._stalls.waiting_for(names.TRAINER):
@@ -161,6 +167,9 @@ class _Loop:
     def _apply_reports(self, received: Iterable[reports.Report]) -> None:
         for report in received:
             kind, name, token = report["kind"], report["name"], report["token"]
+            if kind == "stuck":
+                self._stalls.locate(name, report["where"])
+                continue
             self._stalls.release(name)
             if kind == "ready":
                 self._forget(name)
@@ -187,7 +196,7 @@ class _Loop:
             updates=self._learner.trainer.updates,
             rounds=self._quotas.granted,
             executor_states=self._node.run_metrics.tally.executor_states,
-            evaluation=self._evaluations.current,
+            evaluation=self._evaluations.offer(),
         )
         if control != self._published:
             control.publish(self._client)

@@ -52,7 +52,7 @@ class EvaluatorNode:
         should_stop: Callable[[], bool],
     ) -> Episodes | None:
         facts = self._plan.profile
-        copies = copies_for(episodes, facts.vectorised, facts.most_copies)
+        copies = copies_for(episodes, facts.spec, facts.vectorised, facts.most_copies)
         runner = self._runner_for(copies)
         self._policy.load(weights)
         steps_alone = episodes * (facts.time_limit or 0) * self._alone

@@ -1,7 +1,9 @@
 """One builder's trainer, with the tables that feed it and the rate limiter that paces it."""
 
+import functools
 import threading
 from collections.abc import Iterable
+from typing import Any
 
 import numpy as np
 import reverb
@@ -9,9 +11,13 @@ import tensorflow as tf
 
 from covey.console import warn
 from covey.errors import UsageError
+from covey.experiments import memory_guard, tensorflow_memory
 from covey.experiments.plan import Plan, Role
+from covey.networks.draws import seeded_draws
 from covey.nodes.rate_limiter import RateLimiter
+from covey.replay.interface import Replay
 from covey.replay.reverb_replay import ReverbReplay
+from covey.replay.seeded_replay import SeededReplay
 from covey.replay.tables import Piece
 from covey.runs.checkpoints import CheckpointStore
 from covey.runs.migrations.rows import completed_rows
@@ -26,6 +32,7 @@ class Learner:
 
     Attributes:
         trainer: the agent's trainer.
+        replay: Reverb's, or a seeded one in a repeatable run.
         table: the builder's first table, which sets the pace.
         rate_limiter: says when the trainer's next call is due.
     """
@@ -36,12 +43,18 @@ class Learner:
         self.table = self._tables[0]
         self._restored_rows, self._compiled = 0, False
         self.rate_limiter = RateLimiter(self.table, self._restored_rows)
-        self._replay = ReverbReplay(client, self._tables)
-        self._dataset = builder.make_dataset(self._tables, self._replay)
+        self.replay: Replay = ReverbReplay(client, self._tables)
+        if plan.settings.repeatable:
+            self.replay = SeededReplay(self._tables, plan.seed(Role.TRAINER, 1))
+            tf.keras.utils.set_random_seed(seed)  # A user's Keras layers draw from Python's.
+        self._dataset = builder.make_dataset(self._tables, self.replay)
         tf.random.set_seed(seed)
         with replicas.scope(builder.replicas):
             self.trainer = builder.make_trainer(plan.spec, self._dataset, seed)
         self.trainer.critic_warm_up = plan.settings.critic_warm_up
+        self.trainer.require_memory = functools.partial(
+            memory_guard.require_room, self._tables, plan.settings.num_copies
+        )
 
     def train(self, steps: int) -> None:
         """Makes one call's updates, as of `steps` steps."""
@@ -53,7 +66,11 @@ class Learner:
         timer.daemon = True
         timer.start()
         try:
-            self.trainer.step()
+            with (
+                tensorflow_memory.without_stack_traces(),
+                seeded_draws(self._plan.settings.repeatable),
+            ):
+                self.trainer.step()
         finally:
             timer.cancel()
         self._compiled = True
@@ -64,13 +81,19 @@ class Learner:
     def rows_written(self, reported: int) -> int:
         """Returns the rows written since the launch, of which executors have `reported` so many."""
         restored, sampled = self._restored_rows, self.rate_limiter.calls * self.table.rows_per_call
-        return self.table.count_rows(self._replay, restored + reported, sampled) - restored
+        return self.table.count_rows(self.replay, restored + reported, sampled) - restored
+
+    def under_way(self) -> dict[str, Any]:
+        """Returns the live objects of a repeatable run that its checkpoint would lack."""
+        assert isinstance(self.replay, SeededReplay)
+        metrics = self.trainer.untaken_metrics()
+        return {"draws": self.replay.draws, "metrics": metrics, "rate_limiter": self.rate_limiter}
 
     def rows_to_save(self) -> tuple[dict[str, Iterable[Piece]], dict[str, int]]:
         """Returns, by table, the rows to add to a checkpoint and how many it should keep."""
         rows, capacities = {}, {}
         for table in self._tables:
-            rows[table.name], capacities[table.name] = table.rows_to_save(self._replay)
+            rows[table.name], capacities[table.name] = table.rows_to_save(self.replay)
         return rows, capacities
 
     def restore_replay(self, store: CheckpointStore) -> None:
@@ -80,7 +103,7 @@ class Learner:
         rows = []
         for table in self._tables:
             pieces = (completed_rows(x, table.layout.shapes) for x in store.replay(table.name))
-            rows.append(table.restore(self._replay, pieces, self._plan.settings.num_copies))
+            rows.append(table.restore(self.replay, pieces, self._plan.settings.num_copies))
         self._restored_rows = rows[0]
         self.rate_limiter = RateLimiter(self.table, self._restored_rows)
 

@@ -5,6 +5,8 @@ from typing import Any
 
 import tqdm
 
+from covey.console import say
+
 _SECONDS_BETWEEN_LINES = 10.0
 _FACTS = "{n:,}/{total:,} steps, {rate_noinv_fmt}, {remaining} left{postfix}"
 
@@ -57,4 +59,4 @@ class _Lines:
 
     def write(self, text: str) -> None:
         if line := text.strip():
-            print(line, file=sys.stderr, flush=True)
+            say(f"{line}\n")

@@ -1,9 +1,8 @@
 """Takes a run's files back to its last whole checkpoint, and loses none of them on the way."""
 
-import shlex
 from pathlib import Path
 
-from covey.console import warn
+from covey.console import as_argument, warn
 from covey.errors import UsageError
 from covey.runs import final_scores
 from covey.runs.backups import Backups
@@ -25,7 +24,7 @@ def read(run: RunDirectory, store: CheckpointStore) -> tuple[Checkpoint | None, 
     except UsageError as error:
         remedy = "Restore it from a copy"
         for snapshot in _snapshots(run)[:1]:
-            remedy += f", or start a new run with --init-from {shlex.quote(str(snapshot))}"
+            remedy += f", or start a new run with --init-from {as_argument(snapshot)}"
         raise UsageError(f"{error} Nothing was changed. {remedy}.") from error
     tally = Tally.read(checkpoint.progress, run.checkpoints_path) if checkpoint else Tally()
     tally.metric_sizes.sheets(run.metrics_path, tally.seconds)

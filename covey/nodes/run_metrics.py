@@ -1,6 +1,5 @@
 """A run's counters and scores, and the rows of metrics that come from them."""
 
-import collections
 import time
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -9,7 +8,7 @@ from covey.executors.episodes import RETURN, Episodes, means
 from covey.experiments.ranking import Means
 from covey.replay.reports import Report
 from covey.runs.metrics import Metrics
-from covey.runs.progress import Evaluation, Tally
+from covey.runs.progress import Evaluation, Tally, Unlogged
 from covey.runs.user_loggers import UserLoggers
 
 
@@ -18,12 +17,14 @@ class RunMetrics:
 
     def __init__(self, tally: Tally, metrics: Metrics, loggers: UserLoggers) -> None:
         self.tally = tally
-        self.logged_steps = tally.steps
         self._metrics, self._loggers = metrics, loggers
         self._clock_start = time.monotonic() - tally.seconds
-        self._logged_seconds = tally.seconds
-        self._totals: dict[str, float] = collections.defaultdict(float)
-        self._counts: dict[str, float] = collections.defaultdict(float)
+        tally.unlogged = tally.unlogged or Unlogged(steps=tally.steps, seconds=tally.seconds)
+
+    @property
+    def unlogged(self) -> Unlogged:
+        assert self.tally.unlogged
+        return self.tally.unlogged
 
     def add_collection(self, report: Report, updates: int) -> None:
         """Takes an executor's report, when the trainer has made `updates`."""
@@ -40,23 +41,22 @@ class RunMetrics:
 
     def average(self, values: Mapping[str, float], weight: float) -> None:
         """Adds to the weighted means in the executors' next row."""
+        totals, weights = self.unlogged.totals, self.unlogged.weights
         for name, value in values.items():
-            self._totals[name] += weight * value
-            self._counts[name] += weight
+            totals[name] = totals.get(name, 0.0) + weight * value
+            weights[name] = weights.get(name, 0.0) + weight
 
     def log_executors(self) -> None:
         """Writes a row about the steps since the last one, if there are any."""
-        tally, seconds = self.tally, self._seconds()
-        if tally.steps == self.logged_steps:
+        tally, since, seconds = self.tally, self.unlogged, self._seconds()
+        if tally.steps == since.steps:
             return
         common = {"steps": tally.steps, "seconds": seconds}
-        rate = (tally.steps - self.logged_steps) / max(seconds - self._logged_seconds, 1e-3)
-        averaged = {name: self._totals[name] / n for name, n in self._counts.items() if n}
+        rate = (tally.steps - since.steps) / max(seconds - since.seconds, 1e-3)
+        averaged = {name: since.totals[name] / n for name, n in since.weights.items() if n}
         collected = {"episodes": tally.episodes, "steps_per_second": rate, **averaged}
         self._write("executors", common | collected)
-        self.logged_steps, self._logged_seconds = tally.steps, seconds
-        self._totals.clear()
-        self._counts.clear()
+        tally.unlogged = Unlogged(steps=tally.steps, seconds=seconds)
 
     def log_trainer(self, updates: int, metrics: Mapping[str, float]) -> None:
         """Writes a row about the updates since the last one, even if no step was made meanwhile."""
@@ -83,10 +83,10 @@ class RunMetrics:
             self._metrics.write("evaluation_episodes", row, tensorboard=False)
         return improved
 
-    def sync(self) -> dict[str, Any]:
-        """Puts the metrics on the disk, and returns the tally for a checkpoint."""
+    def progress(self) -> dict[str, Any]:
+        """Returns the tally for a checkpoint."""
         self.tally.seconds = self._seconds()
-        self.tally.metric_sizes = self._metrics.sync()
+        self.tally.metric_sizes = self._metrics.sizes()
         return self.tally.model_dump()
 
     def close(self) -> None:

@@ -9,6 +9,7 @@ from typing_extensions import Self
 
 from covey.console import warn
 from covey.errors import NodeError
+from covey.nodes import whereabouts
 
 _TICK_SECONDS = 0.25
 _WARNING_SHARE = 0.2
@@ -20,9 +21,11 @@ class _Wait:
     what: str
     limit: float
     seconds: float = 0.0
+    where: str = ""
+    thread: int | None = None  # The one that makes the call, if that is in this process.
 
     def __str__(self) -> str:
-        return f"waited {self.seconds:.0f} s for {self.what}"
+        return f"waited {self.seconds:.0f} s for {self.what}" + f", {self.where}" * bool(self.where)
 
 
 class StallWatch:
@@ -31,8 +34,9 @@ class StallWatch:
     It counts ticks rather than read a clock, so a run that was suspended has not stalled.
     """
 
-    def __init__(self, stall_seconds: float) -> None:
-        self._stall_seconds = stall_seconds
+    def __init__(self, stall_seconds: float, tell: Callable[[str], None] | None = None) -> None:
+        """`tell` takes the place of a warning, and is given where the call is stuck."""
+        self._stall_seconds, self._tell = stall_seconds, tell
         self._waits: dict[str, _Wait] = {}
         self._call: _Wait | None = None
         self._warned_after: dict[str, float] = {}
@@ -53,15 +57,25 @@ class StallWatch:
         limit = max(self._stall_seconds, _LEAST_SECONDS_TO_START)
         self._waits[node] = _Wait(f"{node} to start", limit)
 
+    def locate(self, node: str, where: str) -> None:
+        """Notes the call that a node in another process says it is stuck in."""
+        if wait := self._waits.get(node):
+            wait.where = where
+
+    def name_the_stuck(self) -> None:
+        for wait in self._waits.values():
+            if wait.where:
+                warn(f"{wait}.")
+
     def release(self, node: str) -> None:
         self._waits.pop(node, None)
 
     @contextlib.contextmanager
     def waiting_for(
-        self, node: str, should_stop: Callable[[], bool] = lambda: False
+        self, node: str, should_stop: Callable[[], bool] = lambda: False, thread: int | None = None
     ) -> Iterator[Callable[[], bool]]:
-        """Times a call in this thread. Yields `should_stop`, made to count as a sign of life."""
-        call = self._call = _Wait(node, self._stall_seconds)
+        """Times a call of this thread or another. Yields `should_stop`, as a sign of life too."""
+        call = self._call = _Wait(node, self._stall_seconds, thread=thread or threading.get_ident())
 
         def alive_and_should_stop() -> bool:
             call.seconds = 0.0
@@ -95,4 +109,9 @@ class StallWatch:
         again = 4 * self._warned_after.get(wait.what, 0.0)
         if wait.seconds > max(_WARNING_SHARE * wait.limit, again):
             self._warned_after[wait.what] = wait.seconds
-            warn(f"{wait}.")
+            if wait.thread:
+                wait.where = whereabouts.of_thread(wait.thread)
+            if self._tell:
+                self._tell(wait.where)
+            else:
+                warn(f"{wait}.")

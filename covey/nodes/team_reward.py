@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from covey.console import warn
+from covey.console import as_argument, warn
 from covey.environments.cooperation import RewardComparison
 from covey.errors import UsageError
 from covey.experiments.plan import Plan
@@ -42,6 +42,7 @@ class TeamRewardWatch:
             self._save()
             raise UsageError(
                 f"{cause}, but by step {steps:,} they are rivals: what one gains, others lose. "
-                f"{remedy} Add --init-from {self._plan.directory} to keep what they have learned."
+                f"{remedy} Add --init-from {as_argument(self._plan.directory)} to keep what "
+                "they have learned."
             )
         warn(f"{cause}. By step {steps:,} they differ, and all learn from their mean. {remedy}")

@@ -2,9 +2,9 @@
 
 import contextlib
 import dataclasses
-import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
+from typing import TypeVar
 
 import numpy as np
 import reverb
@@ -13,17 +13,20 @@ from covey.console import warn
 from covey.evaluation.play import LONGEST_EPISODE, UNFINISHED
 from covey.evaluation.players import SnapshotPlayer
 from covey.executors.episodes import Episodes, means
-from covey.experiments import choices, records, warm_start
+from covey.experiments import choices, records, tensorflow_memory, warm_start
 from covey.experiments.plan import Plan
 from covey.experiments.ranking import Means, rank
 from covey.networks.names import matched
 from covey.nodes import recovery
+from covey.nodes.candidates import Candidates
 from covey.nodes.learner import Learner
 from covey.nodes.progress import Progress
 from covey.nodes.run_metrics import RunMetrics
+from covey.nodes.saver import Saver
 from covey.nodes.team_reward import TeamRewardWatch
 from covey.replay import reports
 from covey.runs import final_scores
+from covey.runs.array_files import Arrays
 from covey.runs.backups import Backups
 from covey.runs.checkpoints import Checkpoint, CheckpointStore
 from covey.runs.directory import RunDirectory
@@ -35,7 +38,10 @@ from covey.runs.snapshots import SnapshotWriter
 from covey.runs.user_loggers import UserLoggers
 from covey.trainers.variables import by_name
 
+T = TypeVar("T")
+
 _BEST = "best"  # Names the snapshot, and prefixes its weights in a checkpoint.
+_CANDIDATES, _UNDER_WAY = "candidates/", "under_way/"  # Further prefixes there.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -63,10 +69,17 @@ class TrainerNode:
     Attributes:
         learner: the agent's trainer, with its tables.
         run_metrics: the run's counters and metrics.
+        candidates: the weights that wait for their evaluation.
+        under_way: a repeatable run's episodes under way and open rows, if it can go on with them.
     """
 
-    def __init__(self, plan: Plan, address: str, run: RunDirectory) -> None:
-        self._plan, self._run = plan, run
+    def __init__(
+        self, plan: Plan, address: str, run: RunDirectory, while_saving: Callable[[], None]
+    ) -> None:
+        """`while_saving` is called whenever a save has got further."""
+        self._plan, self._run, self._while_saving = plan, run, while_saving
+        self.candidates = Candidates()
+        self.under_way: Arrays = {}
         self._client = reverb.Client(address)
         self._backups = Backups(run.path, warn)
         self._metrics = Metrics(run.metrics_path, self._backups)
@@ -82,7 +95,8 @@ class TrainerNode:
         tally = self._resume() if plan.experiment.resume else self._begin()
         self.run_metrics = RunMetrics(tally, self._metrics, loggers)
         self._progress = Progress(plan.experiment.steps, tally.steps, plan.settings.show_progress)
-        self._saved_at = time.monotonic()
+        self._saver = Saver(plan.settings.checkpoint_seconds)
+        self._requested_at = tally.steps
         self._team_reward = TeamRewardWatch(plan, self.save)
 
     @property
@@ -96,59 +110,76 @@ class TrainerNode:
         for report in received:
             if report["kind"] == "executor":
                 self.run_metrics.add_collection(report, self.learner.trainer.updates)
-                if report["statistics"]:
+                if report.get("statistics"):
                     self.learner.trainer.record(report["statistics"])
                 self._team_reward.add(report, self.steps)
         period = self._plan.settings.log_period
-        if self.steps // period > self.run_metrics.logged_steps // period:
+        if self.steps // period > self.run_metrics.unlogged.steps // period:
             self.run_metrics.log_executors()
             # Executors may finish before the trainer has caught up. `save` writes its last row.
-            if self.steps < self._plan.experiment.steps:
+            if not self._budget_is_spent:
                 self._log_trainer()
         latest = self.run_metrics.tally.latest
         self._progress.show(self.steps, latest.means["mean_return"] if latest else None)
         return received
 
-    @property
-    def evaluation_is_wanted(self) -> bool:
-        """An episode that never ends is played for long, and must not crowd out the training."""
-        latest = self.run_metrics.tally.latest
-        if latest is None or latest.steps == self.steps:
-            return latest is None
-        pause = LONGEST_EPISODE * latest.means.get(UNFINISHED, 0) * latest.means["episodes"]
-        return self.steps >= min(latest.steps + pause, self._plan.experiment.steps)
+    def request_evaluation(self) -> None:
+        """Makes the trainer's weights a candidate, if a period or the budget has just ended."""
+        period, waiting = self._plan.settings.evaluation_period, self.candidates
+        if self.steps // period > self._requested_at // period or self._budget_is_spent:
+            self._requested_at = self.steps
+            if self._evaluation_is_wanted and not (waiting and waiting[-1][0] == self.steps):
+                waiting.add(self.steps, self.learner.weights())
 
-    def add_evaluation(self, steps: int, weights: Sequence[np.ndarray], episodes: Episodes) -> None:
-        """Records how the policy's `weights` from `steps` did, and keeps them if they are best."""
+    def add_evaluation(self, episodes: Episodes) -> None:
+        """Records how the first candidate did, and keeps its weights if they are the best."""
+        steps, weights = self.candidates.popleft()
         if self.run_metrics.add_evaluation(steps, episodes, self._rank):
             self._best_weights, self._best_exported = weights, False
 
     @property
     def save_is_due(self) -> bool:
-        return time.monotonic() - self._saved_at >= self._plan.settings.checkpoint_seconds
+        """Raises if the save under way has failed, and then the run must end."""
+        return self._saver.is_due and not self._budget_is_spent
 
-    def save(self, with_log: bool = True) -> None:
-        """Writes a checkpoint and then the snapshots. If it raises, the run must end.
+    def save(
+        self, with_log: bool = True, wait: bool = True, under_way: Callable[[], Arrays] = dict
+    ) -> None:
+        """Writes a checkpoint of this moment, and the snapshots. If it raises, the run must end.
 
-        `with_log` first writes the rows of metrics that are not yet due.
+        Args:
+            with_log: first write the rows of metrics that are not yet due.
+            wait: or else return as soon as all that training changes has been copied.
+            under_way: returns what a resume will find in that attribute.
         """
+        self._saver.wait()
         if with_log:
             self.run_metrics.log_executors()
             self._log_trainer()
         arrays = self.learner.trainer.save()
         arrays = arrays | dict(zip(self._best_names, self._best_weights, strict=False))
+        for prefix, more in (_CANDIDATES, self.candidates.arrays()), (_UNDER_WAY, under_way()):
+            arrays |= {prefix + name: array for name, array in more.items()}
         if self._snapshots_are_of_another_task:
             recovery.retire_snapshots(self._run, self._backups)
             self._snapshots_are_of_another_task = False
-        checkpoint = Checkpoint(arrays, self.run_metrics.sync())
-        self._store.save(checkpoint, *self.learner.rows_to_save())
-        for damage in self._store.damage:
-            warn(damage)
-        self._export("latest", self.learner.weights(), self.steps)
+        checkpoint = Checkpoint(arrays, self.run_metrics.progress())
+        rows, capacities = self.learner.rows_to_save()
+        exports = [("latest", self.learner.weights(), self.steps)]
         if (best := self.run_metrics.tally.best) and not self._best_exported:
-            self._export(_BEST, self._best_weights, best.steps)
+            exports.append((_BEST, list(self._best_weights), best.steps))
             self._best_exported = True
-        self._saved_at = time.monotonic()
+
+        def write() -> None:
+            self._metrics.sync()
+            self._store.save(checkpoint, {k: self._watched(x) for k, x in rows.items()}, capacities)
+            for damage in self._store.damage:
+                warn(damage)
+            for export in self._watched(exports):
+                self._export(*export)
+            tensorflow_memory.return_freed_pages()
+
+        (self._saver.run if wait else self._saver.start)(write)
 
     def finish(self, play: Callable[[Sequence[np.ndarray]], Episodes | None]) -> Result | None:
         """Scores both snapshots of a saved run, unless it has been. None means that `play` stopped.
@@ -175,9 +206,28 @@ class TrainerNode:
         return Result(self._run.path, self.steps, self.learner.trainer.updates, latest, best)
 
     def close(self) -> None:
+        self._saver.close()
         self._progress.close()
         self.run_metrics.close()
         self.learner.close()
+
+    @property
+    def _budget_is_spent(self) -> bool:
+        return self.steps >= self._plan.experiment.steps
+
+    @property
+    def _evaluation_is_wanted(self) -> bool:
+        """An episode that never ends is played for long, and must not crowd out the training."""
+        latest = self.run_metrics.tally.latest
+        if latest is None or latest.steps == self.steps:
+            return latest is None
+        pause = LONGEST_EPISODE * latest.means.get(UNFINISHED, 0) * latest.means["episodes"]
+        return self.steps >= latest.steps + pause or self._budget_is_spent
+
+    def _watched(self, parts: Iterable[T]) -> Iterator[T]:
+        for part in parts:
+            self._while_saving()
+            yield part
 
     def _begin(self) -> Tally:
         records.begin(self._plan, self._run, self._initialise())
@@ -191,10 +241,14 @@ class TrainerNode:
     def _resume(self) -> Tally:
         """Changes no file until all that the run needs has been read."""
         self._run.claim()
+        if self._plan.experiment.same_run:
+            records.require_same_run(self._plan, self._run)
         checkpoint, tally = recovery.read(self._run, self._store)
         if checkpoint:
             records.require_resumable(self._plan, self._run, tally.steps)
             arrays = dict(migrated(checkpoint.arrays, checkpoint.format_version, self._plan.spec))
+            self.candidates.restore(_taken_out(arrays, _CANDIDATES))
+            self.under_way = _taken_out(arrays, _UNDER_WAY)
             best = matched(self._best_names, arrays).values()
             self._best_weights = [arrays.pop(name) for name in best]
             self.learner.trainer.restore(arrays)
@@ -202,10 +256,13 @@ class TrainerNode:
         else:  # It was killed before its first checkpoint.
             self._initialise()
         recovery.go_back(self._run, self._store, self._metrics, tally, self._backups)
-        task_changes = records.resume(self._plan, self._run, tally.steps)
+        task_changes, differs = records.resume(self._plan, self._run, tally.steps)
+        if differs:
+            self.under_way = {}
         if task_changes != tally.task_changes:
             recovery.forget_scores(self._run, tally, self._backups)
             tally.task_changes, self._best_weights = task_changes, ()
+            self.candidates.clear()
             self._snapshots_are_of_another_task = True
         return tally
 
@@ -233,16 +290,22 @@ class TrainerNode:
         self._snapshots.write(self._run.snapshot_path(name), facts)
 
 
+def _taken_out(arrays: Arrays, prefix: str) -> Arrays:
+    return {x.removeprefix(prefix): arrays.pop(x) for x in [*arrays] if x.startswith(prefix)}
+
+
 def _circumstances(end: FinalScores) -> tuple[int, int, int]:
     return end.latest.steps, end.best.steps, len(end.latest.episodes["length"])
 
 
 @contextlib.contextmanager
-def open_trainer_node(plan: Plan, address: str) -> Iterator[TrainerNode]:
+def open_trainer_node(
+    plan: Plan, address: str, while_saving: Callable[[], None]
+) -> Iterator[TrainerNode]:
     """Starts or resumes the run, and owns its directory until the block ends. It does not save."""
     run = RunDirectory(plan.directory)
     try:
-        with contextlib.closing(TrainerNode(plan, address, run)) as node:
+        with contextlib.closing(TrainerNode(plan, address, run, while_saving)) as node:
             yield node
     finally:
         run.release()

@@ -13,11 +13,13 @@ from covey.nodes import names
 from covey.nodes.control import CANDIDATE, WEIGHTS, ControlState, pause
 from covey.nodes.evaluator import EvaluatorNode
 from covey.nodes.executor import ExecutorNode
+from covey.nodes.stalls import StallWatch
 from covey.replay import latest, reports
 from covey.replay.variables import PublishedVariables
 
 _SECONDS_BETWEEN_REPORTS = 0.25
 _LONGEST_PAUSE = 0.25
+_MOST_PATIENCE = 10.0  # A node says where it is stuck well before the trainer would name it.
 
 
 def work(plan: Plan, address: str, name: str, index: int) -> None:
@@ -26,19 +28,22 @@ def work(plan: Plan, address: str, name: str, index: int) -> None:
     control = connection.wait_until(lambda control: control.opened)
     if control.closed:
         return
-    if name == names.EVALUATOR:
-        _evaluate(plan, connection)
-        return
-    node = ExecutorNode(
-        plan,
-        address,
-        PublishedVariables(connection.client, WEIGHTS),
-        index=index,
-        steps_done=control.steps,
-        state=control.executor_states.get(str(index), {}),
-    )
-    with contextlib.closing(node):
-        _collect(node, connection)
+    patience = min(plan.settings.stall_seconds / 2, _MOST_PATIENCE)
+    with StallWatch(patience, lambda where: connection.send("stuck", where=where)) as stalls:
+        if name == names.EVALUATOR:
+            _evaluate(plan, connection, stalls)
+            return
+        with stalls.waiting_for(name):
+            node = ExecutorNode(
+                plan,
+                address,
+                PublishedVariables(connection.client, WEIGHTS),
+                index=index,
+                steps_done=control.steps,
+                state=control.executor_states.get(str(index), {}),
+            )
+        with contextlib.closing(node):
+            _collect(node, connection, stalls)
 
 
 class _Connection:
@@ -49,7 +54,7 @@ class _Connection:
     """
 
     def __init__(self, address: str, name: str) -> None:
-        self.client = reverb.Client(address)
+        self.client, self.name = reverb.Client(address), name
         self.token = secrets.token_hex(4)
         self.sender = {"name": name, "token": self.token}
 
@@ -64,12 +69,15 @@ class _Connection:
         return control
 
 
-def _collect(node: ExecutorNode, connection: _Connection) -> None:
+def _collect(node: ExecutorNode, connection: _Connection, stalls: StallWatch) -> None:
     played = 0
     connection.send("ready")
 
     def allowed(control: ControlState) -> int:
         return control.rounds.get(connection.token, 0) - played
+
+    def report(waited: float) -> None:
+        node.report(**connection.sender, statistics=node.take_statistics(), waiting_seconds=waited)
 
     while True:
         since = time.monotonic()
@@ -79,16 +87,17 @@ def _collect(node: ExecutorNode, connection: _Connection) -> None:
         waited = time.monotonic() - since if played else 0.0
         if control.updates > node.executor.policy_version:
             node.executor.update()
-        steps = node.collect(allowed(control), _after(_SECONDS_BETWEEN_REPORTS))
+        with stalls.waiting_for(connection.name, _after(_SECONDS_BETWEEN_REPORTS)) as is_late:
+            steps = node.collect(allowed(control), is_late)
         played += steps // node.num_copies
-        node.report(**connection.sender, waiting_seconds=waited)
+        report(waited)
     node.flush()
-    node.report(**connection.sender, waiting_seconds=0.0)
+    report(0.0)
     node.executor.adder.close()  # Its stream must end before the server does.
     connection.send("done")
 
 
-def _evaluate(plan: Plan, connection: _Connection) -> None:
+def _evaluate(plan: Plan, connection: _Connection, stalls: StallWatch) -> None:
     node = EvaluatorNode(plan)
     evaluated, report_is_due = None, _after(_SECONDS_BETWEEN_REPORTS)
     connection.send("ready")
@@ -106,7 +115,9 @@ def _evaluate(plan: Plan, connection: _Connection) -> None:
 
     while not (control := connection.wait_until(is_new)).closed:
         evaluated = control.evaluation
-        if episodes := node.evaluate(latest.get(connection.client, CANDIDATE), should_stop):
+        with stalls.waiting_for(connection.name, should_stop) as is_closed:
+            episodes = node.evaluate(latest.get(connection.client, CANDIDATE), is_closed)
+        if episodes:
             connection.send("evaluation", steps=evaluated, episodes=episodes)
     connection.send("done")
 

@@ -6,7 +6,6 @@ from collections.abc import Generator
 import numpy as np
 import reverb
 import tensorflow as tf
-import tree
 
 from covey.replay import quiet
 from covey.replay.packing import joined_rows
@@ -28,7 +27,7 @@ def make_dataset(address: str, table: TableSpec) -> tf.data.Dataset:
         table.name,
         dtypes=tuple(tf.as_dtype(dtype) for dtype in widths),
         shapes=tuple(tf.TensorShape([1, size, width]) for width in widths.values()),
-        max_in_flight_samples_per_worker=num_blocks,
+        max_in_flight_samples_per_worker=min(num_blocks, table.blocks_in_flight),
         num_workers_per_iterator=1,
     )
 
@@ -42,7 +41,7 @@ def make_dataset(address: str, table: TableSpec) -> tf.data.Dataset:
     options = tf.data.Options()
     options.autotune.enabled = False  # It would prefetch more, and so train on older samples.
     batches = blocks.batch(num_blocks, drop_remainder=True).map(to_batches)
-    return batches.prefetch(1).with_options(options)
+    return (batches.prefetch(1) if table.prefetches else batches).with_options(options)
 
 
 def sample_batches(client: reverb.Client, table: TableSpec) -> Generator[Nest, None, None]:
@@ -51,15 +50,13 @@ def sample_batches(client: reverb.Client, table: TableSpec) -> Generator[Nest, N
         time.sleep(0.01)  # Waiting in the first read would keep every thread silenced.
     with quiet.silenced():
         batches = iter(make_dataset(client.server_address, table))
-        first = next(batches)
-    yield first
+        first = [next(batches)]
+    yield first.pop()  # A name would keep it in memory for the whole run.
     yield from batches
 
 
 def take_batches(client: reverb.Client, queue: TableSpec) -> Generator[Nest, None, None]:
     """Yields `[updates_per_call, batch, ...]` arrays. Ask only when they wait in the queue."""
-    leading = queue.updates_per_call, queue.batch_size
     while True:
         rows = joined_rows(*quiet.sample(client, queue.name, queue.rows_per_call))
-        arrays = [x.reshape(*leading, *x.shape[1:]) for x in queue.layout.named(rows).values()]
-        yield tree.unflatten_as(queue.layout.structure, arrays)
+        yield queue.layout.nested(rows, queue.updates_per_call, queue.batch_size)

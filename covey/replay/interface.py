@@ -1,7 +1,7 @@
 """What builders and checkpoints need of replay, whatever stores it."""
 
 import abc
-from collections.abc import Generator
+from collections.abc import Generator, Iterator
 
 from covey.replay.packing import Packed
 from covey.replay.writer import BlockWriter
@@ -24,11 +24,18 @@ class Replay(abc.ABC):
 
     @abc.abstractmethod
     def size(self, table: str) -> int:
-        """Returns how many blocks a table or a journal holds."""
+        """Returns how many blocks a table holds."""
 
     @abc.abstractmethod
     def take(self, table: str, blocks: int) -> Packed:
-        """Removes the oldest blocks of a queue or a journal, which must hold that many.
+        """Removes the oldest blocks of a queue, which must hold that many.
 
         Returns them as `[rows, width]` matrices.
+        """
+
+    @abc.abstractmethod
+    def drain_journal(self, table: str, rows_at_once: int) -> Iterator[Packed]:
+        """Returns the rows that the journal holds now, oldest first, as `[rows, width]` matrices.
+
+        Another thread may read them while writers go on. Read them all before the next call.
         """

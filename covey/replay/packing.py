@@ -51,6 +51,11 @@ class RowLayout:
         """Returns `[rows, width]` matrices of rows that are not `valid`."""
         return tuple(np.zeros((rows, width), dtype) for dtype, width in self.widths.items())
 
+    def real(self, packed: Packed) -> np.ndarray:
+        """Returns bool `[batch]` for `[batch, width]` matrices: the rows that are not padding."""
+        dtype, columns, _ = self._places[self.names.index("valid")]
+        return packed[[*self.widths].index(dtype)][:, columns].any(axis=1)
+
     def pack(self, rows: Nest) -> Packed:
         """Returns `[batch, width]` matrices for rows of `[batch, ...]` arrays."""
         arrays = tree.flatten(rows)
@@ -71,6 +76,11 @@ class RowLayout:
             name: matrices[dtype][:, columns].reshape(len(packed[0]), *shape)
             for name, (dtype, columns, shape) in zip(self.names, self._places, strict=True)
         }
+
+    def nested(self, packed: Packed, *leading: int) -> Nest:
+        """Returns rows of `[*leading, *shape]` arrays for `[batch, width]` matrices."""
+        arrays = [x.reshape(*leading, *x.shape[1:]) for x in self.named(packed).values()]
+        return tree.unflatten_as(self.structure, arrays)
 
     def unpack(self, packed: Packed) -> Nest:
         """Returns rows of `[..., *shape]` tensors for `[..., width]` tensors."""

@@ -1,6 +1,6 @@
 """Replay in a Reverb server, where an item is a block of rows."""
 
-from collections.abc import Callable, Generator, Iterable, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 import reverb
@@ -13,6 +13,7 @@ from covey.replay.writer import BlockWriter
 from covey.types import Nest
 
 _NEVER_FULL = 2**31 - 1  # A resume may bring more rows than the new settings would let wait.
+_MOST_UNCONFIRMED = 128
 
 
 class ReverbReplay(Replay):
@@ -36,6 +37,12 @@ class ReverbReplay(Replay):
 
     def take(self, table: str, blocks: int) -> Packed:
         return joined_rows(*quiet.sample(self.client, table, blocks))
+
+    def drain_journal(self, table: str, rows_at_once: int) -> Iterator[Packed]:
+        spec = self._specs[table]
+        assert spec.journal
+        waiting, most = self.size(spec.journal), spec.blocks(rows_at_once)
+        return (self.take(spec.journal, min(most, waiting - x)) for x in range(0, waiting, most))
 
 
 def make_tables(specs: Iterable[TableSpec]) -> list[reverb.Table]:
@@ -85,7 +92,8 @@ class _Writer(BlockWriter):
     def __init__(self, client: reverb.Client, spec: TableSpec, destinations: Sequence[str]) -> None:
         super().__init__(spec.layout, spec.block_size)
         self._destinations = destinations
-        self._writer = client.writer(max_sequence_length=1, max_in_flight_items=128)
+        in_flight = min(spec.blocks_in_flight, _MOST_UNCONFIRMED)
+        self._writer = client.writer(max_sequence_length=1, max_in_flight_items=in_flight)
         self._closed = False
 
     def close(self) -> None:
@@ -93,9 +101,9 @@ class _Writer(BlockWriter):
             self._closed = True
             self._writer.close(retry_on_unavailable=False)
 
-    def _insert(self, blocks: Iterable[Packed]) -> None:
-        for block in blocks:
-            self._writer.append(list(block))
+    def _insert(self, rows: Packed) -> None:
+        for start in range(0, len(rows[0]), self._block_size):
+            self._writer.append([matrix[start : start + self._block_size] for matrix in rows])
             for destination in self._destinations:
                 self._writer.create_item(destination, num_timesteps=1, priority=1.0)
         self._writer.flush()

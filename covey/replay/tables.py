@@ -4,20 +4,23 @@ import contextlib
 import dataclasses
 import enum
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from typing import ClassVar
 
 import numpy as np
-import psutil
 
 from covey.errors import UsageError
 from covey.replay.interface import Replay
-from covey.replay.packing import RowLayout
+from covey.replay.packing import Packed, RowLayout
 
 Piece = dict[str, np.ndarray]  # Rows as checkpoints store them: `[rows, ...]` arrays by name.
 
 REPLAY = "replay"  # The table of an agent that needs only one.
-_PIECE_BYTES = 16 * 2**20
+BYTES_IN_CALL = 64 * 2**20  # A larger call is not prefetched, nor chosen.
+BYTES_BESIDE_BLOCK = 1024  # What Reverb keeps for an item in the table and its journal.
+_PIECE_BYTES = 16 * 2**20  # Of the rows that are written, saved or on their way at once.
+# How often rows are in memory at once: as they are stacked and packed, or sampled and unpacked.
+_COPIES_IN_ADDER, _COPIES_OF_CALL = 10, 4
 _ROUND_COPIES = (100, 50, 20, 10, 5, 2, 1)  # They divide the budgets that people type.
 
 
@@ -43,11 +46,13 @@ class TableSpec:
         updates_per_call: batches that the trainer takes at once.
         steps_per_row: the most steps that one row stands for.
         sampler: which rows make a batch.
+        batch_setting: the setting behind `batch_size`.
         pacing: how executors keep in step with the trainer, if this is a builder's first table.
         episodes_per_copy: the fewest that each copy of the environment should play in a run.
     """
 
     sampler: ClassVar[str] = "uniform"
+    batch_setting: ClassVar[str] = "batch_size"
     pacing: ClassVar[Pacing] = Pacing.SAMPLES_PER_INSERT
     episodes_per_copy: ClassVar[int] = 40
 
@@ -76,6 +81,21 @@ class TableSpec:
         return self.batch_size * self.blocks(self.updates_per_call)
 
     @property
+    def prefetches(self) -> bool:
+        """Whether the next call's batches are sampled while the trainer trains."""
+        return self.blocks_per_call * self.block_size * self.layout.row_bytes <= BYTES_IN_CALL
+
+    @property
+    def blocks_in_flight(self) -> int:
+        """How many a writer or a sampler may have on their way."""
+        return max(_PIECE_BYTES // (self.block_size * self.layout.row_bytes), 1)
+
+    @property
+    def steps_at_once(self) -> int:
+        """How many an adder should gather before it writes their rows."""
+        return max(_PIECE_BYTES * self.steps_per_row // self.layout.row_bytes, 1)
+
+    @property
     def steps_per_sample(self) -> float:
         return self.steps_per_row / self.samples_per_insert
 
@@ -101,41 +121,35 @@ class TableSpec:
         return reported
 
     def rows_to_save(self, replay: Replay) -> tuple[Iterable[Piece], int]:
-        """Returns the rows to add to a checkpoint, oldest first, and how many it should keep."""
-        return self._drain_journal(replay), self.capacity
+        """Returns the rows to add to a checkpoint, oldest first, and how many it should keep.
+
+        They are those of this moment, however late another thread reads them.
+        """
+        drained = replay.drain_journal(self.name, _PIECE_BYTES // self.layout.row_bytes + 1)
+        return map(self._without_padding, drained), self.capacity
 
     def restore(self, replay: Replay, pieces: Iterable[Piece], num_copies: int) -> int:
         """Puts a checkpoint's rows back, for executors of `num_copies`. Returns their number."""
         del num_copies
         return self._refill(replay, pieces)
 
-    def require_memory(self) -> None:
-        """Raises a `UsageError` if the full table and a call's batches cannot fit in memory."""
-        # Reverb keeps about a kilobyte of its own for an item in the table and its journal.
-        per_row = self.layout.row_bytes + 1024 / self.block_size
-        sampled = 4 * self.blocks_per_call * self.block_size * per_row
-        amounts = sampled, sampled + self.capacity * per_row
-        for setting, needed in zip(self._memory_settings(), amounts, strict=True):
-            if needed > memory_budget():
-                raise UsageError(
-                    f"replay needs {needed / 1e9:,.1f} GB for rows of {self.layout.row_bytes:,} "
-                    f"bytes, and this machine can give it {memory_budget() / 1e9:,.1f} GB. "
-                    f"Lower {setting}."
-                )
+    def memory_needed(self, num_copies: int) -> dict[str, float]:
+        """Returns bytes by the settings that lower them, for executors of `num_copies`."""
+        row_bytes, (of_call, of_table) = self.layout.row_bytes, self._memory_settings()
+        per_block = self.block_size * row_bytes + BYTES_BESIDE_BLOCK
+        return {
+            "num_copies": _COPIES_IN_ADDER * num_copies * row_bytes,
+            of_call: (_COPIES_OF_CALL + self.prefetches) * self.blocks_per_call * per_block,
+            of_table: self.blocks(self.capacity) * per_block,
+        }
 
     def _memory_settings(self) -> tuple[str, str]:
         """Names what shrinks a call's batches, and what shrinks the table."""
-        return "batch_size or updates_per_call", "replay_size"
+        return "batch_size, updates_per_call or block_size", "replay_size"
 
-    def _drain_journal(self, replay: Replay) -> Iterator[Piece]:
-        assert self.journal
-        waiting = replay.size(self.journal)
-        blocks_per_piece = self.blocks(_PIECE_BYTES // self.layout.row_bytes + 1)
-        for start in range(0, waiting, blocks_per_piece):
-            rows = replay.take(self.journal, min(blocks_per_piece, waiting - start))
-            arrays = self.layout.named(rows)
-            real = arrays["valid"].reshape(len(arrays["valid"]), -1).any(axis=1)
-            yield {name: array[real] for name, array in arrays.items()}
+    def _without_padding(self, rows: Packed) -> Piece:
+        real = self.layout.real(rows)
+        return self.layout.named(tuple(matrix[real] for matrix in rows))
 
     def _refill(self, replay: Replay, pieces: Iterable[Piece]) -> int:
         with contextlib.closing(replay.writer(self.name, journaled=False)) as writer:
@@ -160,6 +174,7 @@ class QueueSpec(TableSpec):
     """
 
     sampler: ClassVar[str] = "fifo"
+    batch_setting: ClassVar[str] = "rollouts"
     pacing: ClassVar[Pacing] = Pacing.ROLLOUTS
     episodes_per_copy: ClassVar[int] = 5  # Without a replay to fill, a few will do.
 
@@ -203,8 +218,3 @@ class QueueSpec(TableSpec):
 
     def _memory_settings(self) -> tuple[str, str]:
         return "rollouts or rollout_length", "rollouts or max_lag"
-
-
-def memory_budget() -> float:
-    """Returns the bytes that replay may take."""
-    return 0.8 * psutil.virtual_memory().total

@@ -1,7 +1,6 @@
 """Writes rows to a table, a block at a time."""
 
 import abc
-from collections.abc import Iterable
 
 from covey.replay.packing import Packed, RowLayout, joined_rows
 
@@ -24,8 +23,8 @@ class BlockWriter(abc.ABC):
         """Takes `[batch, width]` matrices. The table has every full block when this returns."""
         rows, size = joined_rows(self._waiting, rows), self._block_size
         sent = len(rows[0]) // size * size
-        self._insert(tuple(x[start : start + size] for x in rows) for start in range(0, sent, size))
-        self._waiting = tuple(matrix[sent:] for matrix in rows)
+        self._insert(tuple(matrix[:sent] for matrix in rows))
+        self._waiting = tuple(matrix[sent:].copy() for matrix in rows)
         self.rows_written += sent
 
     def flush(self) -> None:
@@ -39,5 +38,5 @@ class BlockWriter(abc.ABC):
         """Drops the remainder. It may be called twice."""
 
     @abc.abstractmethod
-    def _insert(self, blocks: Iterable[Packed]) -> None:
-        """Returns once the table has these blocks of `[block_size, width]` matrices."""
+    def _insert(self, rows: Packed) -> None:
+        """Returns once the table has these `[rows, width]` matrices, which fill whole blocks."""

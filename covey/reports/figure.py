@@ -11,10 +11,10 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import EngFormatter, MaxNLocator
 
+from covey.reports import fonts
 from covey.reports.comparison import AXES, Comparison, Task, episode_counts
 
-# A name with dollar signs is no formula. Journals ask for TrueType in a PDF.
-STYLE: dict[Any, Any] = {"text.parse_math": False, "text.usetex": False, "pdf.fonttype": 42}
+_NO_FORMULAS = {"text.parse_math": False, "text.usetex": False}  # A name may have dollar signs.
 
 _WIDTH, _ROW_HEIGHT, _LINE_HEIGHT = 11.0, 3.1, 0.2  # In inches.
 _LABEL_WIDTH = 28
@@ -23,30 +23,38 @@ _MARKERS = "osD^v<>PX*"
 Looks = Mapping[str, dict[str, Any]]
 
 
+def style(comparison: Comparison) -> dict[Any, Any]:
+    names = comparison.measure, *comparison.methods, *(task.name for task in comparison.panels)
+    return _NO_FORMULAS | fonts.style_for(names)
+
+
 def draw(comparison: Comparison) -> Figure:
-    """Call it, and save the figure, with `STYLE` in force."""
+    """Call it, and save the figure, with its `style` in force."""
+    measure = fonts.legible(comparison.measure)
     looks: Looks = {
         method: {"color": matplotlib.color_sequences["tab10"][i % 10], "marker": _MARKERS[i // 10]}
         for i, method in enumerate(comparison.methods)
     }
     heights = [_height(task) for task in comparison.panels]
-    columns = max(min(len(looks), 100 // (6 + max(map(len, looks)))), 1)
+    labels = [*map(fonts.legible, looks)]
+    columns = max(min(len(looks), 100 // (6 + max(map(len, labels)))), 1)
     legend_height = _LINE_HEIGHT * (1 + -(-len(looks) // columns))
     figure = Figure(figsize=(_WIDTH, sum(heights) + legend_height), layout="constrained")
     rows = figure.subplots(len(heights), 3, squeeze=False, height_ratios=heights)
     for task, (*curves, scores) in zip(comparison.panels, rows, strict=True):
-        _draw_scores(scores, task, comparison.measure, looks)
+        _draw_scores(scores, task, measure, looks)
         for axes, axis in zip(curves, AXES, strict=True):
             if task is comparison.overall:
                 axes.set_axis_off()
             else:
                 _draw_curves(axes, task, axis, looks)
-        curves[0].set_ylabel(comparison.measure)
+        curves[0].set_ylabel(measure)
         curves[1].sharey(curves[0])
         titled = scores if task is comparison.overall else curves[0]
-        titled.set_title(textwrap.fill(task.name, 70), loc="left", fontweight="bold", fontsize=11)
+        title = textwrap.fill(fonts.legible(task.name), 70)
+        titled.set_title(title, loc="left", fontweight="bold", fontsize=11)
     handles = [Line2D([], [], markersize=4, **look) for look in looks.values()]
-    figure.legend(handles, looks, loc="outside lower center", ncols=columns, frameon=False)
+    figure.legend(handles, labels, loc="outside lower center", ncols=columns, frameon=False)
     return figure
 
 
@@ -56,7 +64,7 @@ def _height(task: Task) -> float:
 
 
 def _wrapped(method: str) -> str:
-    return textwrap.fill(method, _LABEL_WIDTH, max_lines=4)
+    return textwrap.fill(fonts.legible(method), _LABEL_WIDTH, max_lines=4)
 
 
 def _draw_curves(axes: Axes, task: Task, axis: str, looks: Looks) -> None:

@@ -4,7 +4,6 @@ import hashlib
 import io
 import json
 import os
-import warnings
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -28,8 +27,7 @@ _RECORD = pydantic.TypeAdapter(dict[str, list[str]])
 def render(comparison: Comparison) -> dict[str, bytes]:
     """Returns each file's contents by its name."""
     png, pdf = io.BytesIO(), io.BytesIO()
-    with matplotlib.rc_context(figure.STYLE), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing")  # The tables have the name whole.
+    with matplotlib.rc_context(figure.style(comparison)):
         drawn = figure.draw(comparison)
         dpi = min(_DOTS_PER_INCH, _TALLEST_PNG / drawn.get_figheight())
         drawn.savefig(png, format="png", dpi=dpi)

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from covey.environments.registry import TASKS
 from covey.evaluation.play import UNFINISHED
 from covey.executors.episodes import COST, INFO, INFO_SUM, TALLY
 from covey.runs.provenance import Provenance
@@ -86,6 +87,11 @@ class Run:
     @property
     def seed(self) -> int:
         return int(self.provenance.config.get("seed", 0))
+
+    @property
+    def draws(self) -> bool:
+        """Whether a video of it is likely to work. That of a built-in task always does."""
+        return bool(self.provenance.draws) or self.provenance.config.get("env") in TASKS
 
     @property
     def steps(self) -> np.ndarray:

@@ -6,13 +6,14 @@ import html
 import io
 import math
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 from tabulate import tabulate
 
 from covey.reports.comparison import Comparison, episode_counts, scored_on
+from covey.reports.results import Run
 
 Row = dict[str, Any]
 
@@ -60,10 +61,11 @@ def score_rows(comparison: Comparison) -> Iterator[Row]:
                 "final_iqm": entry.final,
                 "shortest": min(lengths),
                 "longest": max(lengths),
-                "seconds": float(np.median([run.seconds[-1] for run in entry.runs])),
+                "seconds": _seconds_until(task.steps, entry.runs),
                 "episodes": _count(np.min([result.episodes for result in entry.results])),
                 "scored_on": scored_on(entry.results),
                 **{f"best_{name}": float(value) for name, value in entry.best._asdict().items()},
+                "final_seconds": float(np.median([run.seconds[-1] for run in entry.runs])),
             }
 
 
@@ -89,13 +91,14 @@ def run_rows(comparison: Comparison) -> Iterator[Row]:
                     "score": score.value,
                     "final": final.value,
                     "length": run.length,
-                    "seconds": run.seconds[-1].item(),
+                    "seconds": _seconds_until(task.steps, [run]),
                     "directory": run.shown_path,
                     "episodes": _count(score.episodes),
                     "scored_on": scored_on([score]),
                     "best": score.best,
                     "unfinished": score.unfinished,
                     "final_episodes": _count(final.episodes),
+                    "final_seconds": run.seconds[-1].item(),
                 }
 
 
@@ -133,6 +136,11 @@ def as_page(comparison: Comparison, png: bytes) -> str:
         scores=_html_table(list(score_rows(comparison))),
         runs=_html_table(list(run_rows(comparison))),
     )
+
+
+def _seconds_until(steps: int | None, runs: Sequence[Run]) -> float | None:
+    """Returns the median wall time at that step. Several tasks together have no such step."""
+    return float(np.median([run.between("seconds", steps) for run in runs])) if steps else None
 
 
 def _html_table(rows: list[Row]) -> str:

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
+from covey.errors import writing
 from covey.runs import atomic
 
 Arrays = dict[str, np.ndarray]
@@ -16,7 +17,7 @@ Arrays = dict[str, np.ndarray]
 
 def write_arrays(path: Path, arrays: Arrays) -> None:
     """Writes a file that `np.load` reads, and waits until it is on the disk."""
-    with path.open("wb") as file, zipfile.ZipFile(file, "w") as archive:
+    with writing(path), path.open("wb") as file, zipfile.ZipFile(file, "w") as archive:
         for name, array in arrays.items():
             with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
                 np.lib.format.write_array(member, np.asarray(array), allow_pickle=False)

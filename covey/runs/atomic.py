@@ -8,6 +8,8 @@ import shutil
 from collections.abc import Iterator
 from pathlib import Path
 
+from covey.errors import writing
+
 _SCRATCH_SUFFIX = ".covey-scratch"
 _DISPLACED_SUFFIX = ".covey-displaced"
 
@@ -20,9 +22,10 @@ def write_bytes(path: Path, contents: bytes) -> None:
     """Replaces the file at `path`. A reader sees all of the old contents or all of the new."""
     scratch = _scratch_beside(path)
     try:
-        scratch.write_bytes(contents)
-        fsync(scratch)
-        scratch.replace(path)
+        with writing(path):
+            scratch.write_bytes(contents)
+            fsync(scratch)
+            scratch.replace(path)
     finally:
         _remove(scratch)
     fsync(path.parent)
@@ -38,15 +41,16 @@ def replacing_directory(path: Path) -> Iterator[Path]:
     make_directory(path.parent)
     scratch = _scratch_beside(path)
     displaced = _displaced(path)
-    scratch.mkdir()
     try:
-        yield scratch
-        for entry in [*scratch.rglob("*"), scratch]:
-            fsync(entry)
-        if path.exists():
-            _remove(displaced)
-            path.rename(displaced)
-        scratch.rename(path)
+        with writing(path):
+            scratch.mkdir()
+            yield scratch
+            for entry in [*scratch.rglob("*"), scratch]:
+                fsync(entry)
+            if path.exists():
+                _remove(displaced)
+                path.rename(displaced)
+            scratch.rename(path)
         fsync(path.parent)  # The old one goes only once the new one's name is on the disk.
     finally:
         _remove(scratch)
@@ -61,7 +65,7 @@ def places_of(path: Path) -> list[Path]:
 
 def append(path: Path, data: bytes) -> None:
     """Adds `data` to the end of a file in one write, or takes it back if it does not all fit."""
-    with path.open("ab", buffering=0) as file:
+    with writing(path), path.open("ab", buffering=0) as file:
         size = file.tell()
         try:
             while data:
@@ -82,7 +86,8 @@ def clean_up(folder: Path) -> None:
 def make_directory(path: Path, private: bool = False) -> None:
     """Makes a directory, if it is missing, so that it outlasts a power cut."""
     if not path.is_dir():
-        path.mkdir(0o700 if private else 0o777, parents=True, exist_ok=True)
+        with writing(path):
+            path.mkdir(0o700 if private else 0o777, parents=True, exist_ok=True)
         fsync(path.parent)
 
 
@@ -90,7 +95,8 @@ def fsync(path: Path) -> None:
     """Waits until a file's bytes, or a directory's list of names, are on the disk."""
     descriptor = os.open(path, os.O_RDONLY)
     try:
-        os.fsync(descriptor)
+        with writing(path):
+            os.fsync(descriptor)
     except OSError as error:
         if error.errno != errno.EINVAL:  # Some network file systems cannot sync a directory.
             raise

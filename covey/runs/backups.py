@@ -5,6 +5,7 @@ import shutil
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
+from covey.errors import writing
 from covey.runs import atomic
 
 _FOLDER = "backups"
@@ -34,7 +35,8 @@ class Backups:
         atomic.make_directory(folder)
         for path in paths:
             # TensorBoard would show a file with "tfevents" in its name as another run.
-            transfer(path, folder / path.name.replace("tfevents", "backup"))
+            with writing(target := folder / path.name.replace("tfevents", "backup")):
+                transfer(path, target)
         for entry in [*folder.rglob("*"), folder]:
             atomic.fsync(entry)
         self._warn(f"{reason} Kept in {folder}: {', '.join(path.name for path in paths)}.")

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from covey.environments import credentials
-from covey.errors import UsageError
+from covey.errors import UsageError, writing
 from covey.runs import atomic, stored_values
 
 NAME = ".covey-credentials.json"
@@ -26,7 +26,10 @@ def write(directory: Path, arguments: Mapping[str, Any]) -> None:
     if secret:
         scratch = directory / f"{NAME}.new"
         scratch.unlink(missing_ok=True)
-        with open(scratch, "x", opener=lambda path, flags: os.open(path, flags, 0o600)) as file:
+        with (
+            writing(scratch),
+            open(scratch, "x", opener=lambda path, flags: os.open(path, flags, 0o600)) as file,
+        ):
             json.dump(secret, file)
         atomic.fsync(scratch)
         scratch.replace(directory / NAME)

@@ -5,7 +5,6 @@ import importlib.metadata
 import json
 import os
 import platform
-import shlex
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, Literal, NoReturn
@@ -13,8 +12,9 @@ from typing import Any, Literal, NoReturn
 import filelock
 import pydantic
 
+from covey.console import as_argument
 from covey.environments.spec_files import spec_from_json
-from covey.errors import UsageError
+from covey.errors import UsageError, refused_write
 from covey.runs import atomic, csv_files
 from covey.runs.migrations import FORMAT_VERSION, descriptions
 
@@ -99,7 +99,7 @@ class RunDirectory:
             if self._description_path.exists():
                 raise UsageError(
                     f"{self.path} already holds a run. Continue it with "
-                    f"`covey resume {shlex.quote(str(self.path))}`, or choose another directory."
+                    f"`covey resume {as_argument(self.path)}`, or choose another directory."
                 )
             if names := self._names_in_the_way():
                 raise UsageError(
@@ -214,7 +214,7 @@ class RunDirectory:
         try:
             yield
         except OSError as error:
-            raise UsageError(f"cannot write to {self.path}: {error.strerror}.") from error
+            raise refused_write(error, self.path) from error
 
 
 def fault_in(error: Exception) -> str:

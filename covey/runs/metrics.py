@@ -4,6 +4,7 @@ Acme's loggers will not do. Its CSVLogger drops keys that the first row lacked a
 header on a resume, and its TFSummaryLogger gives "loss/agent_1_0" and "loss/agent_10" the same tag.
 """
 
+import contextlib
 import io
 import os
 import time
@@ -32,7 +33,7 @@ class Metrics:
         self._events_path = self._path / _EVENTS_NAME.format(time.time_ns())
 
     def cut_back(self, sizes: MetricSizes, seconds: float) -> None:
-        """Goes back to a result of `sync` from `seconds`, and first backs up what that changes."""
+        """Goes back to a result of `sizes` from `seconds`, and first backs up what that changes."""
         sheets = sizes.sheets(self._path, seconds)
         changed = [x.path for name, x in self._tables.items() if x.differs_from(sheets[name])]
         grown = [x for x in self._event_files() if x.stat().st_size > sizes.events.get(x.name, -1)]
@@ -53,20 +54,23 @@ class Metrics:
         if tensorboard:
             self._write_event(table, row)
 
-    def sync(self) -> MetricSizes:
-        """Puts every row on the disk, and returns how far the files have grown."""
+    def sizes(self) -> MetricSizes:
+        """Returns how far the files have grown."""
         atomic.make_directory(self._path)
         sizes = MetricSizes()
         for name, table in self._tables.items():
             table.take_in_changes()
             if table.path.exists():
-                atomic.fsync(table.path)
                 sizes.tables[name] = table.extent.model_copy()
         for events in self._event_files():
-            atomic.fsync(events)
             sizes.events[events.name] = events.stat().st_size
-        atomic.fsync(self._path)
         return sizes
+
+    def sync(self) -> None:
+        """Puts every row on the disk. Another thread may write meanwhile."""
+        for path in (*(x.path for x in self._tables.values()), *self._event_files(), self._path):
+            with contextlib.suppress(FileNotFoundError):
+                atomic.fsync(path)
 
     def _event_files(self) -> list[Path]:
         return sorted(self._path.glob(_EVENTS_NAME.format("*")))

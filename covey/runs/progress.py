@@ -32,6 +32,15 @@ class MetricSizes(pydantic.BaseModel):
         }
 
 
+class Unlogged(pydantic.BaseModel):
+    """Weighted sums by measure for the executors' next row, since these steps and seconds."""
+
+    steps: int
+    seconds: float
+    totals: dict[str, float] = {}
+    weights: dict[str, float] = {}
+
+
 class Tally(pydantic.BaseModel):
     """A run's counters and scores.
 
@@ -51,6 +60,7 @@ class Tally(pydantic.BaseModel):
     best_group_returns: dict[str, float] = {}
     executor_states: dict[str, dict[str, float]] = {}
     metric_sizes: MetricSizes = MetricSizes()
+    unlogged: Unlogged | None = None
 
     @classmethod
     def read(cls, progress: dict[str, Any], folder: Path) -> "Tally":

@@ -61,6 +61,7 @@ class Provenance:
         changes: oldest first.
         config: the values of its config file, without credentials. An edit counts once it has run.
         automatic: the settings among them that Covey chose.
+        draws: whether its environment is likely to give pictures, if the run recorded that.
     """
 
     task_name: str | None
@@ -69,6 +70,7 @@ class Provenance:
     changes: list[Change]
     config: dict[str, Any]
     automatic: tuple[str, ...]
+    draws: bool | None = None
 
     @property
     def task_began(self) -> int:
@@ -80,6 +82,7 @@ class _Record(pydantic.BaseModel):
     code: dict[str, Code] = {}
     changes: list[Change] = []
     automatic: tuple[str, ...] = ()
+    draws: bool | None = None
 
 
 def read(run: RunDirectory) -> Provenance:
@@ -98,6 +101,7 @@ def read(run: RunDirectory) -> Provenance:
         changes=record.changes,
         config=configs.completed(config),
         automatic=record.automatic,
+        draws=record.draws,
     )
 
 

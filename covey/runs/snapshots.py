@@ -34,6 +34,9 @@ from covey.runs.snapshot_files import (
 from covey.specs import ActionSpec
 from covey.types import ByGroup, Nest, View
 
+_GRAPH, _VARIABLES = "saved_model.pb", "variables/variables"
+_WEIGHT = "weights/{}/.ATTRIBUTES/VARIABLE_VALUE"
+
 
 class SnapshotWriter:
     """Exports a policy with whatever weights it holds at the time. It is traced only once."""
@@ -43,6 +46,8 @@ class SnapshotWriter:
         self._opponents = opponents or {}
         self._spec = policy.spec
         self._module = _standalone(policy)
+        self._graph = b""
+        self._tensors: dict[str, Any] = {}
 
     def write(self, path: Path, facts: dict[str, Any]) -> None:
         """Replaces the snapshot at `path`. `facts` go into its description."""
@@ -50,13 +55,34 @@ class SnapshotWriter:
         with atomic.replacing_directory(path) as scratch:
             try:
                 with _plain_name(scratch) as name:
-                    tf.saved_model.save(self._module, name, signatures={})
+                    (self._write_weights if self._graph else self._write_model)(Path(name))
             except tf.errors.OpError as error:
-                raise _as_os_error(error, path) from error
+                raise _as_os_error(error) from error
             record["checksums"] = model_checksums(scratch)
             for group, files in self._opponents.items():
                 write_files(scratch / FROZEN_FOLDER / group, files)
             (scratch / DESCRIPTION_NAME).write_text(json.dumps(record, indent=1), encoding="utf-8")
+
+    def _write_model(self, folder: Path) -> None:
+        """Runs once: it is slow, and TensorFlow keeps some of its memory each time."""
+        tf.saved_model.save(self._module, str(folder), signatures={})
+        (folder / "fingerprint.pb").unlink(missing_ok=True)  # It would be of these weights alone.
+        stored = tf.train.load_checkpoint(str(folder / _VARIABLES))
+        weights = {_WEIGHT.format(i): x for i, x in enumerate(self._module.weights)}
+        names = sorted(stored.get_variable_to_shape_map())
+        self._tensors = {x: weights[x] if x in weights else stored.get_tensor(x) for x in names}
+        self._graph = (folder / _GRAPH).read_bytes()
+
+    def _write_weights(self, folder: Path) -> None:
+        (folder / _GRAPH).write_bytes(self._graph)
+        for name in ("variables", "assets"):
+            (folder / name).mkdir()
+        tf.raw_ops.SaveV2(
+            prefix=str(folder / _VARIABLES),
+            tensor_names=[*self._tensors],
+            shape_and_slices=[""] * len(self._tensors),
+            tensors=[*map(tf.convert_to_tensor, self._tensors.values())],
+        )
 
 
 class Snapshot:
@@ -147,12 +173,12 @@ def _plain_name(folder: Path) -> Iterator[str]:
         os.close(descriptor)
 
 
-def _as_os_error(error: tf.errors.OpError, path: Path) -> OSError:
+def _as_os_error(error: tf.errors.OpError) -> OSError:
     """TensorFlow keeps only the text of an errno, and callers know a full disk by the number."""
     for code in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
         if os.strerror(code) in error.message:
-            return OSError(code, os.strerror(code), str(path))
-    return OSError(f"cannot write {path}: {error.message}")
+            return OSError(code, os.strerror(code))
+    return OSError(errno.EIO, error.message)
 
 
 def _standalone(policy: Policy) -> tf.Module:

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from covey.environments import credentials
-from covey.errors import UsageError
+from covey.errors import UsageError, refused_write
 from covey.experiments.experiment import INCIDENTAL_SETTINGS, NAME_SETTINGS, Budget
 from covey.runs import atomic, config_file, credential_file, damage, final_scores, provenance
 from covey.runs.directory import RunDirectory
@@ -84,7 +84,7 @@ class Member:
                 credential_file.write(directory, self.values["env_args"])
                 self.log_path.touch(0o600)  # The environment may print them.
         except OSError as error:
-            raise UsageError(f"cannot write to {self.directory}: {error.strerror}.") from error
+            raise refused_write(error, self.directory) from error
         if is_new:
             flags = _flags(self._siblings_choices() | settings)
             return ["train", f"--config={directory / request.NAME}", f"--out={directory}", *flags]

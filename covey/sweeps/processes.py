@@ -12,11 +12,9 @@ from covey.errors import NodeError
 
 # The end of its input tells a run to save and stop, so it never outlives the sweep.
 _TETHERED_COVEY = """
-import os, runpy, signal, threading
-def stop_with_sweep():
-    os.read(0, 1)
-    os.kill(os.getpid(), signal.SIGTERM)
-threading.Thread(target=stop_with_sweep, daemon=True).start()
+import runpy, signal
+from covey import tether
+tether.signal_at_end_of_input(signal.SIGTERM)
 runpy.run_module("covey", run_name="__main__")
 """
 

@@ -7,6 +7,7 @@ import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
+from covey.console import warn
 from covey.environments import credentials
 from covey.errors import NodeError, UsageError
 from covey.evaluation.play import LONGEST_EPISODE, UNFINISHED
@@ -57,6 +58,7 @@ def run_all(members: Sequence[Member], jobs: int, start: Start) -> list[Member]:
                 if ended:
                     settle(running.pop(process), failure)
         if should_stop():
+            warn(interrupts.acknowledgement(should_stop.signal_number))
             _stop(running)
             raise SweepStopped(should_stop.signal_number)
     return failed

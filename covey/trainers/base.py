@@ -12,11 +12,14 @@ from acme import core
 
 from covey.errors import NonFiniteError
 from covey.networks.policy import Policy
+from covey.trainers import footprint
 from covey.trainers.metrics import Average, Metrics, as_row
 from covey.trainers.variables import Named, assign_all
 from covey.types import Nest
 
 compiled = functools.partial(tf.function, jit_compile=True, autograph=False)
+
+_TOO_LARGE = 1e12  # Float32 ends at 3e38, and a loss squares returns and sums them.
 
 
 class Trainer(core.Learner):
@@ -26,18 +29,21 @@ class Trainer(core.Learner):
         policy: the online policy.
         progress: the fraction of the run's steps that is done. The launcher sets it.
         critic_warm_up: the setting of that name. The launcher sets it before the first update.
+        require_memory: takes the bytes that an update is about to need. The launcher sets it.
     """
 
     def __init__(self, policy: Policy, batches: Iterator[Nest], seed: int) -> None:
         """`batches` yields nests of `[updates_per_call, batch, ...]`."""
         self.policy, self._spec = policy, policy.spec
         self.progress, self.critic_warm_up = 0.0, 0
+        self.require_memory: Callable[[float], None] | None = None
         self._policy_variables = policy.variables  # Sonnet searches for them on every read.
         self._batches = batches
         self._seed = seed
         self._strategy = tf.distribute.get_strategy() if tf.distribute.has_strategy() else None
         self._updates = tf.Variable(0, dtype=tf.int64, trainable=False)
         self._unreported: Metrics = {}
+        self._largest_reward = 0.0
 
     @abc.abstractmethod
     def _update(self, batch: Nest, progress: tf.Tensor) -> Metrics:
@@ -60,13 +66,14 @@ class Trainer(core.Learner):
 
     def learn_from(self, batches: Nest) -> None:
         """Makes one update for each batch of `[updates, batch, ...]` tensors."""
+        self._largest_reward = max(self._largest_reward, _largest(getattr(batches, "reward", ())))
         totals = self._step(batches, tf.constant(self.progress, tf.float32))
         metrics = tree.map_structure(lambda total: total.numpy().astype(np.float64), totals)
         if broken := [name for name, x in metrics.items() if not np.isfinite(x.total).all()]:
             losses = [name for name in broken if "loss" in name]
             raise NonFiniteError(
                 f"the trainer's {', '.join(losses or broken)} stopped being finite by update "
-                f"{self.updates:,}. Try a lower learning rate, or clip the gradients."
+                f"{self.updates:,}. {self._likely_cause(getattr(batches, 'view', ()))}"
             )
         self._add_metrics(metrics)
 
@@ -74,6 +81,10 @@ class Trainer(core.Learner):
         """Returns the means over the updates since the last call."""
         metrics, self._unreported = self._unreported, {}
         return as_row(metrics, self._spec)
+
+    def untaken_metrics(self) -> dict[str, Any]:
+        """Returns the very dicts and arrays that `take_metrics` has yet to read."""
+        return {"updates": self._unreported}
 
     def get_variables(self, names: Sequence[str]) -> list[list[np.ndarray]]:
         """Serves "counters", which holds the number of updates, and "policy"."""
@@ -84,11 +95,24 @@ class Trainer(core.Learner):
         arrays = {name: variable.numpy() for name, variable in self._all_state().items()}
         for name, array in arrays.items():
             if not np.isfinite(array).all():
-                raise NonFiniteError(f"the trainer's {name} is not finite, so nothing was saved.")
+                raise NonFiniteError(
+                    f"the trainer's {name} is not finite, so nothing was saved. "
+                    + self._likely_cause()
+                )
         return arrays
 
     def restore(self, state: Mapping[str, np.ndarray]) -> None:
         assign_all(self._all_state(), state)
+
+    def _likely_cause(self, view: Nest = ()) -> str:
+        """Takes the `[updates, batch, ...]` view of the batches that broke it, if that is known."""
+        for what, size in ("rewards", self._largest_reward), ("observations", _largest(view)):
+            if size > _TOO_LARGE:
+                return (
+                    f"The environment's {what} reach {size:.1e}, which is too large for float32: "
+                    f"it cannot hold the squares of their sums. Scale them down in the environment."
+                )
+        return "Try a lower learning rate, or clip the gradients."
 
     def _add_metrics(self, metrics: Metrics) -> None:
         """Adds NumPy totals to those that `take_metrics` has yet to return."""
@@ -111,7 +135,8 @@ class Trainer(core.Learner):
         return self._make_step()
 
     def _make_step(self) -> Callable[[Nest, tf.Tensor], Metrics]:
-        return compiled(functools.partial(for_each_batch, compiled(self._warming_up(self._update))))
+        update, guard = compiled(self._warming_up(self._update)), self.require_memory
+        return compiled(lambda batches, progress: for_each_batch(update, batches, progress, guard))
 
     def _warming_up(self, update: Callable[..., Metrics]) -> Callable[..., Metrics]:
         """Scales back what an update does to the policy, whose critic may know nothing as yet."""
@@ -131,13 +156,20 @@ class Trainer(core.Learner):
         return held_back
 
 
-def for_each_batch(update: Any, batches: Nest, progress: tf.Tensor) -> Metrics:
+def for_each_batch(
+    update: Any,
+    batches: Nest,
+    progress: tf.Tensor,
+    require_memory: Callable[[float], None] | None = None,
+) -> Metrics:
     """Sums what the `tf.function` `update` returns for each of `[updates, batch, ...]` batches."""
 
     def batch_at(index: tf.Tensor | int) -> Nest:
         return tree.map_structure(lambda values: tf.gather(values, index), batches)
 
     traced = update.get_concrete_function(batch_at(0), progress)
+    if require_memory:
+        require_memory(footprint.peak_bytes(traced.graph))
 
     def body(index: tf.Tensor, totals: Metrics) -> tuple[tf.Tensor, Metrics]:
         return index + 1, tree.map_structure(tf.add, totals, traced(batch_at(index), progress))
@@ -145,3 +177,7 @@ def for_each_batch(update: Any, batches: Nest, progress: tf.Tensor) -> Metrics:
     count = tree.flatten(batches)[0].shape[0]
     zeros = tree.map_structure(lambda metric: tf.zeros(metric.shape), traced.structured_outputs)
     return tf.while_loop(lambda index, _: index < count, body, (0, zeros), parallel_iterations=1)[1]
+
+
+def _largest(nest: Nest) -> float:
+    return max((float(np.abs(x).max(initial=0)) for x in tree.flatten(nest)), default=0.0)

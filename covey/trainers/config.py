@@ -44,7 +44,9 @@ class OffPolicyConfig(AgentConfig):
         gt=0,
         le=100_000,
     )
-    updates_per_call: int = setting(16, "updates in one compiled call", ge=1, le=4096)
+    updates_per_call: Auto[int] = setting(
+        None, "updates in one compiled call. auto: 16 or 32, if their batches fit", ge=1, le=4096
+    )
     block_size: Auto[int] = setting(None, "rows in one Reverb item", ge=1, le=4096)
 
 

@@ -59,7 +59,7 @@ NEW_RUNS = {
     f"{TRAIN} --set c_max=3": "mad4pg has no setting 'c_max'. These have it: refer",
     f"{TRAIN} --set network_factory=os:sep": "network_factory = 'os:sep': it is not a function",
     f"{TRAIN} --set v_min=0": "give both v_min and v_max",
-    f"{TRAIN} --set replay_size=1e12": "replay needs [0-9,.]+ GB.*Lower replay_size",
+    f"{TRAIN} --set replay_size=1e12": "needs [0-9,.]+ GB.* GB of .*Lower replay_size",
     f"{TRAIN} --config missing.toml": "cannot read missing.toml",
     f"{TRAIN} --config ~no-such-user/a.toml": "cannot read",
     f"{TRAIN} --config torn.toml": "torn.toml is not valid TOML.*line",

@@ -19,6 +19,8 @@ def test_a_full_disk_is_named_and_leaves_a_run_that_resumes(stored_run, too_larg
         status, out, err = call("resume", stored_run)
 
     assert (status, out) == (1, "")
+    named = stored_run / too_large.removesuffix("*").removesuffix("/saved_model.pb")
+    assert f"cannot write {named}" in err
     assert "File too large" in err and "Make room, then `covey resume`" in err
     assert files_in(stored_run / "snapshots") == snapshots
     store = CheckpointStore(stored_run / "checkpoints")

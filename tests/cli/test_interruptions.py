@@ -117,7 +117,9 @@ def test_ctrl_c_saves_and_says_how_to_go_on(story):
     assert f"stopped at {story.steps_at_interrupt:,} steps" in err
     assert shlex.split(err.splitlines()[-1]) == ["covey", "resume", str(story.run)]
     others = [line for line in err.splitlines()[:-2] if " steps, " not in line]
-    assert [line for line in others if "the metrics are written anew" not in line] == []
+    assert [line for line in others if "the metrics are written anew" not in line] == [
+        "covey: got SIGINT. Saving, and then stopping."
+    ]
 
 
 def test_the_run_ends_whole_with_the_replay_from_before_the_kill(story):

@@ -52,8 +52,11 @@ def test_the_defaults_that_list_shows_can_be_typed_back(agent):
 
 
 @pytest.mark.parametrize("buffering", ["", "1"])
-def test_output_that_nobody_reads_ends_the_command_quietly(buffering, monkeypatch):
+@pytest.mark.parametrize("command", ["list", "train --help"])
+def test_output_that_nobody_reads_ends_the_command_quietly(buffering, command, monkeypatch):
     monkeypatch.setenv("PYTHONUNBUFFERED", buffering)
-    with started("list") as process:
+    with started(*command.split()) as process:
         process.stdout.close()
-        assert (process.stderr.read(), process.wait()) == ("", 128 + signal.SIGPIPE)
+        # argparse ignores a write that fails at once.
+        status = 0 if buffering and "help" in command else 128 + signal.SIGPIPE
+        assert (process.stderr.read(), process.wait()) == ("", status)

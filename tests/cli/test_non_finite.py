@@ -1,11 +1,15 @@
 """A run that meets a NaN or an infinity names its source, and keeps what it had saved."""
 
+import json
+import re
+
 import numpy as np
 import pytest
 
 from covey.environments.tasks.spread import Spread
 from covey.runs.array_files import read_arrays, write_arrays
 from tests.cli.commands import call, files_in
+from tests.conformance.variants import small_settings
 
 
 class NanObservation(Spread):
@@ -31,6 +35,21 @@ class OverflowingReward(Spread):
         return {name: np.full_like(x, 3e38) for name, x in super().advance(actions).items()}
 
 
+class HugeReward(Spread):
+    """Its square is too large for float32."""
+
+    size = 1e25
+
+    def advance(self, actions):
+        return {name: x * np.float64(self.size) for name, x in super().advance(actions).items()}
+
+
+class UnrepresentableReward(HugeReward):
+    """Only with several copies."""
+
+    size = property(lambda self: 1e40 if self.num_copies > 1 else 1)
+
+
 def failure_of_resume(run, *flags):
     saved = run / "checkpoints", run / "snapshots"
     before = files_in(*saved)
@@ -45,11 +64,27 @@ def failure_of_resume(run, *flags):
     [
         ("NanObservation", "the environment gave agent 'agent_2' nan in its observation"),
         ("InfiniteReward", "the environment gave agent 'agent_1' inf in its reward"),
+        ("UnrepresentableReward", "-inf in its reward, or a number too large for float32"),
         pytest.param("OverflowingReward", "the trainer's critic_loss", marks=pytest.mark.full),
     ],
 )
 def test_from_the_environment(stored_run, task, message):
     assert message in failure_of_resume(stored_run, f"--set=env={__name__}:{task}")
+
+
+@pytest.mark.parametrize(
+    "agent",
+    ["ddpg", *(pytest.param(x, marks=pytest.mark.full) for x in ("ppo", "refer", "maac", "lica"))],
+)
+def test_rewards_that_overflow_an_update_are_named_as_the_cause(agent, tmp_path):
+    flags = [f"--set={k}={json.dumps(x)}" for k, x in small_settings(agent).items()]
+    flags += ["--env-arg=continuous_actions=false"] * (agent == "maac")
+    where = f"--env={__name__}:HugeReward", f"--out={tmp_path}"
+    status, _, err = call("train", agent, *where, "--steps=2000", *flags)
+    assert status == 1 and re.search(
+        r"rewards reach \S+e\+2\d, which is too large for float32", err
+    ), err
+    assert "learning rate" not in err
 
 
 def test_from_the_policy_which_the_environment_is_not_blamed_for(stored_run):

@@ -86,3 +86,24 @@ def test_a_running_script_is_found_again_and_not_imported_twice(program, tmp_pat
     )
     location = "package.script" if "-m" in program else tmp_path / "package" / "script.py"
     assert spawn(program=program, cwd=tmp_path).out == f"{location}:make True\n"
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"frozen": ["agent"]}, "frozen should be a dict"),
+        ({"frozen": {"agent": ["random"]}}, r"frozen\['agent'\] is a list"),
+        ({"groups": [["agent_0"]]}, "groups should be a dict"),
+        ({"env_args": [("N", 2)]}, "env_args should be a dict"),
+        ({"init_from": ["a", "b"]}, "init_from should be the path"),
+        ({"settings": {"threads": 2}}, "settings should be a covey.RunSettings"),
+    ],
+)
+def test_a_part_of_the_wrong_type_is_named(changes, message, tmp_path):
+    with pytest.raises(covey.UsageError, match=message):
+        short_run(tmp_path, environment_factory="spread", **changes)
+
+
+def test_so_is_a_list_of_players(stored_run):
+    with pytest.raises(covey.UsageError, match=r"players\['agent'\] is a list"):
+        covey.evaluate(stored_run, players={"agent": ["random"]})

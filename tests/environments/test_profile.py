@@ -1,4 +1,5 @@
 import time
+from pathlib import Path
 
 import pytest
 
@@ -100,3 +101,18 @@ def test_a_slow_environment_is_timed_and_read_like_a_fast_one():
 def test_numbers_that_are_not_finite_show_before_training(factory, field):
     with pytest.raises(NonFiniteError, match=f"'agent_1' .* {field}"):
         profile(factory)
+
+
+@pytest.mark.parametrize(
+    ("name", "draws"),
+    [
+        ("spread", True),
+        ("pettingzoo:mpe2/simple_spread", True),
+        (f"{Path(__file__).parents[2]}/examples/herding.py:Herding", True),
+        ("tests.environments.awkward:Plain", False),
+        ("tests.launchers.probe:Probe", False),
+    ],
+)
+def test_it_knows_whether_there_are_pictures(name, draws, tmp_path):
+    arguments = {"folder": str(tmp_path)} if "Probe" in name else {}
+    assert profiling.profile(EnvironmentSource(name, arguments), with_state=False).draws is draws

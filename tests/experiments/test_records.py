@@ -76,7 +76,7 @@ def run(first_run, depot, tmp_path):
 
 def began(plan, run, steps):
     """Records a resume, and returns the step at which the task began."""
-    task_changes = records.resume(plan, run, steps)
+    task_changes = records.resume(plan, run, steps).task_changes
     found = provenance.read(run)
     assert task_changes == sum(change.task for change in found.changes)
     return found.task_began

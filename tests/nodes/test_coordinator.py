@@ -1,6 +1,7 @@
 """A trainer with its executors and its evaluator beside it."""
 
 import concurrent.futures
+import re
 import signal
 
 import pytest
@@ -12,6 +13,8 @@ from covey.nodes import coordinator
 from covey.nodes.interrupts import Interrupted
 from tests.launchers.runs import ENDLESS, NO_TRAINING, wait_for, without_notices
 from tests.nodes.threads import launch
+
+STUCK = r", in (step|_ordered)\(\), .*probe.py:\d+ `"
 
 
 def test_a_local_run_goes_on_with_three_executors_from_its_weights_and_replay(run, capfd):
@@ -70,9 +73,9 @@ def test_a_stall_is_reported_with_the_node_that_is_waited_for(
     monkeypatch.setattr(coordinator, "_SECONDS_TO_LEAVE", 0)  # The stuck node never leaves.
     run.order(f"hang {stuck}")
     experiment = run.experiment(400, stall_seconds=5, **NO_TRAINING)
-    with pytest.raises(NodeError, match=rf"the run stalled: waited \d+ s for {named}\."):
+    with pytest.raises(NodeError, match=rf"the run stalled: waited \d+ s for {named}{STUCK}"):
         launch(experiment, 2, at_the_end=lambda: run.withdraw(f"hang {stuck}"))
-    assert f" s for {named}.\n" in capfd.readouterr().err
+    assert re.search(rf" s for {named}.*\.\n", capfd.readouterr().err)
 
 
 def test_the_local_launcher_names_a_stalled_executor_too(run, capfd):
@@ -80,7 +83,9 @@ def test_the_local_launcher_names_a_stalled_executor_too(run, capfd):
     with concurrent.futures.ThreadPoolExecutor() as pool:
         call = pool.submit(local.run, run.experiment(20, stall_seconds=2, **NO_TRAINING))
         try:
-            wait_for(lambda: " s for executor 0." in capfd.readouterr().err, seconds=60)
+            wait_for(
+                lambda: re.search(f" s for executor 0{STUCK}", capfd.readouterr().err), seconds=60
+            )
         finally:
             run.withdraw("hang executor 0")
     assert call.result().steps == 20

@@ -11,6 +11,6 @@ def test_a_long_call_of_the_trainer_is_not_blamed_on_an_executor_whose_report_wa
             warning = wait_for(lambda: capfd.readouterr().err, seconds=30)
         stalls.release("executor 0")
         stalls.require_progress()
-    assert re.findall(r"waited \d+ s for (.*)\.", warning + capfd.readouterr().err) == [
+    assert re.findall(r"waited \d+ s for (.*?), in ", warning + capfd.readouterr().err) == [
         "the trainer"
     ]

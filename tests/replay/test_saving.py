@@ -46,3 +46,13 @@ def test_replay_survives_a_checkpoint_and_a_new_block_size(tmp_path, before, aft
     expected = numbered_rows(rows["id"][real])
     np.testing.assert_array_equal(rows["view/grid"][real], expected["view"]["grid"], strict=True)
     np.testing.assert_array_equal(rows["odd"][real], expected["odd"], strict=True)
+
+
+def test_rows_that_come_during_a_save_are_left_for_the_next():
+    spec = table_spec(block_size=4)
+    with serving(spec) as replay:
+        write(replay, spec, range(8))
+        pieces, _ = spec.rows_to_save(replay)
+        write(replay, spec, range(8, 12))
+        assert [row for piece in pieces for row in piece["id"]] == list(range(8))
+        assert drained_ids(replay, spec) == [8, 9, 10, 11]

@@ -1,7 +1,3 @@
-import numpy as np
-import pytest
-
-from covey.errors import UsageError
 from tests.replay.parts import drained_ids, serving, table_spec, write
 
 
@@ -19,14 +15,3 @@ def test_named_tables_share_a_server_and_no_rows():
         write(replay, first, [1, 2])
         write(replay, second, [3])
         assert (drained_ids(replay, first), drained_ids(replay, second)) == ([1, 2], [3])
-
-
-@pytest.mark.parametrize(
-    ("sizes", "setting"),
-    [({"capacity": 10**9}, "replay_size"), ({"batch_size": 10**9}, "batch_size")],
-)
-def test_a_replay_too_large_for_memory_names_the_setting_to_lower(sizes, setting):
-    image = {"image": np.zeros((1, 100, 100, 3), np.uint8)}
-    table_spec(image, capacity=1000).require_memory()
-    with pytest.raises(UsageError, match=f"rows of 30,000 bytes.*Lower {setting}"):
-        table_spec(image, **sizes).require_memory()

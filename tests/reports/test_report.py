@@ -9,7 +9,7 @@ import pytest
 from PIL import Image
 
 from covey.errors import UsageError
-from covey.reports import files
+from covey.reports import files, fonts
 from tests.cli.commands import call, files_in, refusal
 from tests.reports.runs import read_csv, write_run
 
@@ -144,3 +144,32 @@ def test_without_marl_eval_only_a_reports_own_export_goes(is_users, report):
 @pytest.mark.parametrize(("name", "message"), [("absent", "not a directory"), ("", "no run in")])
 def test_a_folder_without_runs_is_refused(name, message, tmp_path):
     assert message in refusal("report", tmp_path / name)
+
+
+def test_seconds_are_those_until_the_rows_steps_as_in_a_runs_own_metrics(tmp_path):
+    write_run(tmp_path / "short", [0, 1], agent="vpg")
+    write_run(tmp_path / "long", [0, 2, 2, 2, 2])
+    assert call("report", tmp_path).status == 0
+    for name in ("scores.csv", "runs.csv"):
+        rows = read_csv(tmp_path / "report" / name)
+        assert [(x["seconds"], x["final_seconds"]) for x in rows] == [
+            ("2.0", "5.0"),
+            ("2.0", "2.0"),
+        ]
+
+
+@pytest.mark.parametrize(
+    ("env", "record", "films"),
+    [("spread", {}, True), ("a.py:B", {"draws": True}, True), ("a.py:B", {"draws": False}, False)],
+)
+def test_a_video_is_suggested_only_where_there_are_pictures(env, record, films, tmp_path):
+    write_run(tmp_path / "a", [0, 1], env=env, record=record)
+    assert ("--video" in call("report", tmp_path).out) == films
+
+
+@pytest.mark.filterwarnings("error:Glyph")
+def test_no_letter_of_a_name_is_drawn_as_a_box(tmp_path):
+    write_run(tmp_path / "a", [0, 1], method_name="方法 한글 Жук", task_name="ภารกิจ कार्य 🙂")
+    assert call("report", tmp_path).status == 0
+    assert fonts.legible("Жук é") == "Жук é"
+    assert fonts.legible("方法") in ("方法", "FangFa")  # With a font for it, or without.

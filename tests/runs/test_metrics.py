@@ -37,7 +37,7 @@ def resume(run):
     metrics.write("trainer", {"steps": 20, "loss": 0.5, "q": 4})
     metrics.write("evaluation", {"steps": 20, "mean_return": -8.0})
     metrics.write("trainer", {"steps": 30, "loss": 0.25})
-    metrics.sync()
+    metrics.sizes()
 
 
 RESUMED_TABLES = {
@@ -56,7 +56,7 @@ def run(tmp_path):
     """A run that logged past its checkpoint, and then died."""
     metrics = metrics_in(tmp_path / "run" / "metrics")
     metrics.write("trainer", {"steps": 10, "loss": 1.0})
-    (tmp_path / "run" / "sizes.json").write_text(metrics.sync().model_dump_json())
+    (tmp_path / "run" / "sizes.json").write_text(metrics.sizes().model_dump_json())
     metrics.write("trainer", {"steps": 20, "loss": 9.0, "lost": 9.0})
     metrics.write("executors", {"steps": 20, "lost": 9.0})
     return tmp_path / "run"
@@ -117,7 +117,7 @@ def test_logging_goes_on_after_the_folder_is_deleted(tmp_path):
     metrics = metrics_in(tmp_path / "metrics")
     metrics.write("trainer", {"steps": 10, "loss": 1.0})
     shutil.rmtree(tmp_path / "metrics")
-    assert metrics.sync() == MetricSizes()
+    assert metrics.sizes() == MetricSizes()
     metrics.write("trainer", {"steps": 20, "loss": 0.5})
     assert tables(tmp_path / "metrics") == {"trainer": "steps,loss\n20,0.5\n"}
     assert curves(accumulate(tmp_path / "metrics")) == {"trainer/loss": [(20, 0.5)]}

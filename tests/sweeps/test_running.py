@@ -24,14 +24,19 @@ class Broken(awkward.Plain):
 
 
 @pytest.mark.full_on_310
-def test_a_sweep_outlasts_a_failure_and_a_kill_and_then_does_only_what_is_left(tmp_path):
+def test_a_sweep_outlasts_a_failure_and_a_kill_and_then_does_only_what_is_left(
+    tmp_path, monkeypatch
+):
+    monkeypatch.delenv("PYTHONUNBUFFERED", raising=False)  # Its lines must reach a pipe at once.
     sweep = "sweep", *FLAGS, "--seeds=1", "--jobs=1", "--out", tmp_path, "--envs"
     run, broken = tmp_path / "recall/ddpg/seed-0", "tests.sweeps.test_running:Broken"
     with started(*sweep, broken, "recall", "--steps=1e9", "--set=log_period=100") as process:
         wait_until((run / "metrics/executors.csv").exists, process)
         (child,) = psutil.Process(process.pid).children()
         process.kill()
-        assert "failed: RuntimeError: no licence for the simulator" in finish(process).out
+        counted, failed = finish(process).out.splitlines()
+        assert "0 are finished" in counted
+        assert "failed: RuntimeError: no licence for the simulator" in failed
     wait_for(lambda: not child.is_running() or child.status() == psutil.STATUS_ZOMBIE)
     steps = saved_steps(run) + 200  # It has saved, though its sweep was killed.
     assert steps > 200

@@ -33,6 +33,8 @@ _LARGEST_SMALL_TEAM = 8
 class DPGBuilder(OffPolicyBuilder[DPGConfig]):
     """Its `network_factory` is asked for the roles "observation", "policy" and "critic"."""
 
+    _usual_call = 32
+
     @property
     def needs_state(self) -> bool:
         return self.config.critic == "state"

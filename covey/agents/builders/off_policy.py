@@ -15,7 +15,8 @@ from covey.replay.adders import Adder, NStepAdder, blank_rows
 from covey.replay.interface import Replay
 from covey.replay.packing import RowLayout
 from covey.replay.sequences import SequenceAdder
-from covey.replay.tables import REPLAY, TableSpec, memory_budget
+from covey.replay.tables import BYTES_BESIDE_BLOCK, BYTES_IN_CALL, REPLAY, TableSpec
+from covey.resources import memory_limit
 from covey.settings import fill
 from covey.specs import TeamSpec
 from covey.trainers.config import OffPolicyConfig, SequenceConfig
@@ -23,7 +24,8 @@ from covey.types import MEMORY, Experience, Nest
 
 C = TypeVar("C", bound=OffPolicyConfig)
 
-_MOST_BYTES_IN_CALL = 2**30  # Large images get a smaller batch.
+_SHARE_OF_CALL = 1 / 16  # Of the memory. Its rows are there several times, as they are sampled.
+_BYTES_IN_BLOCK = 2**20
 _LONGEST_WHOLE_EPISODE = 32  # A longer one is cut into several sequences.
 
 
@@ -38,6 +40,7 @@ class OffPolicyBuilder(Builder[C]):
     _updates_wanted = 20_000  # About what small networks need, however short the run.
     _least_samples = 8  # Of a row, where steps are cheap.
     _usual_batch = 256  # In steps.
+    _usual_call = 16  # In updates.
     _trails: tuple[str, ...] = ()  # The extras that a row keeps for each of its n steps.
 
     @property
@@ -114,12 +117,10 @@ class OffPolicyBuilder(Builder[C]):
         row = self.with_config(config).blank_row(profile.spec)  # type: ignore[attr-defined]
         time = row.valid.shape[1]
         rows = max(steps // time, 1)
-        fitting = _MOST_BYTES_IN_CALL // (config.updates_per_call * RowLayout(row).row_bytes)
-        wanted = min(self._steps_in_batch(profile.spec, time) // time, fitting)
+        row_bytes, budget = RowLayout(row).row_bytes, memory_limit().budget
+        in_call = min(BYTES_IN_CALL, int(budget * _SHARE_OF_CALL)) // row_bytes
+        wanted = min(self._steps_in_batch(profile.spec, time) // time, in_call // 2)
         share = max(wanted // config.replicas, 1)
-        # A call uses at most a row of a block for each of its updates.
-        block = min(32 if time == 1 else max(16 // time, 1), config.updates_per_call)
-        config = fill(config, "Reverb is faster with many rows to an item", block_size=block)
         reason = "for the same work, small batches learn more"
         config = fill(config, reason, batch_size=share * config.replicas)
         batch_size = config.batch_size
@@ -127,8 +128,14 @@ class OffPolicyBuilder(Builder[C]):
             raise UsageError(
                 f"batch_size = {batch_size} cannot be split among {config.replicas} replicas."
             )
+        updates = min(max(in_call // batch_size, 1), self._usual_call)
+        config = fill(config, "fewer only for large batches", updates_per_call=updates)
+        # A call uses at most a row of a block for each of its updates.
+        block = min(32 if time == 1 else 16 // time, config.updates_per_call)
+        block = max(min(block, _BYTES_IN_BLOCK // row_bytes), 1)
+        config = fill(config, "Reverb is faster with many rows to an item", block_size=block)
 
-        fitting = int(memory_budget() / 4 / RowLayout(row).row_bytes)
+        fitting = int(budget / 4 / (row_bytes + BYTES_BESIDE_BLOCK / config.block_size))
         capacity = max(min(1_000_000 // time, fitting), config.min_replay_size or 1)
         config = fill(config, "a million steps, or a fifth of memory", replay_size=capacity)
         capacity = config.replay_size

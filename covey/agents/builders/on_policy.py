@@ -18,6 +18,7 @@ from covey.replay.interface import Replay
 from covey.replay.packing import RowLayout
 from covey.replay.rollouts import RolloutAdder, blank_rollout
 from covey.replay.tables import QueueSpec, TableSpec
+from covey.resources import memory_limit
 from covey.settings import fill
 from covey.specs import TeamSpec
 from covey.trainers.config import HorizonConfig, OnPolicyConfig
@@ -26,7 +27,8 @@ from covey.types import Nest
 C = TypeVar("C", bound=OnPolicyConfig)
 
 QUEUE = "rollouts"
-_MOST_BYTES_IN_CALL = 2**28  # Training on images takes some twenty times their bytes.
+_MOST_BYTES_IN_CALL = 2**28
+_BYTES_TO_TRAIN = 24  # For each byte of images.
 _ROUND_COUNTS = (100, 50, 20, 10, 5, 2, 1)  # So that many numbers of copies divide the rollouts.
 
 
@@ -104,7 +106,8 @@ class OnPolicyBuilder(Builder[C]):
             max(steps // self._updates_wanted, least), most, max(steps // (4 * updates), 1)
         )
         step_bytes = RowLayout(blank_rollout(profile.spec, 1, {})).row_bytes
-        wanted = min(wanted, max(_MOST_BYTES_IN_CALL // (updates * step_bytes), 1))
+        room = min(_MOST_BYTES_IN_CALL, int(memory_limit().budget / _BYTES_TO_TRAIN))
+        wanted = min(wanted, max(room // (updates * step_bytes), 1))
         length = profile.time_limit or self._usual_length
         length = length if length <= self._longest_whole_episode else self._usual_length
         reason = (

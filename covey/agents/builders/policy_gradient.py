@@ -30,7 +30,8 @@ from covey.networks.memory import MemoryLayout
 from covey.networks.names import CRITIC
 from covey.networks.policy import DecentralisedPolicy
 from covey.replay.interface import Replay
-from covey.replay.tables import REPLAY, TableSpec, memory_budget
+from covey.replay.tables import REPLAY, TableSpec
+from covey.resources import memory_limit
 from covey.settings import fill
 from covey.specs import TeamSpec
 from covey.trainers.base import Trainer
@@ -69,7 +70,7 @@ class PolicyGradientBuilder(OnPolicyBuilder[PPOConfig]):
         if config.auxiliary != "none":
             config = dataclasses.replace(config, labels=_labels(config.labels, profile))
         length = config.rollout_length
-        fitting = int(memory_budget() / 4 / self._layout(profile.spec, length).row_bytes)
+        fitting = int(memory_limit().budget / 4 / self._layout(profile.spec, length).row_bytes)
         rows = max(min(1_000_000 // length, fitting), 1)
         config = fill(config, "a million steps, or a fifth of memory", label_replay_size=rows)
         config = fill(config, "about 256 steps", label_batch_size=max(256 // length, 1))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import zlib
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -15,6 +16,7 @@ from covey.environments.adapters.player import Player
 from covey.environments.adapters.seeding import CopySeed, SeededGame, Seeding
 from covey.environments.adapters.spaces import observation_bounds
 from covey.environments.adapters.teams import find_groups
+from covey.environments.adapters.under_way import EpisodeUnderWay, TakenActions
 from covey.environments.base import Environment
 from covey.environments.signals import InfoReader
 from covey.errors import UsageError
@@ -53,15 +55,45 @@ class Copies(Environment):
         self.observation_bounds = {str(k): dict(observation_bounds(x)) for k, x in seen}
         metadata = getattr(games[0].environment, "metadata", None) or {}
         self.frames_per_second = metadata.get("render_fps") or self.frames_per_second
-        self.games = games
+        self.games, self.draws = games, games[0].draws
+        self._resumable, self._taken = seeding.resumable, TakenActions(self.num_copies)
 
     def reset(self) -> View:
-        view = self.spec.blank_view(self.num_copies)
+        self._view = self.spec.blank_view(self.num_copies)
         for player in self._players:
-            player.begin(view)
-        return view
+            player.begin(self._view)
+        return self._view
 
     def step(self, actions: ByGroup) -> Step:
+        return self._step(actions, range(self.num_copies))
+
+    def under_way(self) -> list[EpisodeUnderWay]:
+        """Returns what `go_on` takes, if the seeding is `resumable`."""
+        return [
+            EpisodeUnderWay(game.episode, self._taken.stacked(copy), self._checksum(copy))
+            for copy, game in enumerate(self.games)
+        ]
+
+    def go_on(self, under_way: Sequence[EpisodeUnderWay]) -> None:
+        """After `reset`, plays each copy's episode again, as a simulator's state cannot be read."""
+        opening, joined = self._view, self.spec.blank_view(self.num_copies)
+        for copy, (episode, actions, _) in enumerate(under_way):
+            self._view = opening
+            if episode:
+                self._view = self.spec.blank_view(self.num_copies)
+                self.games[copy].go_before(episode)
+                self._players[copy].begin(self._view)
+            for taken in zip(*actions.values()):
+                batch = (np.broadcast_to(x, (self.num_copies, *x.shape)) for x in taken)
+                self._step(dict(zip(actions, batch)), [copy])
+            for whole, own in zip(nests.leaves(joined), nests.leaves(self._view)):
+                whole[copy] = own[copy]
+        self._view = joined
+
+    def _checksum(self, copy: int) -> int:
+        return zlib.crc32(b"".join(x[copy].tobytes() for x in nests.leaves(self._view)))
+
+    def _step(self, actions: ByGroup, copies: Sequence[int]) -> Step:
         spec, count = self.spec, self.num_copies
         scaled = {name: in_parts(g.action, actions[name]) for name, g in spec.groups.items()}
         reached = spec.blank_view(count)
@@ -75,15 +107,18 @@ class Copies(Environment):
             extras={},
         )
         infos = InfoReader(spec, count)
-        for player in self._players:
-            player.play(scaled, step, infos)
+        for copy in copies:
+            self._players[copy].play(scaled, step, infos)
         view = reached
         if any(last.any() for last in step.last.values()):
             view = _without(reached, step.last)
             for copy in np.flatnonzero(step.over):
                 self._players[copy].begin(view)
-        for player in self._players:
-            player.show_labels(infos)
+        for copy in copies:
+            self._players[copy].show_labels(infos)
+        if self._resumable:
+            self._taken.add(actions, copies, step.over)
+        self._view = view
         return step._replace(view=view, extras=infos.extras())
 
     def render(self) -> Any:

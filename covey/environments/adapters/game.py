@@ -10,6 +10,8 @@ from typing import Any, NamedTuple
 from covey.environments.adapters.layers import core_of
 from covey.environments.base import RGB_ARRAY
 
+_INTERFACES = "gym", "gymnasium", "pettingzoo", "ray", "smac", "smacv2"
+
 
 class Reading(NamedTuple):
     """How an environment is to be read, where it does not show that itself.
@@ -106,6 +108,15 @@ class Game(abc.ABC):
     def state(self) -> Any:
         """Returns the global state, or None if the environment has none."""
         return None
+
+    @property
+    def draws(self) -> bool:
+        """Goes by the modes that it declares, or else by a `render` that is not its interface's."""
+        metadata = getattr(self.core, "metadata", None) or {}
+        if modes := metadata.get("render_modes") or metadata.get("render.modes"):
+            return RGB_ARRAY in modes
+        home = getattr(getattr(self.core, "render", None), "__module__", None)
+        return bool(home) and str(home).partition(".")[0] not in _INTERFACES
 
     def render(self) -> Any:
         """Returns what the environment draws when it is asked for an RGB array, if anything."""

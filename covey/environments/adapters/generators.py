@@ -97,8 +97,8 @@ class OwnGenerators:
         if self._bits is not None:
             self._bits = _swapped_into_numpy(self._bits)
         for i, generator in enumerate(self._generators):
-            state, self._states[i] = self._states[i], _state_of(generator)
-            _set_state(generator, state)
+            state, self._states[i] = self._states[i], state_of(generator)
+            set_state(generator, state)
 
 
 def _swapped_into_numpy(bits: Any) -> Any:
@@ -147,12 +147,12 @@ def global_values(environment: Any) -> Iterator[Any]:
 
 def reseed(generators: Iterable[Any], seed: int) -> None:
     for number, generator in enumerate(generators):
-        _set_state(generator, _first_state(generator, [seed, number, 1]))
+        set_state(generator, _first_state(generator, [seed, number, 1]))
 
 
 def position_of(generator: Any) -> bytes:
     """Returns something that is equal for generators that will draw the same numbers."""
-    return _position(_state_of(generator))
+    return _position(state_of(generator))
 
 
 def _position(state: Any) -> bytes:
@@ -161,7 +161,7 @@ def _position(state: Any) -> bytes:
     return b"".join(x.tobytes() if isinstance(x, np.ndarray) else repr(x).encode() for x in parts)
 
 
-def _state_of(generator: Any) -> Any:
+def state_of(generator: Any) -> Any:
     if isinstance(generator, np.random.Generator):
         return generator.bit_generator.state
     if isinstance(generator, np.random.RandomState):
@@ -169,7 +169,7 @@ def _state_of(generator: Any) -> Any:
     return generator.getstate()
 
 
-def _set_state(generator: Any, state: Any) -> None:
+def set_state(generator: Any, state: Any) -> None:
     if isinstance(generator, np.random.Generator):
         generator.bit_generator.state = state
     elif isinstance(generator, np.random.RandomState):

@@ -10,6 +10,7 @@ import tree
 from covey.environments import signals
 from covey.environments.adapters.factories import GameMaker
 from covey.environments.adapters.seeding import CopySeed, Seeding
+from covey.environments.adapters.under_way import EpisodeUnderWay
 from covey.environments.adapters.workers import worker_for
 from covey.environments.base import Environment
 from covey.errors import UsageError
@@ -58,6 +59,16 @@ class Pool(Environment):
             return steps[0]
         extras = signals.joined([step.extras for step in steps], [len(x.over) for x in steps])
         return _joined([step._replace(extras={}) for step in steps])._replace(extras=extras)
+
+    def under_way(self) -> list[EpisodeUnderWay]:
+        for worker in self._workers:
+            worker.send("under_way")
+        return [episode for share in self._answers() for episode in share]
+
+    def go_on(self, under_way: Sequence[EpisodeUnderWay]) -> None:
+        for worker, rows in zip(self._workers, self._rows, strict=True):
+            worker.send("go_on", under_way[rows])
+        self._answers()
 
     def render(self) -> Any:
         self._workers[0].send("render")

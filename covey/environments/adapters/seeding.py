@@ -26,6 +26,7 @@ class Seeding:
         alone: the copy has a process to itself, so its modules' generators count as held.
         by_method: when it is forced, call its `seed` method too, as the old Gym API did.
         skipping: its episodes come in a fixed order, so each copy skips those of the others.
+        resumable: every episode has a seed of its own, and so can be played again from its start.
     """
 
     shared: tuple[str, ...] = ()
@@ -33,6 +34,7 @@ class Seeding:
     alone: bool = False
     by_method: bool = False
     skipping: bool = False
+    resumable: bool = False
 
 
 class CopySeed(NamedTuple):
@@ -58,12 +60,14 @@ class SeededGame:
 
     Attributes:
         streams: its share of the generators that all copies can reach.
+        episode: how many came before the present one.
     """
 
     def __init__(self, make_game: Callable[[], Game], seed: CopySeed, seeding: Seeding) -> None:
         self._seed, self._seeding = seed, seeding
         self._later_seeds = np.random.default_rng([seed.seed, 1])
         self._opening: Outcome | None = None
+        self.episode = 0
         self.streams = generators.OwnGenerators(seeding.shared, seed.seed)
         with self.streams:
             self._game = game = make_game()
@@ -79,6 +83,7 @@ class SeededGame:
 
     def reset(self, seed: int | None) -> Outcome:
         if seed is None:
+            self.episode += 1
             return self._skip(self._seed.stride - 1, self._next_episode())
         # A batch looks at its first copy's opening. That copy must not get ahead of the others.
         if self._opening is None:
@@ -90,17 +95,31 @@ class SeededGame:
         roots += generators.global_values(roots[0]) if self._seeding.alone else []
         return [x for x in generators.held_by(roots) if not self.streams.holds(x)]
 
+    def go_before(self, episode: int) -> None:
+        """Makes a later episode the next, if it is `resumable`."""
+        while self._seeding.skipping and self.episode < episode - 1:
+            self.reset(None)
+        self.episode = episode - 1
+
     def _first_episode(self, seed: int) -> Outcome:
+        if not self._seeding.forced:
+            return self._reset(seed)
+        self._reset(seed)  # It may build its world only now, which must stay as it was written.
+        return self._seeded_episode(seed)
+
+    def _next_episode(self) -> Outcome:
+        if self._seeding.resumable:
+            rng = np.random.default_rng([self._seed.seed, 2, self.episode])
+            return self._seeded_episode(int(rng.integers(2**31)))
+        return self._reset(int(self._later_seeds.integers(2**31)) if self._seeding.forced else None)
+
+    def _seeded_episode(self, seed: int) -> Outcome:
+        self.streams.restart(seed)
         if self._seeding.forced:
-            self._reset(seed)  # It may build its world only now, which must stay as it was written.
-            self.streams.restart(seed)
             generators.reseed(self.held_generators(), seed)
             if self._seeding.by_method:
                 self._with_streams(self._game.core.seed)(seed)
         return self._reset(seed)
-
-    def _next_episode(self) -> Outcome:
-        return self._reset(int(self._later_seeds.integers(2**31)) if self._seeding.forced else None)
 
     def _skip(self, episodes: int, outcome: Outcome) -> Outcome:
         for _ in range(episodes * self._seeding.skipping):

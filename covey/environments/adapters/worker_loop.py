@@ -3,24 +3,30 @@
 from __future__ import annotations
 
 import contextlib
-import os
+import faulthandler
 import signal
-import sys
 import threading
 import traceback
 from multiprocessing.connection import Connection
 from typing import Any
 
+from covey import tether
 from covey.environments.adapters import wire
 from covey.environments.adapters.copies import Copies
 from covey.errors import NodeError, UsageError
 
+SHOW_STACK = signal.SIGRTMAX - 1  # The worker then writes its threads' stacks to its report.
 
-def serve(descriptor: int) -> None:
+
+def serve(descriptor: int, report: int) -> None:
     """It speaks first, to show that it has started. After a failure it says why, and leaves."""
     # A scheduler signals all of a job's processes, and the run needs its workers until it saves.
     signal.signal(signal.SIGTERM, lambda *_: None)
-    threading.Thread(target=_leave_with_parent, daemon=True).start()
+    tether.signal_at_end_of_input(signal.SIGKILL)
+    # An idle thread takes this signal, which would cut short a simulator's calls in the main one.
+    threading.Thread(target=threading.Event().wait, daemon=True).start()
+    signal.pthread_sigmask(signal.SIG_BLOCK, [SHOW_STACK])
+    faulthandler.register(SHOW_STACK, report)
     connection = Connection(descriptor)
     try:
         with contextlib.closing(_Requests()) as requests:
@@ -62,8 +68,3 @@ def _next_request(connection: Connection) -> tuple[Any, ...] | None:
         return wire.decoded(connection.recv_bytes())
     except (EOFError, ConnectionError):
         return None
-
-
-def _leave_with_parent() -> None:
-    os.read(sys.stdin.fileno(), 1)
-    os._exit(1)

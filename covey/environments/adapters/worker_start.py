@@ -33,7 +33,7 @@ def _start(connection: str, report: str, *packages: str) -> None:
     except Exception as error:
         os.write(int(report), traceback.format_exception_only(type(error), error)[-1].encode())
         sys.exit(1)
-    worker_loop.serve(int(connection))
+    worker_loop.serve(int(connection), int(report))
 
 
 if __name__ == "__main__":

@@ -5,10 +5,13 @@ from __future__ import annotations
 import contextlib
 import importlib.util
 import os
+import re
 import signal
 import subprocess
 import sys
 import tempfile
+import threading
+import time
 from collections.abc import Callable, Iterator
 from contextvars import ContextVar
 from multiprocessing import Pipe
@@ -16,14 +19,20 @@ from typing import Any
 
 from covey.environments.adapters import wire
 from covey.environments.adapters.factories import GameMaker
+from covey.environments.adapters.worker_loop import SHOW_STACK
 from covey.errors import NodeError, UsageError
 
 _SCRIPT = os.path.join(os.path.dirname(os.path.realpath(__file__)), "worker_start.py")
 _LENT = "covey", "anyascii"  # Both are pure Python.
 _SECONDS_BETWEEN_LOOKS = 1.0
 _SECONDS_TO_CLOSE = 5.0
+_SECONDS_TO_SHOW_STACK = 0.2
+_FRAME = re.compile(r'File "(.*)", line (\d+) in (.*)')
+
+Frame = tuple[str, int, str]  # A file, a line and a function's name.
 
 _idle: ContextVar[list[Worker]] = ContextVar("idle")
+_awaited: dict[int, Worker] = {}  # By the thread that waits for its answer.
 
 
 class Worker:
@@ -63,10 +72,29 @@ class Worker:
         if not self._started:
             self._message()
             self._started = True
-        if isinstance(answer := self._message(), Exception):
+        _awaited[threading.get_ident()] = self
+        try:
+            answer = self._message()
+        finally:
+            del _awaited[threading.get_ident()]
+        if isinstance(answer, Exception):
             raise answer
         self.busy = False
         return answer
+
+    def stack(self) -> list[Frame]:
+        """Returns where it is, outermost call first. Another thread may be waiting for it."""
+        with contextlib.suppress(ValueError, OSError):  # It has been closed.
+            report = self._crash_report.fileno()
+            self._process.send_signal(SHOW_STACK)
+            time.sleep(_SECONDS_TO_SHOW_STACK)
+            text = os.pread(report, os.fstat(report).st_size, 0).decode("unicode_escape")
+            if self._process.poll() is None:
+                os.ftruncate(report, 0)
+                os.lseek(report, 0, os.SEEK_SET)
+                main_thread = text.rpartition("(most recent call first)")[2]
+                return [(x, int(line), name) for x, line, name in _FRAME.findall(main_thread)][::-1]
+        return []
 
     def close(self) -> None:
         self._connection.close()
@@ -99,6 +127,11 @@ class Worker:
             needs = "It must be Python 3.9 or later, with NumPy."
             return UsageError(f"{self.python} {what}\n{needs}").about("env_python")
         return NodeError(f"a worker process of the environment {what}")
+
+
+def stack_awaited_by(thread: int) -> list[Frame]:
+    """Returns that of the worker which a thread waits for, if it does."""
+    return worker.stack() if (worker := _awaited.get(thread)) else []
 
 
 @contextlib.contextmanager

@@ -74,6 +74,7 @@ def run(experiment: Experiment, num_executors: int) -> Result:
 def _program(experiment: Experiment, num_executors: int, supervised: bool) -> "lp.Program":
     requirements.require_executors(num_executors)
     requirements.require_launchpad()
+    requirements.require_processes(experiment.settings.repeatable, (num_executors + 2) * supervised)
     import launchpad as lp
 
     from covey.launchers.launchpad.nodes import Nodes

@@ -15,6 +15,7 @@ from covey.errors import NodeError
 from covey.experiments import tensorflow_setup
 from covey.launchers.launchpad.rendezvous import LAUNCHER, Rendezvous
 from covey.nodes import coordinator, names, workers
+from covey.nodes.deadline import stopping_in_time
 from covey.nodes.failures import portable
 from covey.nodes.interrupts import Interrupted
 from covey.nodes.trainer import Result
@@ -55,15 +56,22 @@ class Nodes:
         plan, rendezvous = self._payload.open(), self.rendezvous
         tensorflow_setup.configure_to_train(plan.experiment)
 
+        # The launcher acknowledges a signal, and passes it on. A thread gets none.
+        limits = plan.directory, plan.settings.stop_seconds
+        deadline = resources.enter_context(stopping_in_time(*limits, acknowledging=False))
+
         def stop_signal() -> int:
             if rendezvous.outcome() is not None:
                 return 0  # Launchpad also stops a program that has failed, which is not saved.
-            return rendezvous.stop_signal() or (int(signal.SIGTERM) if stop_event.is_set() else 0)
+            number = rendezvous.stop_signal() or deadline.requested.signal_number
+            return number or (int(signal.SIGTERM) if stop_event.is_set() else 0)
 
         # Replay outlives the settling, or a late node's lost connection could become the outcome.
         address = resources.enter_context(coordinator.serve(plan))
         rendezvous.announce(address)
-        return coordinator.train(plan, address, self._num_executors, self._supervise, stop_signal)
+        return coordinator.train(
+            plan, address, self._num_executors, self._supervise, stop_signal, deadline.extend
+        )
 
     def _supervise(self) -> list[str]:
         dead = [name for name in self._workers if self.rendezvous.has_died(name)]

@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator
 import launchpad as lp
 import psutil
 
+from covey.console import say, warn
 from covey.launchers.launchpad import internals
 from covey.launchers.launchpad.nodes import died
 from covey.launchers.launchpad.rendezvous import Rendezvous
@@ -26,12 +27,20 @@ def supervise(program: lp.Program, rendezvous: Rendezvous, num_executors: int) -
         interrupts.deferred() as stop,
         _launched(program) as processes,
     ):
+        acknowledged = passed_on = False
         while True:
             ended = [name for name, x in zip(nodes, processes, strict=True) if _has_ended(x)]
             if rendezvous.outcome() is not None:
                 break
-            if stop():
+            if stop() and not acknowledged:
                 rendezvous.request_stop(stop.signal_number)
+                warn(interrupts.acknowledgement(stop.signal_number))
+                acknowledged = True
+            # The trainer keeps a deadline from before it serves. It may have had a Ctrl-C already.
+            if stop() and rendezvous.address() and not passed_on:
+                with contextlib.suppress(psutil.NoSuchProcess):
+                    processes[0].terminate()
+                passed_on = True
             # The trainer notices the death of any other node that got as far as signing in.
             for name in ended:
                 if name == names.TRAINER or rendezvous.process_id(name) is None:
@@ -69,7 +78,7 @@ def _relayed_stderr(rendezvous: Rendezvous) -> Iterator[Callable[[], None]]:
     with open(rendezvous.stderr_path, errors="replace") as written:
 
         def relay() -> None:
-            print(written.read(), end="", file=sys.stderr, flush=True)
+            say(written.read())
 
         try:
             yield relay

@@ -3,11 +3,12 @@
 import contextlib
 
 from covey.console import warn
-from covey.experiments import tensorflow_setup
+from covey.experiments import tensorflow_memory, tensorflow_setup
 from covey.experiments.experiment import Experiment
 from covey.experiments.plan import prepare
 from covey.launchers import requirements
-from covey.nodes import coordinator, interrupts
+from covey.nodes import coordinator
+from covey.nodes.deadline import stopping_in_time
 from covey.nodes.trainer import Result
 
 
@@ -28,6 +29,9 @@ def run(experiment: Experiment, num_executors: int, address: str | None = None) 
     """
     requirements.require_executors(num_executors)
     requirements.require_ray()
+    requirements.require_processes(
+        experiment.settings.repeatable, 0 if address else num_executors + 1
+    )
     from covey.launchers.ray import actors, connection
 
     clustered = address is not None
@@ -38,8 +42,9 @@ def run(experiment: Experiment, num_executors: int, address: str | None = None) 
     payload = plan.payload()
     payload.seal()
     with (
+        tensorflow_memory.releasing_compiled_code(),
         connection.connected(address, num_executors) as host,
-        interrupts.deferred() as stop,
+        stopping_in_time(plan.directory, plan.settings.stop_seconds) as deadline,
         coordinator.serve(plan, open_to_network=clustered) as served_at,
     ):
         replay = f"{host}:{served_at.rpartition(':')[2]}" if clustered else served_at
@@ -52,5 +57,10 @@ def run(experiment: Experiment, num_executors: int, address: str | None = None) 
             actors.Actors(payload, replay, num_executors, clustered)
         ) as workers:
             return coordinator.train(
-                plan, served_at, num_executors, workers.supervise, lambda: stop.signal_number
+                plan,
+                served_at,
+                num_executors,
+                workers.supervise,
+                lambda: deadline.requested.signal_number,
+                deadline.extend,
             )

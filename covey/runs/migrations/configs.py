@@ -16,7 +16,12 @@ _OWN_SETTINGS = {
 }
 # By settings that show who has gained them: the values that keep a run as it began.
 _GAINED: dict[tuple[str, ...], dict[str, Any]] = {
-    ("num_copies",): {"critic_warm_up": 0, "env_python": ""},
+    ("num_copies",): {
+        "critic_warm_up": 0,
+        "env_python": "",
+        "repeatable": False,
+        "stop_seconds": 40.0,
+    },
     _OWN_SETTINGS["maac"]: {"target_update_period": 1, "horizon": 0, "initial_discount": 1.0},
     ("medium_l2", "fault_filter"): {"clean_critic": False},
     _OWN_SETTINGS["multi-explore"]: {"shrink_rewards": False, "horizon": 0},

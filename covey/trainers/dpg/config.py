@@ -20,7 +20,6 @@ GRAPH_SETTINGS = "pooling", "graph_shrink", "graph_identity"
 
 @settings
 class DPGConfig(ActorCriticConfig, HorizonConfig, ClippingConfig, TargetConfig, SequenceConfig):
-    updates_per_call: int = inherited(SequenceConfig, "updates_per_call", 32)
     policy_learning_rate: float = inherited(ActorCriticConfig, "policy_learning_rate", 0.004)
     critic_learning_rate: float = inherited(ActorCriticConfig, "critic_learning_rate", 0.004)
     max_gradient_norm: float = inherited(ClippingConfig, "max_gradient_norm", 0.0)

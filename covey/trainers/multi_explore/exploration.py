@@ -75,6 +75,9 @@ class Exploration:
         row |= {f"selector_probability/{head}": probability for head, probability in probs}
         return row | {"selector_entropy": self.selector.entropy}
 
+    def untaken_metrics(self) -> dict[str, np.ndarray]:
+        return {"reward_totals": self._reward_totals, "visit_counts": self._visit_counts}
+
     def state(self) -> Named:
         return {
             f"{prefix}/{name}": HostVariable(array)

@@ -142,6 +142,9 @@ class MultiExploreTrainer(PhasedTrainer):
         row = super().take_metrics()
         return row and row | self._exploration.take_metrics()
 
+    def untaken_metrics(self) -> dict[str, Any]:
+        return super().untaken_metrics() | self._exploration.untaken_metrics()
+
     def _phases(self) -> list[Phase]:
         return [*super()._phases(), Phase(self._policy_forward, self._policy_backward)]
 

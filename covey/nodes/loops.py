@@ -1,0 +1,202 @@
+"""How a local run takes turns at collecting, training, evaluating and saving."""
+
+import abc
+import functools
+import math
+import threading
+import time
+from collections.abc import Callable
+from concurrent import futures
+
+from covey.experiments.plan import Plan
+from covey.nodes import names
+from covey.nodes.deadline import Deadline
+from covey.nodes.evaluator import EvaluatorNode
+from covey.nodes.executor import MOST_ROUNDS, ExecutorNode
+from covey.nodes.stalls import StallWatch
+from covey.nodes.trainer import TrainerNode
+
+_SECONDS_BETWEEN_REPORTS = 0.5
+
+
+class Loop(abc.ABC):
+    """Collects and trains. It asks the rate limiter what is due, and so never waits on it."""
+
+    def __init__(
+        self,
+        plan: Plan,
+        node: TrainerNode,
+        make_collector: Callable[..., ExecutorNode],
+        evaluator: EvaluatorNode,
+        deadline: Deadline,
+        stalls: StallWatch,
+    ) -> None:
+        """`make_collector` takes `steps_done`."""
+        self._plan, self._node, self._evaluator = plan, node, evaluator
+        self._deadline, self._should_stop, self._stalls = deadline, deadline.requested, stalls
+        self._rate_limiter = node.learner.rate_limiter
+        with stalls.waiting_for(names.executor(0)):
+            self._collector = self._start(make_collector)
+        self._thread = futures.ThreadPoolExecutor(1, "trainer")
+        self._thread_id = self._thread.submit(threading.get_ident).result()
+        self._reported_at = time.monotonic()
+
+    def run(self) -> None:
+        budget = self._plan.experiment.steps
+        evaluation_period = self._plan.settings.evaluation_period
+        log_period = self._plan.settings.log_period
+        self._evaluate()
+        while self._steps < budget and not self._should_stop():
+            next_evaluation = min(_next_multiple(self._steps, evaluation_period), budget)
+            next_log = min(_next_multiple(self._steps, log_period), next_evaluation)
+            self._advance(next_log, next_evaluation)
+            self._evaluate()
+            if self._node.save_is_due:
+                self._save_on_timer()
+        with self._stalls.waiting_for(names.TRAINER):
+            self._save_at_end()
+
+    def close(self) -> None:
+        self._thread.shutdown(cancel_futures=True)
+        with self._stalls.waiting_for(names.executor(0)):
+            self._collector.close()
+
+    @abc.abstractmethod
+    def _advance(self, next_log: int, next_evaluation: int) -> None:
+        """Collects no further than step `next_log`, trains, and reports."""
+
+    @abc.abstractmethod
+    def _save_on_timer(self) -> None: ...
+
+    def _start(self, make_collector: Callable[..., ExecutorNode]) -> ExecutorNode:
+        return make_collector(steps_done=self._node.steps)
+
+    @property
+    def _steps(self) -> int:
+        return self._node.steps + self._collector.unreported_steps
+
+    @property
+    def _rows(self) -> int:
+        return self._collector.executor.adder.rows_written
+
+    def _rounds_wanted(self, steps_in_adder: int = 0) -> int:
+        """Returns about what the trainer's next call lacks."""
+        wanted = self._rate_limiter.steps_wanted(self._rows) - steps_in_adder
+        return min(self._rounds_for(max(wanted, 1)), MOST_ROUNDS)
+
+    def _rounds_for(self, steps: float) -> int:
+        return math.ceil(steps / self._collector.num_copies)
+
+    @property
+    def _steps_of_open_rollouts(self) -> int:
+        """A step past their end would be played with old weights."""
+        return self._collector.executor.adder.open_rounds * self._collector.num_copies
+
+    def _collect(self, until: int, steps_in_adder: int = 0) -> None:
+        rounds = min(self._rounds_wanted(steps_in_adder), self._rounds_for(until - self._steps))
+        with (
+            self._stalls.waiting_for(names.executor(0), self._should_stop) as should_stop,
+            self._deadline.leaving_if_stuck(self._save_from_elsewhere),
+        ):
+            self._collector.collect(rounds, should_stop)
+
+    def _train(self, meanwhile: Callable[[], None] = lambda: None) -> None:
+        """Makes the calls that are due, up to a stop, and fetches the weights."""
+        if self._make_calls(self._steps, meanwhile, self._should_stop):
+            self._collector.executor.update()
+
+    def _make_calls(
+        self, steps: int, meanwhile: Callable[[], None], should_stop: Callable[[], bool]
+    ) -> bool:
+        """Returns whether any was due. They have a thread, as XLA needs no interpreter lock."""
+        calls = []
+        try:
+            while self._rate_limiter.call_is_due(self._rows):
+                calls.append(self._thread.submit(self._node.learner.train, steps))
+                self._rate_limiter.calls += 1
+            meanwhile()
+            for call in calls:
+                if should_stop():
+                    break
+                with self._stalls.waiting_for(names.TRAINER, thread=self._thread_id):
+                    call.result()
+        finally:
+            begun = [call for call in reversed(calls) if not call.cancel()]
+            for call in begun:
+                call.exception()
+        for call in reversed(begun):
+            call.result()
+        return bool(calls)
+
+    def _record_statistics(self) -> None:
+        if statistics := self._collector.take_statistics():
+            self._node.learner.trainer.record(statistics)
+
+    def _report(self) -> None:
+        self._collector.report()
+        self._node.take_reports()
+        self._reported_at = time.monotonic()
+
+    def _evaluate(self) -> None:
+        """Plays what is due. Whatever a stop cuts short waits in the checkpoint."""
+        self._node.request_evaluation()
+        while self._node.candidates and not self._should_stop():
+            with (
+                self._stalls.waiting_for(names.EVALUATOR, self._should_stop) as should_stop,
+                self._deadline.leaving_if_stuck(self._save_from_elsewhere),
+            ):
+                episodes = self._evaluator.evaluate(self._node.candidates[0][1], should_stop)
+            if episodes:
+                self._node.add_evaluation(episodes)
+
+    def _save_at_end(self) -> None:
+        self._flush()
+        self._node.request_evaluation()
+        self._node.save()
+
+    def _save_from_elsewhere(self) -> int:
+        """Runs in another thread, while this one is stuck in the environment."""
+        self._thread.shutdown(cancel_futures=True)
+        self._save_at_end()
+        return self._node.steps
+
+    def _flush(self) -> None:
+        """Ends the open rows of replay, so that a checkpoint holds every step."""
+        self._collector.flush()
+        self._record_statistics()
+        self._report()
+
+
+class OverlappingLoop(Loop):
+    """Collects while the trainer trains, so the executor's weights are one call old."""
+
+    def _advance(self, next_log: int, next_evaluation: int) -> None:
+        self._train(meanwhile=functools.partial(self._collect, until=next_log))
+        if self._steps >= next_evaluation:
+            self._train()
+        self._record_statistics()
+        overdue = time.monotonic() - self._reported_at >= _SECONDS_BETWEEN_REPORTS
+        if overdue or self._steps >= next_log:
+            self._report()
+
+    def _save_on_timer(self) -> None:
+        self._flush()
+        self._node.save(wait=False)
+
+
+class AlternatingLoop(Loop):
+    """Collects and trains in turn. It repeats bit for bit, so the clock shapes no row or metric."""
+
+    def _advance(self, next_log: int, next_evaluation: int) -> None:
+        if not self._rate_limiter.call_is_due(self._rows):  # A restored queue may hold a batch.
+            self._collect(next_log, self._steps_of_open_rollouts)
+        self._train()
+        self._record_statistics()
+        self._report()
+
+    def _save_on_timer(self) -> None:
+        self._node.save(with_log=False, wait=False)
+
+
+def _next_multiple(steps: int, period: int) -> int:
+    return (steps // period + 1) * period
