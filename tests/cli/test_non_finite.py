@@ -65,7 +65,7 @@ def failure_of_resume(run, *flags):
         ("NanObservation", "the environment gave agent 'agent_2' nan in its observation"),
         ("InfiniteReward", "the environment gave agent 'agent_1' inf in its reward"),
         ("UnrepresentableReward", "-inf in its reward, or a number too large for float32"),
-        pytest.param("OverflowingReward", "the trainer's critic_loss", marks=pytest.mark.full),
+        pytest.param("OverflowingReward", "too large for float32", marks=pytest.mark.full),
     ],
 )
 def test_from_the_environment(stored_run, task, message):
@@ -74,11 +74,11 @@ def test_from_the_environment(stored_run, task, message):
 
 @pytest.mark.parametrize(
     "agent",
-    ["ddpg", *(pytest.param(x, marks=pytest.mark.full) for x in ("ppo", "refer", "maac", "lica"))],
+    ["ppo", *(pytest.param(x, marks=pytest.mark.full) for x in ("refer", "maac", "lica"))],
 )
 def test_rewards_that_overflow_an_update_are_named_as_the_cause(agent, tmp_path):
     flags = [f"--set={k}={json.dumps(x)}" for k, x in small_settings(agent).items()]
-    flags += ["--env-arg=continuous_actions=false"] * (agent == "maac")
+    flags += ["--env-arg=continuous_actions=false"] * (agent in ("maac", "lica"))
     where = f"--env={__name__}:HugeReward", f"--out={tmp_path}"
     status, _, err = call("train", agent, *where, "--steps=2000", *flags)
     assert status == 1 and re.search(

@@ -87,6 +87,7 @@ def test_ctrl_c_saves_and_the_run_resumes_under_the_local_launcher(machine, run,
     steps = run.saved_steps()
     assert command.stdout == "" and 0 < steps == run.saved_rows()
     assert command.stderr == (
+        "covey: got SIGINT. Saving, and then stopping.\n"
         f"covey: stopped at {steps} steps, and saved in {run.directory}. Go on with:\n"
         f"  covey resume {run.directory}\n"
     )
@@ -105,6 +106,20 @@ def test_sigterm_to_every_process_saves(machine, run, launcher):
     for process in machine.processes():  # As a job scheduler does.
         process.terminate()
     assert command.wait(30) == 143, command.stderr
+    assert run.saved_steps() >= 100
+    machine.assert_no_process_is_left()
+
+
+@full
+@each_launcher
+def test_sigterm_names_a_hung_executor_and_saves_without_it(machine, run, launcher):
+    command = start(machine, run, launcher, stall_seconds=40, **NO_TRAINING)
+    command.wait_for(lambda: run.metrics("executors"))
+    run.order("hang executor 0")
+    command.wait_for(lambda: "s for executor 0" in command.stderr)
+    command.process.terminate()
+    assert command.wait(60) == 143, command.stderr
+    assert "s for executor 0, in " in command.stderr.partition("got SIGTERM")[2]
     assert run.saved_steps() >= 100
     machine.assert_no_process_is_left()
 
@@ -137,7 +152,8 @@ def test_a_stalled_environment_ends_the_run(machine, run, launcher):
     command = start(machine, run, launcher, stall_seconds=8, **NO_TRAINING)
     run.order("hang executor 0")
     assert command.wait(40) == 1
-    assert "covey: the run stalled: waited 8 s for executor 0." in command.stderr
+    assert "covey: the run stalled: waited 8 s for executor 0, in " in command.stderr
+    assert "probe.py:" in command.stderr
     machine.assert_no_process_is_left()
 
 
