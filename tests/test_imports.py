@@ -31,7 +31,7 @@ LAYERS = (
         "specs",
     ),
     ("errors", "nests", "types"),
-    ("bytecode", "console", "tether", "user_modules"),
+    ("bytecode", "console", "tensorflow_memory", "tether", "user_modules"),
 )
 DEPTH = {part: depth for depth, parts in enumerate(LAYERS) for part in parts}
 

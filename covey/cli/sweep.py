@@ -25,6 +25,7 @@ from covey.sweeps.member import Member
 from covey.sweeps.processes import LocalProcess, RayProcess
 
 _MOST_JOBS = 10_000
+_BYTES_OF_RUN = 1.5e9  # TensorFlow, and a million small rows of replay.
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -44,7 +45,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_pairs(parser, "--vary", "KEY=A,B", "a setting, or env_args.KEY, and its values")
     parser.add_argument("--out", metavar="DIR", help="(default: runs/FILE, or runs/sweep)")
     parser.add_argument(
-        "--jobs", type=whole_number, metavar="N", help="runs at a time (default: one a core)"
+        "--jobs",
+        type=whole_number,
+        metavar="N",
+        help="runs at a time (default: one a core, if they fit)",
     )
     parser.add_argument(
         "--launcher", choices=("local", "ray"), default="local", help="where the runs go"
@@ -124,7 +128,8 @@ def _parse_values(text: str) -> Any:
 
 
 def _run(pending: list[Member], options: argparse.Namespace) -> list[Member]:
-    jobs = options.jobs or resources.cores()
+    fitting = int(resources.shared_memory_limit().size // _BYTES_OF_RUN)
+    jobs = options.jobs or max(min(resources.cores(), fitting), 1)
     if options.launcher == "local":
         return scheduler.run_all(pending, jobs, LocalProcess)
     import ray

@@ -22,14 +22,16 @@ from covey.environments.registry import normalised, short_name
 from covey.errors import UsageError, unknown_name
 from covey.evaluation.play import LONGEST_EPISODE, UNFINISHED
 from covey.executors.episodes import COST, named
-from covey.experiments.experiment import Budget, Experiment
+from covey.experiments.experiment import Budget, Experiment, RunSettings
 from covey.experiments.files import (
     experiment_from,
     require_well_formed,
     resumed_experiment,
+    settings_from,
     with_changes,
 )
 from covey.launchers import requirements
+from covey.nodes.stalls import trying_the_environment
 from covey.runs import config_file, run_config, stored_code
 from covey.runs.directory import RunDirectory
 from covey.runs.migrations import configs
@@ -88,7 +90,8 @@ def train(options: argparse.Namespace) -> None:
         options.config, {*changes, *tables["env_args"], *tables["frozen"]}
     ):
         values = with_changes(_from_file(options), changes, tables, options.config)
-        experiment = experiment_from(values, directory, resumes)
+        with trying_the_environment(settings_from(values)[1].stall_seconds):
+            experiment = experiment_from(values, directory, resumes)
     experiment = dataclasses.replace(experiment, same_run=resumes)
     if options.config and run_config.run_of(options.config):
         experiment = dataclasses.replace(experiment, inherited=frozenset(values.keys() - changes))
@@ -137,7 +140,9 @@ def resume(options: argparse.Namespace) -> None:
     _check_launcher(options)
     env_args = parse_pairs("--env-arg", options.env_arg)
     changes = _changes(options, "steps", "env_python")
-    _launch(resumed_experiment(options.directory, changes, env_args), options)
+    with trying_the_environment(RunSettings().stall_seconds):
+        experiment = resumed_experiment(options.directory, changes, env_args)
+    _launch(experiment, options)
 
 
 def _add_shared_arguments(parser: argparse.ArgumentParser) -> None:

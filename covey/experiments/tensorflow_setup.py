@@ -5,7 +5,7 @@ import functools
 
 import tensorflow as tf
 
-from covey.experiments import tensorflow_memory
+from covey import tensorflow_memory
 from covey.experiments.experiment import Experiment
 from covey.replay.quiet import silenced
 

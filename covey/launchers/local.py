@@ -1,11 +1,13 @@
 """Runs an experiment in one process, with a Reverb server that no other user or host can reach."""
 
+from covey import tensorflow_memory
 from covey.errors import refusing_exit
-from covey.experiments import tensorflow_memory, tensorflow_setup
+from covey.experiments import tensorflow_setup
 from covey.experiments.experiment import Experiment
 from covey.experiments.plan import Plan, prepare
 from covey.nodes import single_process
 from covey.nodes.deadline import stopping_in_time
+from covey.nodes.stalls import trying_the_environment
 from covey.nodes.trainer import Result
 from covey.replay import reports, reverb_replay, server
 
@@ -21,7 +23,9 @@ def run(experiment: Experiment) -> Result:
     """
     tensorflow_setup.configure_to_train(experiment)
     with tensorflow_memory.releasing_compiled_code():
-        return _run(prepare(experiment))
+        with trying_the_environment(experiment.settings.stall_seconds):
+            plan = prepare(experiment)
+        return _run(plan)
 
 
 def _run(plan: Plan) -> Result:

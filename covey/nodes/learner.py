@@ -9,9 +9,10 @@ import numpy as np
 import reverb
 import tensorflow as tf
 
+from covey import tensorflow_memory
 from covey.console import warn
 from covey.errors import UsageError
-from covey.experiments import memory_guard, tensorflow_memory
+from covey.experiments import memory_guard
 from covey.experiments.plan import Plan, Role
 from covey.networks.draws import seeded_draws
 from covey.nodes.rate_limiter import RateLimiter

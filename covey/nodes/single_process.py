@@ -44,4 +44,5 @@ def train(plan: Plan, address: str, deadline: Deadline) -> Result:
             kind(plan, node, make_collector, evaluator, deadline, stalls)
         ) as loop:
             loop.run()
-        return conclude(plan, node, evaluator, stalls, lambda: deadline.requested.signal_number)
+        with deadline.leaving_if_stuck(lambda: node.steps):  # It has been saved.
+            return conclude(plan, node, evaluator, stalls, lambda: deadline.requested.signal_number)

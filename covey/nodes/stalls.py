@@ -115,3 +115,10 @@ class StallWatch:
                 self._tell(wait.where)
             else:
                 warn(f"{wait}.")
+
+
+@contextlib.contextmanager
+def trying_the_environment(stall_seconds: float) -> Iterator[None]:
+    """Names a call that is stuck before the run has begun."""
+    with StallWatch(stall_seconds) as stalls, stalls.waiting_for("the checks before the run"):
+        yield

@@ -9,11 +9,12 @@ from typing import TypeVar
 import numpy as np
 import reverb
 
+from covey import tensorflow_memory
 from covey.console import warn
 from covey.evaluation.play import LONGEST_EPISODE, UNFINISHED
 from covey.evaluation.players import SnapshotPlayer
 from covey.executors.episodes import Episodes, means
-from covey.experiments import choices, records, tensorflow_memory, warm_start
+from covey.experiments import choices, records, warm_start
 from covey.experiments.plan import Plan
 from covey.experiments.ranking import Means, rank
 from covey.networks.names import matched

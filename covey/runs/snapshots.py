@@ -13,6 +13,7 @@ import numpy as np
 import tensorflow as tf
 import tree
 
+from covey import tensorflow_memory
 from covey.environments.actions import by_part, nested
 from covey.environments.conversion import box_scaling
 from covey.environments.spec_files import spec_to_json
@@ -94,6 +95,7 @@ class Snapshot:
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
         """`path` is a snapshot, or a run directory for its latest one."""
+        tensorflow_memory.stop_leak_of_tensors()  # A deployed policy may act for months.
         try:
             self.description, self._model = _load(locate(path))
         except (UsageError, FileNotFoundError):

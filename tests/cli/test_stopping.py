@@ -1,5 +1,6 @@
 """Runs that are told to stop, however they are stuck."""
 
+import concurrent.futures
 import multiprocessing
 import os
 import re
@@ -179,3 +180,17 @@ def test_a_run_outlives_the_reader_of_its_messages(tmp_path):
     os.close(writer)
     assert ended.returncode == 128 + signal.SIGPIPE  # Its result, too, had nobody to read it.
     assert saved_steps(tmp_path / "run") == 3000
+
+
+def test_a_call_that_is_stuck_before_the_run_has_begun_is_named_too(tmp_path, capfd):
+    run = Run(tmp_path)
+    experiment = run.experiment(20, stall_seconds=2, **NO_TRAINING)
+    run.order("hang launcher")
+    with concurrent.futures.ThreadPoolExecutor() as pool:
+        result = pool.submit(local.run, experiment)
+        try:
+            named = r"for the checks before the run, in .*probe.py:\d+"
+            wait_for(lambda: re.search(named, capfd.readouterr().err), seconds=60)
+        finally:
+            run.withdraw("hang launcher")
+    assert result.result().steps == 20

@@ -8,8 +8,8 @@ import pytest
 import tensorflow as tf
 
 import covey
-from covey import resources
-from covey.experiments import memory_guard, tensorflow_memory
+from covey import resources, tensorflow_memory
+from covey.experiments import memory_guard
 from covey.experiments.files import experiment_from
 from covey.experiments.plan import prepare
 from covey.launchers import local

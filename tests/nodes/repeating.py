@@ -13,6 +13,8 @@ from covey.evaluation import play
 from covey.launchers import local
 from covey.nodes import executor
 from covey.nodes.interrupts import Interrupted
+from covey.nodes.saver import Saver
+from covey.runs.directory import RunDirectory
 
 
 def repeatable(experiment, **settings):
@@ -34,6 +36,30 @@ def signalled(rounds, module=executor):
         patch.setattr(module, "require_finite", counting)
         with pytest.raises(Interrupted) as stop:
             yield stop
+
+
+def crashed(experiment):
+    """Fails at its third row of training, after saves on the timer until its second."""
+    directory, start = experiment.directory, Saver.start
+
+    def start_until_it_has_trained(saver, write):
+        if trained_rows() < 2:
+            start(saver, write)
+            saver.wait()
+
+    def trained_rows():
+        return len(RunDirectory(directory).metric_rows("trainer"))
+
+    def failing(*arguments):
+        if trained_rows() == 3:
+            raise ZeroDivisionError
+        checks.require_finite(*arguments)
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(executor, "require_finite", failing)
+        patch.setattr(Saver, "start", start_until_it_has_trained)
+        with pytest.raises(ZeroDivisionError):
+            local.run(repeatable(experiment, checkpoint_seconds=1e-6))
 
 
 def run_with_stops(experiment, *rounds):

@@ -16,7 +16,7 @@ from tests.cli.commands import refusal, saved_steps
 from tests.conformance.variants import small_builder
 from tests.evaluation.untrained import write_snapshot
 from tests.nodes.drifters import Ageing, Drifters
-from tests.nodes.repeating import differences, repeatable, run_with_stops, signalled
+from tests.nodes.repeating import crashed, differences, repeatable, run_with_stops, signalled
 
 
 def dropping(role, group):
@@ -79,7 +79,7 @@ def test_a_resume_in_mid_episode_changes_nothing(case, tmp_path, capsys):
 
 
 @pytest.mark.full_on_310
-def test_a_longer_budget_goes_on_alike_and_another_seed_does_not(tmp_path):
+def test_a_longer_budget_and_a_crash_go_on_alike_and_another_seed_does_not(tmp_path):
     def run(name, **changes):
         local.run(experiment(tmp_path / name, settings={"learning_rate_decay": 0}, **changes))
 
@@ -87,6 +87,10 @@ def test_a_longer_budget_goes_on_alike_and_another_seed_does_not(tmp_path):
     run("extended", steps=450)
     run("extended", resume=True)
     run("other", seed=1)
+    crashed(experiment(tmp_path / "crashed", settings={"learning_rate_decay": 0}))
+    assert 200 < saved_steps(tmp_path / "crashed") < 540
+    run("crashed", resume=True)
+    assert differences(tmp_path / "whole", tmp_path / "crashed") == []
     assert differences(tmp_path / "whole", tmp_path / "extended") == ["scores"]  # It has two ends.
     found = differences(tmp_path / "whole", tmp_path / "other")
     assert {"trainer", "executors", "evaluation", "rows/replay/action/agent"} <= {*found}

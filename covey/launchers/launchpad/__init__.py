@@ -11,6 +11,7 @@ from covey.experiments.plan import prepare
 from covey.launchers import requirements
 from covey.launchers.launchpad.rendezvous import Rendezvous
 from covey.nodes import names
+from covey.nodes.stalls import trying_the_environment
 from covey.nodes.trainer import Result
 
 if TYPE_CHECKING:
@@ -81,7 +82,8 @@ def _program(experiment: Experiment, num_executors: int, supervised: bool) -> "l
 
     if not supervised:  # Its nodes may be threads of this process.
         tensorflow_setup.configure_to_train(experiment)
-    payload = prepare(experiment).payload()
+    with trying_the_environment(experiment.settings.stall_seconds):
+        payload = prepare(experiment).payload()
     if supervised:
         payload.seal()
     stop_program = None if supervised else lp.make_program_stopper("local_mp")

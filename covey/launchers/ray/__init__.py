@@ -2,13 +2,15 @@
 
 import contextlib
 
+from covey import tensorflow_memory
 from covey.console import warn
-from covey.experiments import tensorflow_memory, tensorflow_setup
+from covey.experiments import tensorflow_setup
 from covey.experiments.experiment import Experiment
 from covey.experiments.plan import prepare
 from covey.launchers import requirements
 from covey.nodes import coordinator
 from covey.nodes.deadline import stopping_in_time
+from covey.nodes.stalls import trying_the_environment
 from covey.nodes.trainer import Result
 
 
@@ -38,7 +40,8 @@ def run(experiment: Experiment, num_executors: int, address: str | None = None) 
     if address is not None:
         connection.require_reachable(address)
     tensorflow_setup.configure_to_train(experiment)
-    plan = prepare(experiment)
+    with trying_the_environment(experiment.settings.stall_seconds):
+        plan = prepare(experiment)
     payload = plan.payload()
     payload.seal()
     with (

@@ -6,6 +6,7 @@ Without this, a run on Python 3.11 grows by 0.1 MB a second, and a process by 14
 import contextlib
 import ctypes
 import gc
+import inspect
 import sys
 import threading
 from collections.abc import Iterator
@@ -55,15 +56,11 @@ def return_freed_pages() -> None:
 @contextlib.contextmanager
 def releasing_compiled_code() -> Iterator[None]:
     """Frees the block's graphs. The script's own compiled functions compile again when called."""
-    gradients = ops._gradient_registry._registry
-    earlier = {*gradients}
     try:
         yield
     finally:
-        # `tf.custom_gradient` registers a function for each use, and so holds on to its graph.
-        for name in {*gradients} - earlier:
-            if name.startswith("CustomGradient-"):
-                del gradients[name]
+        with _tracing:
+            _forget_own_gradients()
         for device in tf.config.list_logical_devices():
             empty_xla_cache(device.name)
         gc.collect()
@@ -80,6 +77,18 @@ def without_stack_traces() -> Iterator[None]:
             yield
         finally:
             pywrap_tf_session.TF_SetOpStackTrace = keep
+
+
+def _forget_own_gradients() -> None:
+    """`tf.custom_gradient` registers a function for each use, which holds on to its graph."""
+    registered = ops._gradient_registry._registry
+    for name in [x for x in registered if x.startswith("CustomGradient-")]:
+        function = registered[name]["type"]
+        for inner in ("tape_grad_fn", "grad_fn"):
+            if inspect.isfunction(function):
+                function = inspect.getclosurevars(function).nonlocals.get(inner)
+        if str(getattr(function, "__module__", "")).startswith("covey."):
+            del registered[name]
 
 
 def empty_xla_cache(device: str) -> bool:
