@@ -8,11 +8,13 @@ import signal
 import subprocess
 import sys
 import threading
+import time
 import traceback
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from covey.console import warn
+from covey.errors import NonFiniteError
 from covey.nodes import interrupts, watchdog, whereabouts
 from covey.nodes.interrupts import Interrupted, StopRequest
 
@@ -21,6 +23,7 @@ _TICK_SECONDS = 0.25
 _PATIENCE = 0.25  # The share of the time that a call which can be left is waited for.
 _SECONDS_TO_UNWIND = 4.0
 _SECONDS_TO_EXIT = 2.0
+_SECONDS_BETWEEN_SIGNALS = 0.25  # From that to one of a job's processes to that to the next.
 
 
 class Deadline:
@@ -51,6 +54,18 @@ class Deadline:
             yield
         finally:
             self._save = None
+
+    @contextlib.contextmanager
+    def excusing_failure(self) -> Iterator[None]:
+        """Ignores what an environment raises at a stop: a scheduler signals its simulator too."""
+        try:
+            yield
+        except Exception as error:
+            if not self.requested():
+                time.sleep(_SECONDS_BETWEEN_SIGNALS)
+            if not self.requested() or isinstance(error, NonFiniteError):
+                raise
+            warn(f"the environment failed as the run stopped: {_last_line(error)}")
 
     def extend(self) -> None:
         """Starts the time anew, as a save has got further. Any thread may call it."""
@@ -96,16 +111,22 @@ class Deadline:
         self._ended.set()
 
     def _watch(self, signals: int) -> None:
-        while self._waited < self._seconds * (_PATIENCE if self._save else 1):
+        outcome = None
+        while outcome is None:
             if not self._tick(signals):
                 return
-        outcome = self._leave()
+            if self._is_overdue:
+                outcome = self._leave()
         self._waited = 0.0
         while not (self._terminating and self._waited >= _SECONDS_TO_UNWIND):
             if not self._tick(signals):
                 return
         warn(f"{outcome}.")
         os._exit(128 + outcome.signal_number)
+
+    @property
+    def _is_overdue(self) -> bool:
+        return self._waited >= self._seconds * (_PATIENCE if self._save else 1)
 
     def _tick(self, signals: int) -> bool:
         """Returns False once the run has stopped."""
@@ -118,27 +139,36 @@ class Deadline:
             self._ended.wait(_TICK_SECONDS)
         return not self._ended.is_set()
 
-    def _leave(self) -> Interrupted:
+    def _leave(self) -> Interrupted | None:
         """Holds the main thread still if it wakes, saves what it can, and has that one raise."""
         main, settled = threading.main_thread().ident, threading.Event()
         assert main
-        outcome = Interrupted(self.requested.signal_number, self._directory, None)
+        number, outcome = self.requested.signal_number, None
         warn(f"{self._waited:.0f} s on, the run is still {whereabouts.of_thread(main)}.")
 
         def stand_still() -> None:
             settled.wait()
-            raise outcome
+            if outcome:
+                raise outcome
 
+        if self._ended.is_set():
+            return None
         self.requested.at_next_signal = stand_still
-        signal.pthread_kill(main, outcome.signal_number)
+        signal.pthread_kill(main, number)
         try:
-            if save := self._save:
-                outcome = Interrupted(outcome.signal_number, self._directory, save())
+            if self._is_overdue:  # Or the call has just returned, and the run saves by itself.
+                outcome = Interrupted(number, self._directory, None)
+                if self._save:
+                    outcome = Interrupted(number, self._directory, self._save())
         except Exception as error:
-            warn(f"the save failed: {traceback.format_exception_only(error)[-1].strip()}")
+            warn(f"the save failed: {_last_line(error)}")
         finally:
             settled.set()
         return outcome
+
+
+def _last_line(error: Exception) -> str:
+    return "".join(traceback.format_exception_only(error)).strip().splitlines()[-1]
 
 
 @contextlib.contextmanager

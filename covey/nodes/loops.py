@@ -1,11 +1,12 @@
 """How a local run takes turns at collecting, training, evaluating and saving."""
 
 import abc
+import contextlib
 import functools
 import math
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent import futures
 
 from covey.experiments.plan import Plan
@@ -58,7 +59,7 @@ class Loop(abc.ABC):
 
     def close(self) -> None:
         self._thread.shutdown(cancel_futures=True)
-        with self._stalls.waiting_for(names.executor(0)):
+        with self._stalls.waiting_for(names.executor(0)), self._deadline.excusing_failure():
             self._collector.close()
 
     @abc.abstractmethod
@@ -94,11 +95,18 @@ class Loop(abc.ABC):
 
     def _collect(self, until: int, steps_in_adder: int = 0) -> None:
         rounds = min(self._rounds_wanted(steps_in_adder), self._rounds_for(until - self._steps))
+        with self._playing(names.executor(0)) as should_stop:
+            self._collector.collect(rounds, should_stop)
+
+    @contextlib.contextmanager
+    def _playing(self, node: str) -> Iterator[Callable[[], bool]]:
+        """Yields `should_stop`. After a signal, the run is saved whatever the environment does."""
         with (
-            self._stalls.waiting_for(names.executor(0), self._should_stop) as should_stop,
+            self._stalls.waiting_for(node, self._should_stop) as should_stop,
+            self._deadline.excusing_failure(),
             self._deadline.leaving_if_stuck(self._save_from_elsewhere),
         ):
-            self._collector.collect(rounds, should_stop)
+            yield should_stop
 
     def _train(self, meanwhile: Callable[[], None] = lambda: None) -> None:
         """Makes the calls that are due, up to a stop, and fetches the weights."""
@@ -141,10 +149,8 @@ class Loop(abc.ABC):
         """Plays what is due. Whatever a stop cuts short waits in the checkpoint."""
         self._node.request_evaluation()
         while self._node.candidates and not self._should_stop():
-            with (
-                self._stalls.waiting_for(names.EVALUATOR, self._should_stop) as should_stop,
-                self._deadline.leaving_if_stuck(self._save_from_elsewhere),
-            ):
+            episodes = None
+            with self._playing(names.EVALUATOR) as should_stop:
                 episodes = self._evaluator.evaluate(self._node.candidates[0][1], should_stop)
             if episodes:
                 self._node.add_evaluation(episodes)

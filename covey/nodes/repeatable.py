@@ -10,6 +10,7 @@ import numpy as np
 from covey.console import warn
 from covey.nodes import names
 from covey.nodes.executor import ExecutorNode
+from covey.nodes.interrupts import Interrupted
 from covey.nodes.loops import Loop
 from covey.replay.tables import Pacing
 from covey.runs import object_state
@@ -38,10 +39,12 @@ class RepeatableLoop(Loop):
         if stored := dict(node.under_way):
             self._turn, self._seeded_at = _Turn(0), int(stored.pop(_SEEDED_AT))
             collector = make_collector(steps_done=self._seeded_at)
+            afresh = object_state.captured(node.learner.under_way())
             try:
                 object_state.restore(self._own_parts(collector), stored)
             except object_state.MismatchError:
                 collector.close()
+                object_state.restore(node.learner.under_way(), afresh)
                 warn(
                     "the episodes that were under way did not play out as before, and start again. "
                     "From here on, the run differs from one that never stopped."
@@ -67,8 +70,14 @@ class RepeatableLoop(Loop):
             begun = 0 if self._overlaps else self._steps_of_open_rollouts
             turn.rounds_left = min(self._rounds_wanted(begun), collector.most_rounds)
         rounds = min(turn.rounds_left, self._rounds_for(until - self._steps))
-        with self._stalls.waiting_for(names.executor(0), self._should_stop) as should_stop:
+        with (
+            self._stalls.waiting_for(names.executor(0), self._should_stop) as should_stop,
+            self._deadline.excusing_failure(),
+        ):
             turn.rounds_left -= self._rounds_for(collector.play(rounds, should_stop))
+            return
+        # No checkpoint can hold half a step.
+        raise Interrupted(self._should_stop.signal_number, self._plan.directory, None)
 
     def _end_turn(self) -> None:
         executor, trainer = self._collector.executor, self._node.learner.trainer

@@ -1,36 +1,85 @@
 """Writes a run's checkpoints and snapshots, in a thread of its own while training goes on."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent import futures
+from typing import NamedTuple, TypeVar
+
+import numpy as np
+
+from covey import tensorflow_memory
+from covey.console import warn
+from covey.evaluation.players import SnapshotPlayer
+from covey.experiments import records
+from covey.experiments.plan import Plan
+from covey.replay.tables import Piece
+from covey.runs.checkpoints import Checkpoint, CheckpointStore
+from covey.runs.directory import RunDirectory
+from covey.runs.metrics import Metrics
+from covey.runs.snapshots import SnapshotWriter
+
+T = TypeVar("T")
+
+
+class Save(NamedTuple):
+    """One moment of a run. Training changes none of it.
+
+    Attributes:
+        rows, capacities: by table, as `CheckpointStore.save` takes them.
+        snapshots: by name, the steps behind the policy's weights, and those.
+    """
+
+    checkpoint: Checkpoint
+    rows: Mapping[str, Iterable[Piece]]
+    capacities: Mapping[str, int]
+    snapshots: Mapping[str, tuple[int, Sequence[np.ndarray]]]
 
 
 class Saver:
-    """Runs one save at a time."""
+    """Writes one save at a time. After one has failed, the run must end.
 
-    def __init__(self, period: float) -> None:
-        """`period` is the seconds from the end of one save to the start of the next."""
-        self._period = period
+    Attributes:
+        store: the run's checkpoints.
+        policy: the one that it exports.
+    """
+
+    def __init__(
+        self, plan: Plan, run: RunDirectory, metrics: Metrics, while_saving: Callable[[], None]
+    ) -> None:
+        """`while_saving` is called whenever a save has got further."""
+        self._plan, self._run, self._metrics, self._while_saving = plan, run, metrics, while_saving
+        self.store = CheckpointStore(run.checkpoints_path)
+        self.policy = plan.builder.make_policy(plan.spec)
+        opponents = {x: p.files for x, p in plan.players.items() if isinstance(p, SnapshotPlayer)}
+        self._snapshots = SnapshotWriter(self.policy, opponents)
         self._thread = futures.ThreadPoolExecutor(1, "saver")
         self._under_way: futures.Future[None] | None = None
         self._ended_at = time.monotonic()
 
     @property
     def is_due(self) -> bool:
-        """Raises what the last save raised."""
+        """The period runs from the end of the last save. Raises what that one raised."""
         if self._under_way and not self._under_way.done():
             return False
         self.wait()
-        return time.monotonic() - self._ended_at >= self._period
+        return time.monotonic() - self._ended_at >= self._plan.settings.checkpoint_seconds
 
-    def start(self, write: Callable[[], None]) -> None:
-        """`write` must read nothing that training changes."""
+    def start(self, save: Save) -> None:
         assert self._under_way is None
-        self._under_way = self._thread.submit(self.run, write)
+        self._under_way = self._thread.submit(self.write, save)
 
-    def run(self, write: Callable[[], None]) -> None:
+    def write(self, save: Save) -> None:
         """Saves in the caller's thread, which a second Ctrl-C can interrupt."""
-        write()
+        self._metrics.sync()
+        rows = {table: self._watched(pieces) for table, pieces in save.rows.items()}
+        self.store.save(save.checkpoint, rows, save.capacities)
+        for damage in self.store.damage:
+            warn(damage)
+        for name, (steps, weights) in self._watched(save.snapshots.items()):
+            self.policy.load(weights)
+            facts = {"steps": steps, **records.origin(self._plan)}
+            self._snapshots.write(self._run.snapshot_path(name), facts)
+        tensorflow_memory.return_freed_pages()
         self._ended_at = time.monotonic()
 
     def wait(self) -> None:
@@ -42,3 +91,8 @@ class Saver:
     def close(self) -> None:
         """Lets a save end, as it may be the last before a failure."""
         self._thread.shutdown()
+
+    def _watched(self, parts: Iterable[T]) -> Iterator[T]:
+        for part in parts:
+            self._while_saving()
+            yield part

@@ -9,6 +9,7 @@ from covey.nodes.conclusion import conclude
 from covey.nodes.deadline import Deadline
 from covey.nodes.evaluator import EvaluatorNode
 from covey.nodes.executor import ExecutorNode
+from covey.nodes.interrupts import Interrupted
 from covey.nodes.loops import AlternatingLoop, Loop, OverlappingLoop
 from covey.nodes.repeatable import RepeatableLoop
 from covey.nodes.stalls import StallWatch
@@ -44,5 +45,7 @@ def train(plan: Plan, address: str, deadline: Deadline) -> Result:
             kind(plan, node, make_collector, evaluator, deadline, stalls)
         ) as loop:
             loop.run()
-        with deadline.leaving_if_stuck(lambda: node.steps):  # It has been saved.
+        # It has been saved.
+        with deadline.excusing_failure(), deadline.leaving_if_stuck(lambda: node.steps):
             return conclude(plan, node, evaluator, stalls, lambda: deadline.requested.signal_number)
+        raise Interrupted(deadline.requested.signal_number, plan.directory, node.steps)

@@ -2,17 +2,14 @@
 
 import contextlib
 import dataclasses
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import TypeVar
 
 import numpy as np
 import reverb
 
-from covey import tensorflow_memory
 from covey.console import warn
 from covey.evaluation.play import LONGEST_EPISODE, UNFINISHED
-from covey.evaluation.players import SnapshotPlayer
 from covey.executors.episodes import Episodes, means
 from covey.experiments import choices, records, warm_start
 from covey.experiments.plan import Plan
@@ -23,23 +20,20 @@ from covey.nodes.candidates import Candidates
 from covey.nodes.learner import Learner
 from covey.nodes.progress import Progress
 from covey.nodes.run_metrics import RunMetrics
-from covey.nodes.saver import Saver
+from covey.nodes.saver import Save, Saver
 from covey.nodes.team_reward import TeamRewardWatch
 from covey.replay import reports
 from covey.runs import final_scores
 from covey.runs.array_files import Arrays
 from covey.runs.backups import Backups
-from covey.runs.checkpoints import Checkpoint, CheckpointStore
+from covey.runs.checkpoints import Checkpoint
 from covey.runs.directory import RunDirectory
 from covey.runs.final_scores import FinalScores, Scores
 from covey.runs.metrics import Metrics
 from covey.runs.migrations.weights import migrated
 from covey.runs.progress import Evaluation, Tally
-from covey.runs.snapshots import SnapshotWriter
 from covey.runs.user_loggers import UserLoggers
 from covey.trainers.variables import by_name
-
-T = TypeVar("T")
 
 _BEST = "best"  # Names the snapshot, and prefixes its weights in a checkpoint.
 _CANDIDATES, _UNDER_WAY = "candidates/", "under_way/"  # Further prefixes there.
@@ -78,25 +72,22 @@ class TrainerNode:
         self, plan: Plan, address: str, run: RunDirectory, while_saving: Callable[[], None]
     ) -> None:
         """`while_saving` is called whenever a save has got further."""
-        self._plan, self._run, self._while_saving = plan, run, while_saving
+        self._plan, self._run = plan, run
         self.candidates = Candidates()
         self.under_way: Arrays = {}
         self._client = reverb.Client(address)
         self._backups = Backups(run.path, warn)
         self._metrics = Metrics(run.metrics_path, self._backups)
-        self._store = CheckpointStore(run.checkpoints_path)
         self.learner = Learner(plan, self._client)
-        self._exported_policy = plan.builder.make_policy(plan.spec)
-        opponents = {x: p.files for x, p in plan.players.items() if isinstance(p, SnapshotPlayer)}
-        self._snapshots = SnapshotWriter(self._exported_policy, opponents)
-        self._best_names = list(by_name(_BEST, self._exported_policy.variables))
+        self._saver = Saver(plan, run, self._metrics, while_saving)
+        self._store = self._saver.store
+        self._best_names = list(by_name(_BEST, self._saver.policy.variables))
         self._best_weights: Sequence[np.ndarray] = ()
         self._best_exported = self._snapshots_are_of_another_task = False
         loggers = UserLoggers(plan.experiment.logger_factory)
         tally = self._resume() if plan.experiment.resume else self._begin()
         self.run_metrics = RunMetrics(tally, self._metrics, loggers)
         self._progress = Progress(plan.experiment.steps, tally.steps, plan.settings.show_progress)
-        self._saver = Saver(plan.settings.checkpoint_seconds)
         self._requested_at = tally.steps
         self._team_reward = TeamRewardWatch(plan, self.save)
 
@@ -164,23 +155,12 @@ class TrainerNode:
         if self._snapshots_are_of_another_task:
             recovery.retire_snapshots(self._run, self._backups)
             self._snapshots_are_of_another_task = False
-        checkpoint = Checkpoint(arrays, self.run_metrics.progress())
-        rows, capacities = self.learner.rows_to_save()
-        exports = [("latest", self.learner.weights(), self.steps)]
+        snapshots = {"latest": (self.steps, self.learner.weights())}
         if (best := self.run_metrics.tally.best) and not self._best_exported:
-            exports.append((_BEST, list(self._best_weights), best.steps))
-            self._best_exported = True
-
-        def write() -> None:
-            self._metrics.sync()
-            self._store.save(checkpoint, {k: self._watched(x) for k, x in rows.items()}, capacities)
-            for damage in self._store.damage:
-                warn(damage)
-            for export in self._watched(exports):
-                self._export(*export)
-            tensorflow_memory.return_freed_pages()
-
-        (self._saver.run if wait else self._saver.start)(write)
+            snapshots[_BEST], self._best_exported = (best.steps, [*self._best_weights]), True
+        checkpoint = Checkpoint(arrays, self.run_metrics.progress())
+        save = Save(checkpoint, *self.learner.rows_to_save(), snapshots)
+        (self._saver.write if wait else self._saver.start)(save)
 
     def finish(self, play: Callable[[Sequence[np.ndarray]], Episodes | None]) -> Result | None:
         """Scores both snapshots of a saved run, unless it has been. None means that `play` stopped.
@@ -224,11 +204,6 @@ class TrainerNode:
             return latest is None
         pause = LONGEST_EPISODE * latest.means.get(UNFINISHED, 0) * latest.means["episodes"]
         return self.steps >= latest.steps + pause or self._budget_is_spent
-
-    def _watched(self, parts: Iterable[T]) -> Iterator[T]:
-        for part in parts:
-            self._while_saving()
-            yield part
 
     def _begin(self) -> Tally:
         records.begin(self._plan, self._run, self._initialise())
@@ -284,11 +259,6 @@ class TrainerNode:
     def _log_trainer(self) -> None:
         trainer = self.learner.trainer
         self.run_metrics.log_trainer(trainer.updates, trainer.take_metrics())
-
-    def _export(self, name: str, weights: Sequence[np.ndarray], steps: int) -> None:
-        self._exported_policy.load(weights)
-        facts = {"steps": steps, **records.origin(self._plan)}
-        self._snapshots.write(self._run.snapshot_path(name), facts)
 
 
 def _taken_out(arrays: Arrays, prefix: str) -> Arrays:

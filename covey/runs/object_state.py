@@ -1,7 +1,7 @@
 """The numbers that live objects hold, as named arrays, and the way back into objects like them.
 
-It is no pickle: restoring runs none of the stored data, and imports nothing. Text, functions'
-code, networks, frozen dataclasses and libraries' objects are left as they were built.
+It is no pickle: restoring runs none of the stored data. Text, functions' code, networks,
+frozen dataclasses and libraries' objects are left as they were built.
 """
 
 import collections

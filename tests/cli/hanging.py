@@ -4,6 +4,7 @@ import concurrent.futures
 import contextlib
 import ctypes
 import os
+import subprocess
 import threading
 import time
 from pathlib import Path
@@ -34,6 +35,11 @@ def in_c(library=ctypes.CDLL):
 
 def holding_the_lock():
     in_c(ctypes.PyDLL)
+
+
+def with_a_simulator():
+    """It does not hang, but fails once the job's signal has ended its simulator."""
+    subprocess.run(["sleep", "1000"], check=True)
 
 
 class Hanging(gymnasium.Env):

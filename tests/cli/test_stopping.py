@@ -91,6 +91,16 @@ def test_a_call_that_holds_the_interpreter_lock_is_named_and_killed(tmp_path):
     assert call(*arguments).status == 0 and saved_steps(tmp_path / "run") == 3000
 
 
+def test_a_signal_to_the_whole_job_saves_though_it_ends_the_simulator(tmp_path):
+    with started(*command(tmp_path, "with_a_simulator"), start_new_session=True) as process:
+        children = psutil.Process(process.pid).children
+        wait_until(lambda: stuck_process(tmp_path) and len(children()) == 2, process)
+        os.killpg(process.pid, signal.SIGTERM)
+        status, _, err = finish(process)
+    assert status == 143 and "the environment failed as the run stopped" in err, err
+    assert saved_steps(tmp_path / "run") == 2500
+
+
 @pytest.mark.full
 def test_a_hung_run_does_not_outlive_its_sweep(tmp_path):
     arguments = command(tmp_path, "holding_the_lock", "stop_seconds=0.1")

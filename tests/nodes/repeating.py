@@ -42,9 +42,9 @@ def crashed(experiment):
     """Fails at its third row of training, after saves on the timer until its second."""
     directory, start = experiment.directory, Saver.start
 
-    def start_until_it_has_trained(saver, write):
+    def start_until_it_has_trained(saver, save):
         if trained_rows() < 2:
-            start(saver, write)
+            start(saver, save)
             saver.wait()
 
     def trained_rows():

@@ -12,6 +12,7 @@ from covey.experiments.files import experiment_from
 from covey.experiments.plan import prepare
 from covey.launchers import local
 from covey.runs import object_state
+from covey.runs.checkpoints import CheckpointStore
 from tests.cli.commands import refusal, saved_steps
 from tests.conformance.variants import small_builder
 from tests.evaluation.untrained import write_snapshot
@@ -97,14 +98,17 @@ def test_a_longer_budget_and_a_crash_go_on_alike_and_another_seed_does_not(tmp_p
     assert any(name.startswith("online/policy") for name in found)
 
 
-@pytest.mark.parametrize(("env", "changes"), [(Ageing, {}), (Drifters, {"n_step": 4})])
+@pytest.mark.parametrize(
+    ("env", "changes"),
+    [(Ageing, {}), pytest.param(Drifters, {"n_step": 4}, marks=pytest.mark.full)],
+)
 def test_episodes_start_again_where_they_cannot_go_on(env, changes, tmp_path, capsys):
-    idle = {"min_replay_size": 10_000}
-    with signalled(150) as stop:
-        local.run(experiment(tmp_path, env=env, settings=idle))
-    assert stop.value.steps == saved_steps(tmp_path) == 750
-    result = local.run(experiment(tmp_path, env=env, settings=idle | changes, resume=True))
-    assert result.steps == 900
+    with signalled(120) as stop:
+        local.run(experiment(tmp_path, env=env))
+    assert stop.value.steps == saved_steps(tmp_path) == 600
+    before = CheckpointStore(tmp_path / "checkpoints").latest().arrays["updates"]
+    result = local.run(experiment(tmp_path, env=env, settings=changes, resume=True))
+    assert result.steps == 900 and result.updates > before > 0
     assert (
         "n_step: 2 to 4" if changes else "did not play out as before"
     ) in capsys.readouterr().err

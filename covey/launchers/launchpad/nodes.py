@@ -100,7 +100,9 @@ class Nodes:
                 try:
                     outcome: Result | BaseException | None = body(resources)
                 except BaseException as error:
-                    outcome = portable(error, name)
+                    # A scheduler signals an environment's simulator too, and the run must save.
+                    is_excused = name != names.TRAINER and self.rendezvous.stop_signal()
+                    outcome = None if is_excused else portable(error, name)
                 if outcome is not None and self.rendezvous.settle(outcome):
                     settled.append(outcome)
             finished.set()
