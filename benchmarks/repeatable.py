@@ -23,6 +23,7 @@ from covey.settings import fields_of
 
 _DISCRETE = "--env=spread", "--env-arg=continuous_actions=false"
 _TASKS = {
+    "lica": _DISCRETE,
     "maac": _DISCRETE,
     "maac-medium": ("--env=unreliable_spread",),
     "macaac": ("--env=constrained_navigation",),
@@ -48,7 +49,8 @@ def _equality(agent: str, folder: Path) -> dict[str, object]:
     quiet, loaded, other = (folder / name for name in ("quiet", "loaded", "other"))
     flags = "--steps=6000", "--set=repeatable=true", "--set=checkpoint_seconds=1"
     flags += ("--set=samples_per_insert=4",) * _has_replay(agent)
-    _train(agent, quiet, *flags).wait()
+    if _train(agent, quiet, *flags).wait():
+        sys.exit(f"{agent} failed.")
     with _busy_process(), _train(agent, other, *flags, "--seed=1"):
         with _train(agent, loaded, *flags) as process:
             while (
