@@ -61,7 +61,9 @@ def _watch(process: subprocess.Popen, run: Path, seconds: float) -> list[Sample]
         if samples or max(curve(run, "executors", "seconds")[0], default=0) > _REPLAY_ROWS:
             with contextlib.suppress(FileNotFoundError):  # A save has just replaced a file.
                 parent = psutil.Process(process.pid)
-                memory = sum(x.memory_info().rss for x in [parent, *parent.children(True)])
+                sizes = [x.memory_info() for x in [parent, *parent.children(True)]]
+                # The kernel may drop the pages of libraries, which would hide a leak.
+                memory = sum(x.rss - x.shared for x in sizes)
                 disk = sum(file.stat().st_size for file in run.glob("checkpoints/*"))
                 samples.append(Sample(time.monotonic(), memory, disk))
     return samples
