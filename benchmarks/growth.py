@@ -1,4 +1,4 @@
-"""What replay costs in memory, and what ten times the size costs in time.
+"""What runs and replay cost in memory, and what ten times the size costs in time.
 
 python -m benchmarks.growth
 """
@@ -12,6 +12,8 @@ from pathlib import Path
 from typing import Any
 
 from benchmarks.rig import rate, rig
+from covey.experiments.files import experiment_from
+from covey.launchers import local
 from covey.runs.checkpoints import Checkpoint, CheckpointStore
 
 _ROWS = 1_000_000
@@ -19,7 +21,19 @@ _SECONDS = 1.5
 
 
 def main() -> None:
-    print(json.dumps(dict(_replay()) | dict(_episodes()) | dict(_teams())))
+    print(json.dumps(dict(_runs()) | dict(_replay()) | dict(_episodes()) | dict(_teams())))
+
+
+def _runs() -> Iterator[tuple[str, Any]]:
+    """The process's memory after each of seven tiny runs, in megabytes."""
+    values = {"agent": "mad4pg", "env": "spread", "steps": 1000, "show_progress": False}
+    values |= {"min_replay_size": 100, "samples_per_insert": 16}
+    sizes = []
+    for _ in range(7):
+        with tempfile.TemporaryDirectory() as folder:
+            local.run(experiment_from(values, folder))
+        sizes.append(round(_memory("VmRSS") / 1e6))
+    yield "memory_after_each_run", sizes
 
 
 def _replay() -> Iterator[tuple[str, float]]:
