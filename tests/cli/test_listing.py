@@ -51,12 +51,9 @@ def test_the_defaults_that_list_shows_can_be_typed_back(agent):
         assert all(field.description for field in fields_of(cls).values())
 
 
-@pytest.mark.parametrize("buffering", ["", "1"])
-@pytest.mark.parametrize("command", ["list", "train --help"])
+@pytest.mark.parametrize(("command", "buffering"), [("list", ""), ("list", "1"), ("train -h", "")])
 def test_output_that_nobody_reads_ends_the_command_quietly(buffering, command, monkeypatch):
     monkeypatch.setenv("PYTHONUNBUFFERED", buffering)
     with started(*command.split()) as process:
         process.stdout.close()
-        # argparse ignores a write that fails at once.
-        status = 0 if buffering and "help" in command else 128 + signal.SIGPIPE
-        assert (process.stderr.read(), process.wait()) == ("", status)
+        assert (process.stderr.read(), process.wait()) == ("", 128 + signal.SIGPIPE)

@@ -76,6 +76,7 @@ RUNS = {
     "lica": ("lica", _CUES),
     "recurrent": ("mad4pg", *_CONTINUOUS, "--set=recurrent=true"),  # It ends before any update.
     "recurrent_trained": ("mad4pg", *_CONTINUOUS, "--set=recurrent=true", "--steps=200"),
+    "repeatable": ("ddpg", *_CONTINUOUS, "--set=repeatable=true"),
     "unshared": ("maddpg", *_CONTINUOUS, "--set=shared_weights=false"),
     "frozen": ("ppo", _CUES, _SIDES, f"--freeze=blue={_OPPONENT}"),
     "auxiliary_head": ("ppo", *_LABELS, "--set=auxiliary=head", "--set=label_replay=true"),
