@@ -41,6 +41,7 @@ class Saved:
     state: dict
     replay: dict
     files: set
+    due: set  # The steps of the weights that wait for their evaluation.
 
     @classmethod
     def all_in(cls, run):
@@ -65,9 +66,12 @@ class Saved:
                     key = table, name
                     replay[key] = replay.get(key, b"") + rows[-segment["rows"] :][real].tobytes()
         state = {k: x.tobytes() for k, x in np.load(path.parent / files[0]["name"]).items()}
-        learned = {name: x for name, x in state.items() if not name.startswith("best/")}
+        learned = {
+            name: x for name, x in state.items() if not name.startswith(("best/", "candidates/"))
+        }
+        due = {int(name.split("/")[1]) for name in state if name.startswith("candidates/")}
         replay = {key: rows for key, rows in replay.items() if rows}
-        return cls(manifest["progress"]["steps"], learned, replay, {x["name"] for x in files})
+        return cls(manifest["progress"]["steps"], learned, replay, {x["name"] for x in files}, due)
 
 
 def contents(run):
@@ -91,6 +95,7 @@ def outcome_of_resume(run, whole):
     assert status == 0, err
     now = Saved.read(run / "checkpoints/checkpoint.json")
     assert (now.steps, now.state, now.replay) == (steps, whole[0].state, whole[0].replay), err
+    assert whole[0].due <= {x["steps"] for x in RunDirectory(run).metric_rows("evaluation")}, err
     assert lines_of(before) <= lines_of(after), err
     newest = max(name for name in whole[0].files if name.startswith("state"))[6:12]
     for name, data in before.items():
