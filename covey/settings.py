@@ -28,9 +28,10 @@ if TYPE_CHECKING:
 else:
     Auto = Optional
 
+ONE_OR_MORE = pydantic.BeforeValidator(lambda value: (value,) if isinstance(value, int) else value)
 Layers = Annotated[
     tuple[Annotated[int, pydantic.Field(ge=1, le=8192)], ...],
-    pydantic.BeforeValidator(lambda value: (value,) if isinstance(value, int) else value),
+    ONE_OR_MORE,
     pydantic.Field(min_length=1, max_length=16),
 ]
 

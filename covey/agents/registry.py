@@ -102,6 +102,36 @@ AGENTS = {
         "policies that climb the team's mixing critic through their probabilities",
         actions=(DISCRETE,),
     ),
+    "iql": Entry(
+        "covey.trainers.q_learning.config:IQLConfig",
+        "deep Q-learning; each agent learns on its own",
+        actions=(DISCRETE,),
+    ),
+    "vdn": Entry(
+        "covey.trainers.q_learning.config:VDNConfig",
+        "Q-learning of the team's value, as the sum of the agents' utilities",
+        actions=(DISCRETE,),
+    ),
+    "qmix": Entry(
+        "covey.trainers.q_learning.config:QMIXConfig",
+        "Q-learning of the team's value, as a monotonic mix of utilities that the state shapes",
+        actions=(DISCRETE,),
+    ),
+    "wqmix": Entry(
+        "covey.trainers.q_learning.config:WeightedQMIXConfig",
+        "QMIX that fits the better joint actions most closely, for tasks that punish a mismatch",
+        actions=(DISCRETE,),
+    ),
+    "qplex": Entry(
+        "covey.trainers.q_learning.config:QPLEXConfig",
+        "Q-learning of the team's value, with advantages weighed by the joint action",
+        actions=(DISCRETE,),
+    ),
+    "mfq": Entry(
+        "covey.trainers.q_learning.config:MeanFieldConfig",
+        "Q-learning beside the mean action of an agent's neighbours, for very large teams",
+        actions=(DISCRETE,),
+    ),
 }
 
 

@@ -50,6 +50,7 @@ class Profile:
         labels: the names of the labels that its steps reported.
         label_classes: how many classes it declares for them.
         num_copies: how many copies an executor is to step, if the user has said.
+        warm_start: whether the run is to start from trained weights.
         most_copies: how many copies are worth making, if each further one is dear.
         independence: what keeps its copies independent, so that no other process need find out.
     """
@@ -72,6 +73,7 @@ class Profile:
     labels: tuple[str, ...] = ()
     label_classes: Mapping[str, int] = dataclasses.field(default_factory=dict)
     num_copies: int | None = None
+    warm_start: bool = False
     most_copies: int | None = None
     independence: Any = None
 

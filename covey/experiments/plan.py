@@ -176,7 +176,8 @@ def prepare(experiment: Experiment) -> Plan:
         difference := mismatch(spec_from_json(resumed.description()["team"]), facts.spec)
     ):
         raise UsageError(f"the environment is no longer the run's: {difference}.")
-    facts = dataclasses.replace(facts, num_copies=experiment.settings.num_copies)
+    copies, warm_start = experiment.settings.num_copies, bool(experiment.init_from)
+    facts = dataclasses.replace(facts, num_copies=copies, warm_start=warm_start)
     experiment = _with_settings_that_count(experiment, facts, resumed)
     resolved, automatic = choices.resolved(experiment, facts)
     directory = run.path if run else _new_directory(names)

@@ -42,6 +42,10 @@ def training(*modules: snt.Module | None, averages: Averages = "move") -> Iterat
         _PASS.reset(token)
 
 
+class Arguments(tuple[tf.Tensor, ...]):
+    """Inputs that a module takes one by one, and not as a nest."""
+
+
 class Caller:
     """Calls a module or a function with the mode, under whatever name it takes that, if any."""
 
@@ -68,8 +72,9 @@ class Caller:
                     inputs = part(inputs, is_training)
             return inputs
         first, self._called = not self._called, True
+        arguments = inputs if isinstance(inputs, Arguments) else [inputs]
         try:
-            return self._layer(inputs, **{self._keyword: is_training} if self._keyword else {})
+            return self._layer(*arguments, **{self._keyword: is_training} if self._keyword else {})
         except (TypeError, ValueError) as error:
             if not first or (self._keyword or _SONNET_KEYWORD) not in str(error):
                 raise

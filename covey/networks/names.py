@@ -9,7 +9,7 @@ import itertools
 import re
 from collections.abc import Collection, Iterable, Iterator
 
-POLICY, CRITIC = "policy", "critic"
+POLICY, CRITIC, CENTRAL = "policy", "critic", "central"
 ONLINE, TARGET, REWARDS = "online", "target", "rewards"  # What a checkpoint puts in front.
 
 

@@ -59,6 +59,7 @@ class Learner:
 
     def train(self, steps: int) -> None:
         """Makes one call's updates, as of `steps` steps."""
+        self.trainer.steps = steps
         self.trainer.progress = min(steps / self._plan.experiment.steps, 1.0)
         if self._compiled:
             self.trainer.step()

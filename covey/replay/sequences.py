@@ -1,4 +1,4 @@
-"""Makes rows that are sequences of steps, for recurrent agents."""
+"""Makes rows that are sequences of steps."""
 
 import functools
 
@@ -12,7 +12,10 @@ from covey.types import Experience, Record
 
 
 class SequenceAdder(Adder):
-    """Puts every step in one row of `length` steps. A cut ends a row early, with padding."""
+    """Puts every step in one row of `length` steps. An episode's end leaves the rest padding.
+
+    A row goes on where agents die or join, as its views say who is present.
+    """
 
     def __init__(
         self,
@@ -24,6 +27,11 @@ class SequenceAdder(Adder):
         super().__init__(writer, rng, late_rewards)
         self._length = length
         self._open_since = np.zeros(1, int)  # For each copy, an index into the records.
+
+    def add(self, record: Record) -> None:
+        # One that met a time limit alone is in the view to bootstrap from, and not in the next.
+        ended = [record.last[name] & x for name, x in record.reached.present.items()]
+        super().add(record._replace(cut=record.over | np.concatenate(ended, axis=1).any(axis=1)))
 
     def _take_rows(self, flush: bool) -> Experience | None:
         found = []

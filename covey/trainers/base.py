@@ -27,6 +27,7 @@ class Trainer(core.Learner):
 
     Attributes:
         policy: the online policy.
+        steps: how many steps the run has made. The launcher sets it.
         progress: the fraction of the run's steps that is done. The launcher sets it.
         critic_warm_up: the setting of that name. The launcher sets it before the first update.
         require_memory: takes the bytes that an update is about to need. The launcher sets it.
@@ -35,7 +36,7 @@ class Trainer(core.Learner):
     def __init__(self, policy: Policy, batches: Iterator[Nest], seed: int) -> None:
         """`batches` yields nests of `[updates_per_call, batch, ...]`."""
         self.policy, self._spec = policy, policy.spec
-        self.progress, self.critic_warm_up = 0.0, 0
+        self.steps, self.progress, self.critic_warm_up = 0, 0.0, 0
         self.require_memory: Callable[[float], None] | None = None
         self._policy_variables = policy.variables  # Sonnet searches for them on every read.
         self._batches = batches

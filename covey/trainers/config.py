@@ -27,10 +27,9 @@ class AgentConfig:
 
 
 @settings
-class OffPolicyConfig(AgentConfig):
-    """A row of replay is one transition, or one whole sequence for a recurrent agent."""
+class ReplayConfig(AgentConfig):
+    """A row of replay is one transition, or one whole sequence."""
 
-    n_step: int = setting(3, "steps of real reward in the critic's target", ge=1, le=1000)
     batch_size: Auto[int] = setting(None, "rows in one update", ge=1, le=2**20)
     replay_size: Auto[int] = setting(
         None, "rows that replay keeps. auto: a million steps, if they fit", ge=1, le=LARGEST_COUNT
@@ -51,6 +50,13 @@ class OffPolicyConfig(AgentConfig):
 
 
 @settings
+class OffPolicyConfig(ReplayConfig):
+    """Its critics' targets are n-step returns."""
+
+    n_step: int = setting(3, "steps of real reward in the critic's target", ge=1, le=1000)
+
+
+@settings
 class OnPolicyConfig(AgentConfig):
     """A row of the queue is a rollout of one copy of the environment."""
 
@@ -63,12 +69,10 @@ class OnPolicyConfig(AgentConfig):
 
 
 @settings
-class ActorCriticConfig(AgentConfig):
+class PolicyConfig(AgentConfig):
     policy_layers: Layers = setting((64, 64), "the policy's hidden layers")
     shared_weights: bool = setting(True, "the agents of a group share their networks")
     agent_identity: bool = setting(True, "shared networks are told which agent they serve")
-    policy_learning_rate: float = setting(3e-3, "Adam's rate for the policies", ge=0, le=1)
-    critic_learning_rate: float = setting(3e-3, "Adam's rate for the critics", ge=0, le=1)
     learning_rate_decay: float = setting(
         1.0, "the part of the rates that is lost, linearly, by the last step", ge=0, le=1
     )
@@ -80,6 +84,12 @@ class ActorCriticConfig(AgentConfig):
     def rate_factor(self, progress: T) -> T:
         """Returns what multiplies the learning rates, once a scalar fraction of the run is done."""
         return 1 - self.learning_rate_decay * progress  # type: ignore[operator, return-value]
+
+
+@settings
+class ActorCriticConfig(PolicyConfig):
+    policy_learning_rate: float = setting(3e-3, "Adam's rate for the policies", ge=0, le=1)
+    critic_learning_rate: float = setting(3e-3, "Adam's rate for the critics", ge=0, le=1)
 
 
 @settings

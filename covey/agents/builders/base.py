@@ -179,7 +179,7 @@ class Builder(abc.ABC, Generic[C]):
 
 
 def network_arguments(builder: Builder[Any]) -> dict[str, Any]:
-    """Returns what every network of an agent with an `ActorCriticConfig` takes."""
+    """Returns what every network of an agent with a `PolicyConfig` takes."""
     return {
         "shared_weights": builder.config.shared_weights,
         "identity": builder.config.agent_identity,

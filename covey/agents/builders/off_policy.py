@@ -1,7 +1,7 @@
 """The factories and automatic choices that all agents with a uniform replay share."""
 
 from collections.abc import Iterator
-from typing import ClassVar, TypeVar
+from typing import Any, ClassVar, TypeVar
 
 import numpy as np
 
@@ -19,10 +19,10 @@ from covey.replay.tables import BYTES_BESIDE_BLOCK, BYTES_IN_CALL, REPLAY, Table
 from covey.resources import memory_limit
 from covey.settings import fill
 from covey.specs import TeamSpec
-from covey.trainers.config import OffPolicyConfig, SequenceConfig
+from covey.trainers.config import ReplayConfig, SequenceConfig
 from covey.types import MEMORY, Experience, Nest
 
-C = TypeVar("C", bound=OffPolicyConfig)
+C = TypeVar("C", bound=ReplayConfig)
 
 _SHARE_OF_CALL = 1 / 16  # Of the memory. Its rows are there several times, as they are sampled.
 _BYTES_IN_BLOCK = 2**20
@@ -50,7 +50,8 @@ class OffPolicyBuilder(Builder[C]):
     @property
     def memory_layout(self) -> MemoryLayout:
         """That of the policy. A sequence holds the memory from before its first step."""
-        return MemoryLayout(self._sequences.memory_size) if self._sequences else MemoryLayout()
+        config = self.config
+        return MemoryLayout(config.core_width if isinstance(config, SequenceConfig) else 0)
 
     def resolve(self, profile: Profile, steps: int) -> C:
         require_actions(profile, *self.actions)
@@ -58,10 +59,10 @@ class OffPolicyBuilder(Builder[C]):
 
     def blank_row(self, spec: TeamSpec) -> Experience:
         """Returns one row of padding, `[1, time, ...]`, which gives replay its layout."""
-        if not self._sequences:
+        if not self._in_sequences:
             return blank_rows(spec, time=1)
-        memory = self.memory_layout.blank(spec, batch=1)
-        return blank_rows(spec, self._sequences.sequence_length, {MEMORY: memory})
+        memory, length = self.memory_layout.blank(spec, batch=1), self._settings.sequence_length
+        return blank_rows(spec, length, {MEMORY: memory} if memory else {})
 
     def make_tables(self, spec: TeamSpec) -> list[TableSpec]:
         config, row = self.config, self.blank_row(spec)
@@ -85,22 +86,26 @@ class OffPolicyBuilder(Builder[C]):
     ) -> Adder:
         writer, discount = replay.writer(tables[0].name), self.config.discount
         late_rewards = self._late_rewards(discount)
-        if self._sequences:
+        if self._in_sequences:
             return self._with_horizon(
-                SequenceAdder(writer, rng, self._sequences.sequence_length, late_rewards)
+                SequenceAdder(writer, rng, self._settings.sequence_length, late_rewards)
             )
         return self._with_horizon(
-            NStepAdder(writer, rng, self.config.n_step, discount, self._trails, late_rewards)
+            NStepAdder(writer, rng, self._settings.n_step, discount, self._trails, late_rewards)
         )
 
     def make_dataset(self, tables: list[TableSpec], replay: Replay) -> Iterator[Nest]:
         return replay.batches(tables[0].name)
 
     @property
-    def _sequences(self) -> SequenceConfig | None:
-        """The config, if it asks for sequences."""
-        config = self.config
-        return config if isinstance(config, SequenceConfig) and config.recurrent else None
+    def _in_sequences(self) -> bool:
+        """Whether a row holds `sequence_length` single steps, and not one of `n_step`."""
+        return isinstance(self.config, SequenceConfig) and self.config.recurrent
+
+    @property
+    def _settings(self) -> Any:
+        """The config, which has the one of those two that counts."""
+        return self.config
 
     def _steps_in_batch(self, spec: TeamSpec, time: int) -> int:
         """Returns the size that a batch of rows of `time` steps should have, in steps."""
@@ -109,7 +114,7 @@ class OffPolicyBuilder(Builder[C]):
 
     def _with_replay_chosen(self, config: C, profile: Profile, steps: int) -> C:
         """Fits the batch, the warm-up and the update ratio to the budget and the environment."""
-        if self._sequences:
+        if self._in_sequences:
             limit = profile.time_limit or _LONGEST_WHOLE_EPISODE + 1
             if limit <= _LONGEST_WHOLE_EPISODE:
                 config = fill(config, "a whole episode", sequence_length=limit)

@@ -1,14 +1,18 @@
 """LICA's critic of the whole team's action."""
 
-import sonnet as snt
 import tensorflow as tf
-import tree
 
 from covey.networks import names
-from covey.networks.critics.base import Critic, CriticInputs, with_clock
+from covey.networks.critics.base import Critic, CriticInputs
+from covey.networks.critics.hypernetworks import (
+    hypernetwork,
+    joint_action,
+    state_embedding,
+    with_constant,
+)
 from covey.networks.custom import NetworkFactory
 from covey.networks.images import state_network
-from covey.networks.layers import AgentLinear, AgentMLP, flatten, joined
+from covey.networks.layers import AgentLinear, AgentMLP
 from covey.specs import TeamSpec
 from covey.types import ByGroup
 
@@ -24,15 +28,11 @@ class MixingCritic(Critic):
         action_size = all_options(spec)
         self._shape = action_size, width
         self._encoder = state_network(factory, spec)
-
-        def generator(size: int, hidden: int, name: str, gain: float) -> snt.Sequential:
-            layers = AgentMLP([hidden] * bool(hidden), 1, f"{name}_hidden")
-            return snt.Sequential([layers, AgentLinear(size, 1, name, gain)])
-
-        self._first_weights = generator(action_size * width, hidden, "first_weights", 0.5)
-        self._first_bias = generator(width, 0, "first_bias", 0.5)
-        self._second_weights = generator(width, hidden, "second_weights", 0.1)
-        self._second_bias = generator(1, width, "second_bias", 0.1)
+        layers = [hidden] * bool(hidden)
+        self._first_weights = hypernetwork(action_size * width, layers, "first_weights", 0.5)
+        self._first_bias = hypernetwork(width, [], "first_bias", 0.5)
+        self._second_weights = hypernetwork(width, layers, "second_weights", 0.1)
+        self._second_bias = hypernetwork(1, [width], "second_bias", 0.1)
 
     def __call__(
         self, inputs: CriticInputs, actions: ByGroup, real: tf.Tensor | None = None
@@ -41,11 +41,11 @@ class MixingCritic(Critic):
 
         `actions` are `[batch, time, agent, action.size]`, and zero for an absent agent.
         """
-        state = _embedding(self._encoder, inputs, real)
-        # A state that never varies is scaled to 0, which would generate only weights of 0.
-        state = tf.concat([state, tf.ones_like(state[..., :1])], axis=-1)
+        state = with_constant(state_embedding(self._encoder, inputs, real))
         weights = tf.reshape(self._first_weights(state), [-1, *state.shape[1:3], *self._shape])
-        mixed = tf.reduce_sum(_joint(actions)[..., None] * weights, -2) + self._first_bias(state)
+        mixed = tf.reduce_sum(joint_action(actions)[..., None] * weights, -2) + self._first_bias(
+            state
+        )
         value = tf.reduce_sum(tf.nn.relu(mixed) * self._second_weights(state), axis=-1)
         return value[..., 0] + self._second_bias(state)[..., 0, 0]
 
@@ -63,23 +63,11 @@ class JoinedCritic(Critic):
         self, inputs: CriticInputs, actions: ByGroup, real: tf.Tensor | None = None
     ) -> tf.Tensor:
         """Takes what `MixingCritic` does."""
-        both = tf.concat([_embedding(self._encoder, inputs, real), _joint(actions)], axis=-1)
+        both = tf.concat(
+            [state_embedding(self._encoder, inputs, real), joint_action(actions)], axis=-1
+        )
         return self._head(self._torso(both))[..., 0, 0]
 
 
 def all_options(spec: TeamSpec) -> int:
     return sum(group.size * group.action.size for group in spec.groups.values())
-
-
-def _joint(actions: ByGroup) -> tf.Tensor:
-    """Joins `[batch, time, agent, action.size]` into `[batch, time, 1, all options]`."""
-    return joined(tree.map_structure(lambda x: flatten(x, keep=2), actions))[:, :, None]
-
-
-def _embedding(
-    encoder: snt.Module | None, inputs: CriticInputs, real: tf.Tensor | None
-) -> tf.Tensor:
-    real = None if real is None else real[:, :, None]
-    return with_clock(
-        encoder(inputs.state, real) if encoder else flatten(inputs.state), inputs.clock
-    )

@@ -1,0 +1,76 @@
+"""Makes the parts of a Q-learning agent from its settings and its mixer."""
+
+import abc
+import math
+from collections.abc import Iterator
+from typing import Any, TypeVar
+
+from covey.agents.builders.base import critic_arguments, policy_arguments
+from covey.agents.builders.off_policy import OffPolicyBuilder
+from covey.agents.builders.refusals import require_actions
+from covey.agents.registry import DISCRETE
+from covey.environments.profile import Profile
+from covey.executors.base import Executor
+from covey.executors.epsilon_greedy import EpsilonGreedyExecutor
+from covey.networks.actor_critic import ActorCritic
+from covey.networks.memory import MemoryLayout
+from covey.networks.names import CRITIC
+from covey.networks.q_learning.mixers import Mixer
+from covey.networks.q_learning.utilities import UtilityPolicy
+from covey.settings import fill
+from covey.specs import TeamSpec
+from covey.trainers.q_learning.config import QLearningConfig
+from covey.trainers.q_learning.trainer import Networks, QLearningTrainer
+from covey.types import Nest
+
+C = TypeVar("C", bound=QLearningConfig)
+
+_LONGEST_ROW = 10  # Without a memory. The steps of a row are much alike.
+
+
+class QLearningBuilder(OffPolicyBuilder[C]):
+    """Its `network_factory` is asked for "observation" and "policy", and a mixer's "state"."""
+
+    actions = (DISCRETE,)
+    _usual_call = 32
+
+    @abc.abstractmethod
+    def make_mixer(self, spec: TeamSpec) -> Mixer:
+        """Returns what makes values of the utilities. With `has_team_critic`, it gives one."""
+
+    @property
+    def memory_layout(self) -> MemoryLayout:
+        return MemoryLayout(self.config.core_width, previous_action=self.config.previous_action)
+
+    def resolve(self, profile: Profile, steps: int) -> C:
+        require_actions(profile, DISCRETE)
+        config = fill(self.config, "it goes with a memory", previous_action=self.config.recurrent)
+        if not config.recurrent:
+            limit = profile.time_limit or _LONGEST_ROW
+            length = math.ceil(limit / math.ceil(limit / _LONGEST_ROW))
+            config = fill(config, "an equal part of an episode", sequence_length=length)
+        first = {f"initial_{name}": 0.2 if profile.warm_start else 1.0 for name in config.schedules}
+        reason = "the policy has been trained" if profile.warm_start else "the policy starts afresh"
+        config = fill(config, reason, **first)
+        config = fill(config, "a fifth of the run", exploration_steps=max(steps // 5, 1))
+        return self._with_replay_chosen(config, profile, steps)
+
+    def make_policy(self, spec: TeamSpec) -> UtilityPolicy:
+        return UtilityPolicy(spec, memory=self.memory_layout, **policy_arguments(self))
+
+    def make_networks(self, spec: TeamSpec) -> Networks:
+        return ActorCritic(self.make_policy(spec), self._critics(spec), **critic_arguments(self))
+
+    def make_executor(self, spec: TeamSpec, *arguments: Any) -> Executor:
+        return EpsilonGreedyExecutor(self.make_policy(spec), *arguments)
+
+    def make_trainer(self, spec: TeamSpec, dataset: Iterator[Nest], seed: int) -> QLearningTrainer:
+        online, target = self.make_networks(spec), self.make_networks(spec)
+        return QLearningTrainer(online, target, self.config, self.has_team_critic, dataset, seed)
+
+    @property
+    def _in_sequences(self) -> bool:
+        return True
+
+    def _critics(self, spec: TeamSpec) -> dict[str, Mixer]:
+        return {CRITIC: self.make_mixer(spec)}

@@ -1,0 +1,24 @@
+"""Optimistically weighted QMIX, whose targets come from a critic without QMIX's constraint."""
+
+import functools
+
+from covey.agents import qmix
+from covey.agents.builders.base import policy_arguments
+from covey.networks.names import CENTRAL
+from covey.networks.policy import DecentralisedPolicy
+from covey.networks.q_learning.mixers import Mixer, Unconstrained
+from covey.specs import TeamSpec
+from covey.trainers.q_learning.config import WeightedQMIXConfig as Config
+
+__all__ = ["Builder", "Config"]
+
+
+class Builder(qmix.Builder):
+    config: Config
+    config_type = Config
+
+    def _critics(self, spec: TeamSpec) -> dict[str, Mixer]:
+        arguments = {"memory": self.memory_layout, **policy_arguments(self)}
+        utilities = functools.partial(DecentralisedPolicy, spec, **arguments)
+        central = Unconstrained(spec, self.network_factory, utilities, self.config.critic_layers)
+        return super()._critics(spec) | {CENTRAL: central}

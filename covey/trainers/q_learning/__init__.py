@@ -1,0 +1,1 @@
+"""Q-learning, with or without a mixer of the agents' utilities."""

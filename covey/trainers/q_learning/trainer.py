@@ -1,0 +1,204 @@
+"""The trainer of IQL, VDN, QMIX, weighted QMIX, QPLEX and mean-field Q.
+
+Van Hasselt et al., "Deep Reinforcement Learning with Double Q-learning"; Peng and Williams,
+"Incremental Multi-Step Q-Learning".
+"""
+
+from collections.abc import Iterator
+
+import tensorflow as tf
+import tree
+
+from covey.losses.advantages import lambda_returns
+from covey.losses.masks import weighted_sum
+from covey.networks import names
+from covey.networks.actions import as_vectors
+from covey.networks.actor_critic import ActorCritic
+from covey.networks.critics.nodes import TEAM
+from covey.networks.custom import has_modes
+from covey.networks.layers import trainable_variables_of, variables_of
+from covey.networks.modes import training
+from covey.networks.policy import DecentralisedPolicy
+from covey.networks.q_learning.mixers import Choices, Mixer
+from covey.networks.q_learning.utilities import UtilityPolicy
+from covey.networks.reward_normaliser import GroupRewardNormaliser, lost_weight
+from covey.trainers import masking
+from covey.trainers.metrics import Metrics, per_group, single
+from covey.trainers.optimiser import Optimiser
+from covey.trainers.phased import Findings, PhasedTrainer
+from covey.trainers.q_learning.batch import PreparedBatch, prepared
+from covey.trainers.q_learning.config import QLearningConfig
+from covey.trainers.targets import follow, target_rate
+from covey.trainers.variables import Named, by_name
+from covey.types import ByGroup, Experience, View
+
+# `CRITIC` mixes the utilities that act. Targets are those of `CENTRAL`, if there is one.
+Networks = ActorCritic[Mixer]
+
+_BEFORE, _AFTER = slice(None, -1), slice(1, None)  # The views around each step of a row.
+
+
+class QLearningTrainer(PhasedTrainer):
+    """Fits what a mixer makes of the agents' utilities to TD(λ) targets, with one optimiser."""
+
+    policy: UtilityPolicy
+
+    def __init__(
+        self,
+        online: Networks,
+        target: Networks,
+        config: QLearningConfig,
+        of_team: bool,
+        dataset: Iterator[Experience],
+        seed: int,
+    ) -> None:
+        """`of_team` says whether the mixer gives one value for the team, or one for each agent."""
+        super().__init__(online.policy, dataset, seed)
+        self._online, self._target, self._config, self._of_team = online, target, config, of_team
+        follow(target.variables, online.variables, rate=1.0)
+        self._trained = online.policy, *online.critics.values()
+        self._optimiser = Optimiser(
+            trainable_variables_of(*self._trained), config.learning_rate, config.max_gradient_norm
+        )
+        groups = online.policy.groups.items()
+        self._rewards = (
+            {TEAM: GroupRewardNormaliser(1, TEAM)}
+            if of_team
+            else {k: GroupRewardNormaliser(x.parameter_sets, names.of_group(k)) for k, x in groups}
+        )
+
+    def _targets(self, batch: PreparedBatch, online_after: ByGroup) -> dict[str, tf.Tensor]:
+        """y = r + γ ((1 - λ) B' + λ y'), where B' is the target's value of the next best action.
+
+        `online_after` are the online utilities after each step, `[batch, time, agent, options]`.
+        """
+        target, config, view = self._target, self._config, masking.in_time(batch.view, _AFTER)
+        mixer = target.critics.get(names.CENTRAL, target.critic)
+        after = _utilities(target.policy, batch, _AFTER)
+        deciding = online_after if config.double_q else after
+        action = (
+            self._softmax(view, deciding) if config.samples_softmax else self._best(view, deciding)
+        )
+        if mixer.utilities:
+            after = _utilities(mixer.utilities, batch, _AFTER)
+        values = mixer(target.critic_inputs(view, {}), self._choices(view, after, action))
+        return {
+            name: lambda_returns(x.reward, x.discount, values[name], x.goes_on, config.td_lambda)
+            for name, x in batch.outcomes.items()
+        }
+
+    def _forward(self, batch: PreparedBatch) -> Findings:
+        """The mean of w (Q - y)², plus that of (Q̂ - y)² for a central critic."""
+        online, loss = self._online, 0.0
+        view = masking.in_time(batch.view, _BEFORE)._replace(present=batch.acted)
+        with tf.GradientTape() as tape, training(*self._trained):
+            before, after = self._online_utilities(batch, tape)
+            with tape.stop_recording(), training():
+                targets = self._targets(batch, after)
+            inputs, values = online.critic_inputs(view, {}), {}
+            for role, mixer in online.critics.items():
+                own = _utilities(mixer.utilities, batch, _BEFORE) if mixer.utilities else before
+                values[role] = mixer(inputs, self._choices(view, own, batch.action))
+                above = self._config.overestimate_weight if role == names.CRITIC else 1.0
+                for name, outcomes in batch.outcomes.items():
+                    error = values[role][name] - targets[name]
+                    loss += weighted_sum(
+                        tf.where(error < 0, 1.0, above) * error**2, outcomes.weights
+                    )
+        metrics = self._metrics(batch, view, values, targets)
+        return Findings(self._optimiser.gradients(tape, loss), metrics)
+
+    def learn_from(self, batches: Experience) -> None:
+        for name, value in self._config.exploration_after(self.steps).items():
+            getattr(self.policy, name).assign(value)
+        super().learn_from(batches)
+
+    def _prepare(self, batch: Experience) -> PreparedBatch:
+        online, config = self._online, self._config
+        rows = prepared(batch, self._spec, config.discount, self._of_team)
+        online.update_statistics(rows.view)
+        for mixer in online.critics.values():
+            if mixer.utilities:
+                mixer.utilities.update_statistics(rows.view)
+        # The first update copies, as it has only just fitted the statistics.
+        rate = tf.where(self._updates == 0, 1.0, target_rate(self._updates, config))
+        follow(self._target.variables, online.variables, rate)
+
+        views = [masking.in_time(rows.view, steps) for steps in (_BEFORE, _AFTER)]
+        for name, outcomes in rows.outcomes.items():
+            lost = lost_weight(outcomes.discount, *views)
+            if config.standardise_rewards:
+                self._rewards[name].update(outcomes.reward, lost, outcomes.weights > 0)
+            rows.outcomes[name] = outcomes._replace(
+                reward=self._rewards[name](outcomes.reward, lost)
+            )
+        return rows
+
+    def _backward(self, findings: Findings, progress: tf.Tensor) -> Metrics:
+        due = tf.add_n(
+            [tf.reduce_sum(findings.metrics[f"mean_q/{x}"].count) for x in self._rewards]
+        )
+        norm = self._optimiser.apply(
+            findings.gradients, self._config.rate_factor(progress), due > 0
+        )
+        logged = {name: getattr(self.policy, name) for name in self._config.schedules}
+        logged |= {"gradient_norm": norm, "learning_rate": self._optimiser.learning_rate}
+        return {name: single(value) for name, value in logged.items()}
+
+    def _online_utilities(self, batch: PreparedBatch, tape: tf.GradientTape) -> list[ByGroup]:
+        """Returns `[batch, time, agent, options]` before each step, and after it."""
+        if batch.view.present[min(batch.acted)].shape[1] > 2 and not has_modes(self.policy):
+            both = _utilities(self.policy, batch, slice(None))
+            return [masking.in_time(both, steps) for steps in (_BEFORE, _AFTER)]
+        # Dropout must not choose a target's action, and a row of one step has no view to share.
+        with tape.stop_recording(), training():
+            after = _utilities(self.policy, batch, _AFTER)
+        return [_utilities(self.policy, batch, _BEFORE), after]
+
+    def _choices(self, view: View, utilities: ByGroup, action: ByGroup) -> Choices:
+        """Takes a `[batch, time]` view, and `[batch, time, agent, options]` by group.
+
+        Several choices are worth the sum of their utilities, and probabilities their mean.
+        """
+        taken, best = (
+            tree.map_structure(lambda q, chosen: tf.reduce_sum(q * chosen, -1), utilities, x)
+            for x in (action, self._best(view, utilities))
+        )
+        return Choices(*(masking.only(view.present, x) for x in (action, taken, best)))
+
+    def _best(self, view: View, utilities: ByGroup) -> ByGroup:
+        """Returns the best legal actions, one-hot, for what `_choices` takes."""
+        return as_vectors(self._spec, self.policy.greedy(view, utilities))
+
+    def _softmax(self, view: View, utilities: ByGroup) -> ByGroup:
+        """Returns the probabilities of the legal options, for what `_choices` takes."""
+        logits = {name: q / self.policy.temperature for name, q in utilities.items()}
+        return {name: x.probs for name, x in self.policy.distributions(view, logits).items()}
+
+    def _metrics(
+        self, batch: PreparedBatch, view: View, values: dict[str, ByGroup], targets: ByGroup
+    ) -> Metrics:
+        """`targets`, and the `values` of each critic, are shaped like the batch's outcomes."""
+        logged = {
+            f"{role}_loss": {name: tf.square(x - targets[name]) for name, x in found.items()}
+            for role, found in values.items()
+        }
+        for key, found in ("mean_q", values[names.CRITIC]), ("mean_target", targets):
+            logged[key] = {k: self._rewards[k].raw_value(x, view) for k, x in found.items()}
+        return per_group(logged, {name: x.weights > 0 for name, x in batch.outcomes.items()})
+
+    def _state(self) -> Named:
+        return (
+            by_name(names.ONLINE, self._online.variables)
+            | by_name(names.TARGET, self._target.variables)
+            | by_name(names.REWARDS, variables_of(*self._rewards.values()))
+            | self._optimiser.state("optimiser")
+        )
+
+
+def _utilities(policy: DecentralisedPolicy, batch: PreparedBatch, views: slice) -> ByGroup:
+    """Returns `[batch, time, agent, options]` for some of a row's views."""
+    inputs = policy.inputs(batch.view, batch.memory, batch.action)
+    if not policy.memory_layout.core_width:  # A core has to be carried from the row's first view.
+        inputs, views = masking.in_time(inputs, views), slice(None)
+    return {name: outputs.raw[:, views] for name, outputs in policy.evaluate(inputs).items()}
