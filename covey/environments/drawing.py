@@ -26,20 +26,37 @@ class Disc(NamedTuple):
     core: str | None = None
 
 
+class Line(NamedTuple):
+    """The ends are x + iy, and `width` is in the same units."""
+
+    start: complex
+    end: complex
+    width: float
+    colour: str
+
+
 def colour(index: int) -> str:
     return _COLOURS[index % len(_COLOURS)]
 
 
-def discs(shown: Sequence[Disc], extent: float) -> np.ndarray:
-    """Draws the square from -`extent` to `extent`, with later discs on top."""
+def discs(shown: Sequence[Disc | Line], extent: float) -> np.ndarray:
+    """Draws the square from -`extent` to `extent`, with later discs and lines on top."""
     side = SIDE * _FINENESS
     image, scale = Image.new("RGB", (side, side), "white"), side / (2 * extent)
     pen = ImageDraw.Draw(image)
-    for disc in shown:
-        centre = scale * (disc.centre.real + extent), scale * (extent - disc.centre.imag)
-        pen.circle(centre, scale * disc.radius, disc.colour, outline="white", width=_FINENESS)
-        if disc.core:
-            pen.circle(centre, scale * disc.radius / 2, disc.core, "white", _FINENESS)
+
+    def pixel(point: complex) -> tuple[float, float]:
+        return scale * (point.real + extent), scale * (extent - point.imag)
+
+    for shape in shown:
+        if isinstance(shape, Line):
+            ends = [pixel(shape.start), pixel(shape.end)]
+            pen.line(ends, shape.colour, round(scale * shape.width))
+            continue
+        centre = pixel(shape.centre)
+        pen.circle(centre, scale * shape.radius, shape.colour, outline="white", width=_FINENESS)
+        if shape.core:
+            pen.circle(centre, scale * shape.radius / 2, shape.core, "white", _FINENESS)
     return np.asarray(image.reduce(_FINENESS))
 
 

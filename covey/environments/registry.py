@@ -38,6 +38,10 @@ TASKS = {
         "covey.environments.tasks.accumulators:Accumulators",
         "one agent sums what it sees to guess hidden classes, which come as labels",
     ),
+    "combat": Task(
+        "covey.environments.tasks.combat:Combat",
+        "archers and guards fight a scripted team, with limited sight and action masks",
+    ),
     "constrained_navigation": Task(
         "covey.environments.tasks.constrained_navigation:ConstrainedNavigation",
         "agents cover landmarks, with collisions and speeding as costs",

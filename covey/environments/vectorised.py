@@ -74,6 +74,13 @@ class VectorisedTask(Environment):
         """Returns a new float32 `[batch, *shape]`, given what `observe` has just returned."""
         raise NotImplementedError(f"{type(self).__name__} has a state spec, but no state()")
 
+    def legal(self) -> ByGroup:
+        """Returns new bool `[batch, agent, options]` for each group whose action is `masked`.
+
+        It goes with what `observe` shows now. An absent agent's are all made legal afterwards.
+        """
+        raise NotImplementedError(f"{type(self).__name__} has masked actions, but no legal()")
+
     def terminated(self) -> np.ndarray:
         """Returns bool `[batch]`, true where the last step truly ended the episode."""
         return np.zeros(self.num_copies, bool)
@@ -135,6 +142,8 @@ class VectorisedTask(Environment):
             for name in self.spec.groups:
                 reached.observation[name][terminated] = 0
                 reached.present[name][terminated] = False
+            for options in reached.legal.values():
+                options[terminated] = True
             self._begin(np.flatnonzero(over))
             view = self._view()
         if labels := self.labels():
@@ -164,12 +173,15 @@ class VectorisedTask(Environment):
         observation = self.observe()
         first = self.for_each_agent(self.elapsed == 0)
         present = self.spec.per_agent(self.num_copies, fill=True)
+        legal = self.legal() if any(g.masked for g in self.spec.groups.values()) else {}
         playing = self.taking_part()
         if playing is not None:
             _zero_absent(playing, observation, first, present)
+            for name, options in legal.items():
+                options[~playing[name]] = True
         return View(
             observation=observation,
-            legal={},
+            legal=legal,
             present=present,
             first=first,
             state=self.state(observation) if self.spec.state else (),

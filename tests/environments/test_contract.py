@@ -20,7 +20,10 @@ CASES = [
         (factory, {"continuous_actions": continuous, **SHORTENED.get(factory, {})})
         for factory in (*TASKS, *awkward.EITHER_ACTIONS)
         for continuous in (1, 0)
+        if factory != "combat"  # Masks need discrete actions.
     ),
+    *(("combat", {"scenario": scenario}) for scenario in ("easy", "medium", "hard")),
+    ("combat", {"max_cycles": 15}),
     ("rover_tower", {"min_pairs": 1, "max_cycles": 5}),
     *((factory, {}) for factory in awkward.CONTINUOUS_ONLY + awkward.DISCRETE_ONLY),
     (awkward.UnboundedActions, {}),
