@@ -1,9 +1,10 @@
 """The hooks of `VectorisedTask`."""
 
 import numpy as np
+import pytest
 
 from covey.environments.vectorised import VectorisedTask
-from covey.specs import ArraySpec, BoxAction, GroupSpec
+from covey.specs import ArraySpec, BoxAction, DiscreteAction, GroupSpec
 from tests.environments.playing import make, over_time, play
 
 
@@ -87,3 +88,48 @@ def test_a_latecomer_gets_its_earlier_rewards_and_the_last_to_leave_ends_the_epi
     _, steps = play(make(Short), 6)
     assert over_time(steps, lambda s: s.reward["a"]) == [[1, 0], [2, 3], [3, 3]] * 2
     assert over_time(steps, lambda s: s.over) == [0, 0, 1] * 2
+
+
+class Doors(VectorisedTask):
+    """Only the door of the step's number is open. a_1 plays the first of two steps."""
+
+    def __init__(self, num_copies, seed, with_state, *, terminates):
+        action = DiscreteAction((), (3,), (0,), masked=True)
+        group = GroupSpec(("a_0", "a_1"), ArraySpec((1,)), action)
+        super().__init__(num_copies, seed, {"a": group}, None, max_cycles=2)
+        self.terminates = terminates
+
+    def restart(self, copies):
+        pass
+
+    def advance(self, actions):
+        return self.for_each_agent(self.elapsed)
+
+    def observe(self):
+        return {"a": np.ones((self.num_copies, 2, 1), np.float32)}
+
+    def legal(self):
+        return {"a": np.eye(3, dtype=bool)[self.for_each_agent(self.elapsed)["a"]]}
+
+    def taking_part(self):
+        return {"a": self.elapsed[:, None] < [3, 1]}
+
+    def terminated(self):
+        return self.terminates & (self.elapsed == 2)
+
+
+@pytest.mark.parametrize(("terminates", "at_the_end"), [(False, [0, 0, 1]), (True, [1, 1, 1])])
+def test_masks_reach_the_views_and_all_is_legal_for_the_absent(terminates, at_the_end):
+    opening, steps = play(make(Doors, terminates=terminates), 2)
+    start, middle = [[1, 0, 0], [1, 0, 0]], [[0, 1, 0], [1, 1, 1]]
+    assert opening.legal["a"].tolist() == [start]
+    assert over_time(steps, lambda s: s.view.legal["a"]) == [middle, start]
+    assert over_time(steps, lambda s: s.reached.legal["a"]) == [middle, [at_the_end, [1, 1, 1]]]
+
+
+def test_masked_actions_need_the_hook():
+    class Forgetful(Doors):
+        legal = VectorisedTask.legal
+
+    with pytest.raises(NotImplementedError, match="Forgetful has masked actions, but no legal"):
+        make(Forgetful, terminates=False).reset()

@@ -2,16 +2,15 @@
 
 import numpy as np
 
-from covey.environments import drawing
 from covey.environments.signals import TALLIES
 from covey.environments.tasks import particles
-from covey.environments.tasks.combat_scenarios import GUARD, KINDS, SCENARIOS
+from covey.environments.tasks.combat_picture import picture
+from covey.environments.tasks.combat_scenarios import EXTENT, KINDS, SCENARIOS
 from covey.environments.vectorised import VectorisedTask
 from covey.errors import UsageError
 from covey.specs import ArraySpec, DiscreteAction
 from covey.types import ByGroup, Nest
 
-EXTENT = 12  # The map is the square from -EXTENT to EXTENT.
 SIGHT = 9
 NOBODY = -1
 _DIRECTIONS = np.array([0, -1, 1, -1j, 1j], np.complex64)  # Stop, -x, +x, -y, +y.
@@ -21,6 +20,7 @@ _SCATTER = 1, 2  # How far from there, along x and y.
 _KILL_POINTS, _WIN_POINTS = 10, 200  # A point is what one unit of damage earns.
 _WON_RETURN = 20
 _UNIT_SIZE = 3 + len(KINDS)  # Position, health and kind.
+_SIGHTING_SIZE = 5 + len(KINDS)  # A flag, distance, offset, health and kind.
 
 
 class Combat(VectorisedTask):
@@ -53,7 +53,7 @@ class Combat(VectorisedTask):
         self._kind = np.array(allies + enemies)
         count, units = len(allies), len(self._kind)
         action = DiscreteAction((), (_FIRST_ATTACK + len(enemies),), (0,), masked=True)
-        size = _UNIT_SIZE + (units - 1) * (_UNIT_SIZE + 2) + len(enemies)
+        size = _UNIT_SIZE + (units - 1) * _SIGHTING_SIZE + len(enemies)
         group = particles.group_spec("agent", count, size, action)
         state = ArraySpec((units * _UNIT_SIZE,)) if with_state else None
         time_limit = time_limit if max_cycles is None else max_cycles
@@ -83,8 +83,8 @@ class Combat(VectorisedTask):
         direction, target = (np.concatenate(both, axis=1) for both in orders)
         alive, before = self.health > 0, self.health[:, self._enemies]
         self.target = np.where(alive, target, NOBODY)
-        hits = (self.target[:, None] == self._units[:, None]) @ self._damage
-        self.health = np.maximum(self.health - hits, 0)
+        hit_by = self.target[:, None] == self._units[:, None]  # `[batch, victim, attacker]`.
+        self.health = np.maximum(self.health - hit_by @ self._damage, 0)
         moved = self.position + self._speed * direction
         self.position = np.where(alive & _on_map(moved), moved, self.position)
 
@@ -111,7 +111,7 @@ class Combat(VectorisedTask):
         units = self._describe_units()
         offset = self.position[:, self._others] - self.position[:, self._allies, None]
         distance = np.abs(offset)
-        others = np.empty((*offset.shape, _UNIT_SIZE + 2), np.float32)
+        others = np.empty((*offset.shape, _SIGHTING_SIZE), np.float32)
         others[..., 0] = 1
         for column, length in enumerate((distance, offset.real, offset.imag), start=1):
             others[..., column] = length / SIGHT
@@ -122,6 +122,10 @@ class Combat(VectorisedTask):
 
     def state(self, observation: ByGroup) -> np.ndarray:
         return self._describe_units().reshape(self.num_copies, -1)
+
+    def render(self) -> np.ndarray:
+        health = self.health[0] / self._full_health
+        return picture(self.position[0], health, self._kind, self.target[0], self._allies.stop)
 
     def _ally_orders(self, choice: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Returns directions and targets for `choice`, all `[batch, agent]`. Illegal is a stop."""
@@ -164,27 +168,6 @@ class Combat(VectorisedTask):
     def _won(self) -> np.ndarray:
         """Returns float32 `[batch]`."""
         return (self._survives(self._allies) & ~self._survives(self._enemies)).astype(np.float32)
-
-    def render(self) -> np.ndarray:
-        """Allies are blue and enemies orange. A guard is the larger, with a dark core."""
-        place, left = self.position[0].tolist(), self.health[0] / self._full_health
-        colours = [drawing.colour(int(unit >= self._enemies.start)) for unit in self._units]
-        dead, shots, bodies, bars = [], [], [], []
-        for unit, target in enumerate(self.target[0]):
-            at, colour = place[unit], colours[unit]
-            if target != NOBODY:
-                # Each shot keeps to its own side, so that two who hit each other both show.
-                aside = 0.1j * np.exp(1j * np.angle(place[target] - at))
-                shots.append(drawing.Line(at + aside, place[target] + aside, 0.08, colour))
-            if not left[unit]:
-                dead.append(drawing.Disc(at, 0.3, drawing.GREY))
-                continue
-            radius, core = (0.65, drawing.DARK) if self._kind[unit] == GUARD else (0.45, None)
-            bodies.append(drawing.Disc(at, radius, colour, core))
-            start = at - 0.6 + 1j * (radius + 0.2)
-            bars.append(drawing.Line(start, start + 1.2, 0.2, drawing.GREY))
-            bars.append(drawing.Line(start, start + 1.2 * left[unit], 0.2, drawing.colour(2)))
-        return drawing.discs([*dead, *shots, *bodies, *bars], EXTENT + 1)
 
 
 def _on_map(points: np.ndarray) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""The kinds of unit in `combat`, and who meets whom."""
+"""The map of `combat`, its kinds of unit, and who meets whom."""
 
 from typing import NamedTuple
 
@@ -20,9 +20,9 @@ class Scenario(NamedTuple):
     time_limit: int
 
 
+EXTENT = 12  # The map is the square from -EXTENT to EXTENT.
 ARCHER, GUARD = range(2)
-# Guards are slow, so the archers meet first, where a choice of target decides the fight. A small
-# change here can move the win rates far: tests/environments/combat_players.py measures them.
+# A small change here can move the win rates far. tests/environments/combat_players.py prints them.
 KINDS = (
     Kind(health=60, damage=5, range=6, speed=1),
     Kind(health=150, damage=6, range=2, speed=0.75),
