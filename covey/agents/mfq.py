@@ -1,6 +1,5 @@
 """Mean-field Q-learning: independent learners that see the mean action of their neighbours."""
 
-from covey.agents.builders.base import policy_arguments
 from covey.agents.builders.q_learning import QLearningBuilder
 from covey.environments.profile import Profile
 from covey.networks.memory import MemoryLayout
@@ -28,8 +27,8 @@ class Builder(QLearningBuilder[Config]):
         return Independent()
 
     def make_policy(self, spec: TeamSpec) -> MeanFieldPolicy:
-        arguments = {"own_action": self.config.previous_action, **policy_arguments(self)}
-        return MeanFieldPolicy(spec, self._neighbourhood(), memory=self.memory_layout, **arguments)
+        arguments = {"own_action": self.config.previous_action, **self._utility_arguments()}
+        return MeanFieldPolicy(spec, self._neighbourhood(), **arguments)
 
     def _neighbourhood(self) -> Neighbourhood:
         listed = {agent: [*map(str, ids)] for agent, ids in self.config.neighbours.items()}

@@ -3,7 +3,6 @@
 import functools
 
 from covey.agents import qmix
-from covey.agents.builders.base import policy_arguments
 from covey.networks.names import CENTRAL
 from covey.networks.policy import DecentralisedPolicy
 from covey.networks.q_learning.mixers import Mixer, Unconstrained
@@ -18,7 +17,6 @@ class Builder(qmix.Builder):
     config_type = Config
 
     def _critics(self, spec: TeamSpec) -> dict[str, Mixer]:
-        arguments = {"memory": self.memory_layout, **policy_arguments(self)}
-        utilities = functools.partial(DecentralisedPolicy, spec, **arguments)
+        utilities = functools.partial(DecentralisedPolicy, spec, **self._utility_arguments())
         central = Unconstrained(spec, self.network_factory, utilities, self.config.critic_layers)
         return super()._critics(spec) | {CENTRAL: central}

@@ -39,6 +39,18 @@ class LinearHead(AgentLinear):
         return _distribution(self._action, outputs, legal, Deterministic)
 
 
+class DuelingHead(LinearHead):
+    """Gives V + A - mean A for each option. Wang et al., "Dueling Network Architectures"."""
+
+    def __init__(self, action: ActionSpec, parameter_sets: int) -> None:
+        super().__init__(action, parameter_sets)
+        self._value = AgentLinear(1, parameter_sets, "value", gain=0.1)
+
+    def __call__(self, inputs: tf.Tensor) -> tf.Tensor:
+        advantages = super().__call__(inputs)
+        return self._value(inputs) + advantages - tf.reduce_mean(advantages, -1, keepdims=True)
+
+
 class GaussianHead(AgentLinear):
     """Gives the means, the logarithms of σ, which does not depend on the input, and any logits."""
 

@@ -5,6 +5,8 @@ import math
 from collections.abc import Iterator
 from typing import Any, TypeVar
 
+import tensorflow as tf
+
 from covey.agents.builders.base import critic_arguments, policy_arguments
 from covey.agents.builders.off_policy import OffPolicyBuilder
 from covey.agents.builders.refusals import require_actions
@@ -13,6 +15,8 @@ from covey.environments.profile import Profile
 from covey.executors.base import Executor
 from covey.executors.epsilon_greedy import EpsilonGreedyExecutor
 from covey.networks.actor_critic import ActorCritic
+from covey.networks.heads import DuelingHead, LinearHead
+from covey.networks.layers import normalised_relu
 from covey.networks.memory import MemoryLayout
 from covey.networks.names import CRITIC
 from covey.networks.q_learning.mixers import Mixer
@@ -56,7 +60,7 @@ class QLearningBuilder(OffPolicyBuilder[C]):
         return self._with_replay_chosen(config, profile, steps)
 
     def make_policy(self, spec: TeamSpec) -> UtilityPolicy:
-        return UtilityPolicy(spec, memory=self.memory_layout, **policy_arguments(self))
+        return UtilityPolicy(spec, **self._utility_arguments())
 
     def make_networks(self, spec: TeamSpec) -> Networks:
         return ActorCritic(self.make_policy(spec), self._critics(spec), **critic_arguments(self))
@@ -71,6 +75,13 @@ class QLearningBuilder(OffPolicyBuilder[C]):
     @property
     def _in_sequences(self) -> bool:
         return True
+
+    def _utility_arguments(self) -> dict[str, Any]:
+        return policy_arguments(self) | {
+            "memory": self.memory_layout,
+            "head": DuelingHead if self.config.dueling else LinearHead,
+            "activation": normalised_relu if self.config.policy_layer_norm else tf.nn.relu,
+        }
 
     def _critics(self, spec: TeamSpec) -> dict[str, Mixer]:
         return {CRITIC: self.make_mixer(spec)}

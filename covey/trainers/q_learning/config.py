@@ -27,6 +27,8 @@ class QLearningConfig(
 
     learning_rate: float = setting(2e-3, "Adam's rate for all networks", ge=0, le=1)
     td_lambda: float = setting(0.6, "λ of the targets; 0 is one-step Q-learning", ge=0, le=1)
+    dueling: bool = setting(True, "a utility is a value plus a centred advantage")
+    policy_layer_norm: bool = setting(True, "normalise each hidden layer of the utilities")
     double_q: bool = setting(True, "the online utilities choose the action that a target values")
     sequence_length: Auto[int] = setting(
         None,
