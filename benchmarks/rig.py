@@ -28,6 +28,7 @@ class Rig:
         self._replay = replay = reverb_replay.ReverbReplay(reverb.Client(address), specs)
         dataset = opened.enter_context(contextlib.closing(plan.builder.make_dataset(specs, replay)))
         self.trainer = plan.builder.make_trainer(plan.spec, dataset, seed=0)
+        self.trainer.prioritiser = self.table.prioritiser(replay)
         self.node = ExecutorNode(
             plan, address, self.trainer, index=0, steps_done=0, state={}, alone=True
         )

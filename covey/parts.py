@@ -12,6 +12,7 @@ from covey.trainers.config import OffPolicyConfig, SequenceConfig
 from covey.trainers.metrics import single
 from covey.trainers.optimiser import Optimiser
 from covey.trainers.phased import Findings, PhasedTrainer
+from covey.trainers.priorities import importance_of, row_errors, weighed
 from covey.trainers.targets import follow
 from covey.trainers.variables import by_name
 
@@ -28,9 +29,12 @@ __all__ = [
     "TableSpec",
     "by_name",
     "follow",
+    "importance_of",
     "random_actions",
+    "row_errors",
     "setting",
     "settings",
     "single",
     "training",
+    "weighed",
 ]

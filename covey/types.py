@@ -17,6 +17,9 @@ BEHAVIOUR = "behaviour"  # A `Behaviour`.
 # A step's is -log μ(a) of the policy that acted, `[batch, agent]`. An n-step transition's is the
 # discounted sum over its steps after the first, which a soft value counts beside their rewards.
 ENTROPY = "entropy"
+# Keys of the extras of a batch from a prioritised table.
+SAMPLED = "sampled"  # A `Sampled`, as the table gives it.
+IMPORTANCE = "importance"  # In its place when the trainer has it: float32 `[batch]` weights.
 
 
 class View(NamedTuple):

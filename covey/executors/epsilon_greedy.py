@@ -29,8 +29,9 @@ class EpsilonGreedyExecutor(Executor):
         actions = random_actions(self._spec, view, self._rng)
         if not self._trained:
             return actions, {}
-        for name, chosen in decision.greedy.items():
-            if self._temperature and (discrete := self._spec.groups[name].action.discrete):
+        for name, group in self._spec.groups.items():
+            chosen = decision.greedy[name]
+            if self._temperature and (discrete := group.action.discrete):
                 logits = decision.outputs[name] / self._temperature
                 chosen = sample_choices(discrete, logits, view.legal.get(name), self._rng)
             explores = self._rng.random((*chosen.shape[:2], 1)) < self._epsilon

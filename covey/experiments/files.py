@@ -126,8 +126,8 @@ def unknown_setting(name: str, agent: str, known: list[str]) -> UsageError:
 
 def _require_named(values: Mapping[str, Any]) -> None:
     """Refuses what a run could not store, which must never fall back on a default."""
-    flags = {key: f"--set {key}=file.py:NAME" for key in _NAMES}
-    names = {key: values.get(key) for key in _NAMES}
+    names = {key: values.get(key) for key in (*_NAMES, "mixer")}
+    flags = {key: f"--set {key}=file.py:NAME" for key in names}
     for group, name in values.get("frozen", {}).items():
         names[PLAYER + group] = name
         flags[PLAYER + group] = f"""--set 'frozen={{{group}="file.py:NAME"}}'"""
@@ -219,7 +219,7 @@ def with_changes(
     )
     if run := run_config.run_of(path):
         _require_named(values)
-        names = {key: values.get(key) for key in (*CODE_SETTINGS, "logger_factory")}
+        names = {key: values.get(key) for key in (*CODE_SETTINGS, "logger_factory", "mixer")}
         paths = {key: name for key, name in names.items() if isinstance(name, str)}
         players = {**changes.get("frozen", {}), **additions.get("frozen", {})}
         given = {*changes, *(PLAYER + group for group in players)}

@@ -205,6 +205,7 @@ def _code(experiment: Experiment, players: Mapping[str, Player]) -> dict[str, Co
         "env": experiment.environment_factory,
         "network_factory": builder.network_factory,
         "cell_function": getattr(builder.config, "cell_function", None),
+        "mixer": getattr(builder, "own_mixer", None),
     }
     code = {}
     for role, target in used.items():
@@ -221,7 +222,8 @@ def _agent_code(experiment: Experiment) -> Code:
         return Code(name)
     code = stored_code.identified(type(builder))
     # A subclass may have been given more than its settings.
-    more = {k: x for k, x in vars(builder).items() if k not in ("config", "network_factory")}
+    known = "config", "network_factory", "own_mixer"
+    more = {name: x for name, x in vars(builder).items() if name not in known}
     return dataclasses.replace(code, digest=digests.of_value([code.digest, more])) if more else code
 
 

@@ -57,3 +57,16 @@ def td_loss(
     else:
         loss = distributional.categorical_td(now, *step, later)
     return tf.reshape(loss, reward.shape)
+
+
+def td_error(
+    outputs: tf.Tensor, reward: tf.Tensor, discount: tf.Tensor, next_outputs: tf.Tensor
+) -> tf.Tensor:
+    """Returns `[...]` for what `td_loss` takes: the TD error, or the KL from the target."""
+    width = outputs.shape[-1]
+    if width == 1:
+        return reward + discount * next_outputs[..., 0] - outputs[..., 0]
+    step = tf.reshape(reward, [-1]), tf.reshape(discount, [-1])
+    target = distributional.bellman_target(*step, tf.reshape(next_outputs, [-1, width]))
+    entropy = tf.reshape(-tf.reduce_sum(tf.math.xlogy(target, target), axis=-1), reward.shape)
+    return td_loss(outputs, reward, discount, next_outputs) - entropy

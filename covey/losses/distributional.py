@@ -42,6 +42,11 @@ def categorical_td(
         discount: `[rows]`, with every factor of γ.
         next_logits: `[rows, atoms]`, the target critic's.
     """
-    values = reward[:, None] + discount[:, None] * atoms(logits.shape[-1])
-    target = tf.stop_gradient(project(values, tf.nn.softmax(next_logits)))
+    target = bellman_target(reward, discount, next_logits)
     return -tf.reduce_sum(target * tf.nn.log_softmax(logits), axis=-1)
+
+
+def bellman_target(reward: tf.Tensor, discount: tf.Tensor, next_logits: tf.Tensor) -> tf.Tensor:
+    """Returns `[rows, atoms]` probabilities without a gradient, for what `categorical_td` takes."""
+    values = reward[:, None] + discount[:, None] * atoms(next_logits.shape[-1])
+    return tf.stop_gradient(project(values, tf.nn.softmax(next_logits)))

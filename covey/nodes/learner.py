@@ -52,6 +52,7 @@ class Learner:
         tf.random.set_seed(seed)
         with replicas.scope(builder.replicas):
             self.trainer = builder.make_trainer(plan.spec, self._dataset, seed)
+        self.trainer.prioritiser = self.table.prioritiser(self.replay)
         self.trainer.critic_warm_up = plan.settings.critic_warm_up
         self.trainer.require_memory = functools.partial(
             memory_guard.require_room, self._tables, plan.settings.num_copies
@@ -89,7 +90,10 @@ class Learner:
         """Returns the live objects of a repeatable run that its checkpoint would lack."""
         assert isinstance(self.replay, SeededReplay)
         metrics = self.trainer.untaken_metrics()
-        return {"draws": self.replay.draws, "metrics": metrics, "rate_limiter": self.rate_limiter}
+        live = {"draws": self.replay.draws, "metrics": metrics, "rate_limiter": self.rate_limiter}
+        if prioritiser := self.trainer.prioritiser:
+            live |= {"prioritiser": prioritiser, "priorities": self.replay.priorities}
+        return live
 
     def rows_to_save(self) -> tuple[dict[str, Iterable[Piece]], dict[str, int]]:
         """Returns, by table, the rows to add to a checkpoint and how many it should keep."""

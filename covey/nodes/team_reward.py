@@ -1,4 +1,4 @@
-"""Holds Covey to its guess that the agents share one reward, which gave them one critic."""
+"""Says when agents that learn one value for the team turn out not to share one reward."""
 
 from collections.abc import Callable
 from typing import Any
@@ -14,7 +14,26 @@ _DIFFER, _OPPOSED = "differ", "opposed"
 def is_watched(plan: Plan) -> bool:
     """Also if the critic was given: a sweep's later seeds and a run's config pass the guess on."""
     guessed = plan.profile.cooperative and plan.profile.rewards is not None
-    return guessed and plan.builder.has_team_critic and hasattr(plan.builder.config, "critic")
+    return guessed and plan.builder.has_team_critic
+
+
+def objective(plan: Plan) -> str | None:
+    """Says what an agent that can only learn a team's value makes of rewards that are not one."""
+    if not plan.builder.has_team_critic or plan.profile.cooperative or _has_choice(plan):
+        return None
+    return (
+        "this agent maximises the mean of all agents' rewards, and they may not share that goal: "
+        f"{plan.profile.cooperation}. {_remedy(plan)}"
+    )
+
+
+def _has_choice(plan: Plan) -> bool:
+    return hasattr(plan.builder.config, "critic")
+
+
+def _remedy(plan: Plan) -> str:
+    way = "with --set critic=centralised" if _has_choice(plan) else "an agent such as iql or mappo"
+    return f"To let each learn from its own reward, train {way}."
 
 
 def verdict(rewards: RewardComparison | None) -> dict[str, Any]:
@@ -36,7 +55,7 @@ class TeamRewardWatch:
         if (found := report.get("rewards")) is None or found in self._seen:
             return
         self._seen |= {found, _DIFFER}
-        remedy = "To let each learn from its own reward, train with --set critic=centralised."
+        remedy = _remedy(self._plan)
         cause = "the agents have one critic, and their rewards had been equal"
         if found == _OPPOSED and "critic" in self._plan.automatic:
             self._save()

@@ -21,7 +21,7 @@ from covey.nodes.learner import Learner
 from covey.nodes.progress import Progress
 from covey.nodes.run_metrics import RunMetrics
 from covey.nodes.saver import Save, Saver
-from covey.nodes.team_reward import TeamRewardWatch
+from covey.nodes.team_reward import TeamRewardWatch, objective
 from covey.replay import reports
 from covey.runs import final_scores
 from covey.runs.array_files import Arrays
@@ -208,6 +208,8 @@ class TrainerNode:
     def _begin(self) -> Tally:
         records.begin(self._plan, self._run, self._initialise())
         plan = self._plan
+        if said := objective(plan):
+            warn(said)
         if plan.settings.show_progress and (
             lines := choices.explained(plan.experiment, plan.automatic, plan.profile)
         ):

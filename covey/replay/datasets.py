@@ -9,15 +9,16 @@ import tensorflow as tf
 
 from covey.replay import quiet
 from covey.replay.packing import joined_rows
+from covey.replay.priorities import Sampled
 from covey.replay.tables import TableSpec
-from covey.types import Nest
+from covey.types import SAMPLED, Nest
 
 
 def make_dataset(address: str, table: TableSpec) -> tf.data.Dataset:
     """Returns an endless dataset of `[updates_per_call, batch, ...]` rows.
 
     Each row of a batch comes from a block of its own, which is read round from a random place. So
-    the rows of a batch are independent and uniform, and a call still uses whole blocks.
+    the rows of a batch are independent, and a call still uses whole blocks.
     """
     widths, size, num_blocks = table.layout.widths, table.block_size, table.blocks_per_call
     updates = np.arange(table.updates_per_call, dtype=np.int32)[:, None]
@@ -36,7 +37,11 @@ def make_dataset(address: str, table: TableSpec) -> tf.data.Dataset:
         starts = tf.gather(tf.random.uniform([num_blocks], 0, size, tf.int32), block_of)
         picks = block_of * size + (starts + updates) % size
         rows = (tf.reshape(x, [num_blocks * size, x.shape[-1]]) for x in sample.data)
-        return table.layout.unpack(tuple(tf.gather(x, picks) for x in rows))
+        batches = table.layout.unpack(tuple(tf.gather(x, picks) for x in rows))
+        if table.sampler != "prioritised":
+            return batches
+        sampled = Sampled(*(tf.gather(getattr(sample.info, x), block_of) for x in Sampled._fields))
+        return batches._replace(extras=batches.extras | {SAMPLED: sampled})
 
     options = tf.data.Options()
     options.autotune.enabled = False  # It would prefetch more, and so train on older samples.

@@ -3,6 +3,8 @@
 import abc
 from collections.abc import Generator, Iterator
 
+import numpy as np
+
 from covey.replay.packing import Packed
 from covey.replay.writer import BlockWriter
 from covey.types import Nest
@@ -21,6 +23,10 @@ class Replay(abc.ABC):
 
         It samples nothing until it is first read. Close it before replay ends.
         """
+
+    @abc.abstractmethod
+    def update_priorities(self, table: str, keys: np.ndarray, priorities: np.ndarray) -> None:
+        """Takes `[item]` for a prioritised table. It ignores the keys of items that have left."""
 
     @abc.abstractmethod
     def size(self, table: str) -> int:

@@ -1,13 +1,15 @@
 """Replay in a Reverb server, where an item is a block of rows."""
 
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+import numpy as np
 import reverb
 
 from covey.replay import datasets, quiet
 from covey.replay.interface import Replay
 from covey.replay.packing import Packed, joined_rows
+from covey.replay.priorities import NEWEST
 from covey.replay.tables import TableSpec
 from covey.replay.writer import BlockWriter
 from covey.types import Nest
@@ -31,6 +33,10 @@ class ReverbReplay(Replay):
     def batches(self, table: str) -> Generator[Nest, None, None]:
         spec = self._specs[table]
         return _SAMPLERS[spec.sampler].batches(self.client, spec)
+
+    def update_priorities(self, table: str, keys: np.ndarray, priorities: np.ndarray) -> None:
+        updates = dict(zip(keys.tolist(), priorities.tolist(), strict=True))
+        self.client.mutate_priorities(table, updates)
 
     def size(self, table: str) -> int:
         return self.client.server_info()[table].current_size
@@ -67,10 +73,10 @@ def make_queue(name: str, size: int) -> reverb.Table:
     )
 
 
-def _uniform_table(spec: TableSpec) -> reverb.Table:
+def _replay_table(spec: TableSpec, sampler: Any) -> reverb.Table:
     return reverb.Table(
         spec.name,
-        sampler=reverb.selectors.Uniform(),
+        sampler=sampler,
         remover=reverb.selectors.Fifo(),
         max_size=spec.blocks(spec.capacity),
         rate_limiter=reverb.rate_limiters.MinSize(1),
@@ -78,12 +84,18 @@ def _uniform_table(spec: TableSpec) -> reverb.Table:
 
 
 class _Sampler(NamedTuple):
-    table: Callable[[TableSpec], reverb.Table]
+    table: Callable[[Any], reverb.Table]
     batches: Callable[[reverb.Client, TableSpec], Generator[Nest, None, None]]
 
 
 _SAMPLERS = {
-    "uniform": _Sampler(_uniform_table, datasets.sample_batches),
+    "uniform": _Sampler(
+        lambda spec: _replay_table(spec, reverb.selectors.Uniform()), datasets.sample_batches
+    ),
+    "prioritised": _Sampler(
+        lambda spec: _replay_table(spec, reverb.selectors.Prioritized(spec.priority_exponent)),
+        datasets.sample_batches,
+    ),
     "fifo": _Sampler(lambda spec: make_queue(spec.name, _NEVER_FULL), datasets.take_batches),
 }
 
@@ -105,5 +117,5 @@ class _Writer(BlockWriter):
         for start in range(0, len(rows[0]), self._block_size):
             self._writer.append([matrix[start : start + self._block_size] for matrix in rows])
             for destination in self._destinations:
-                self._writer.create_item(destination, num_timesteps=1, priority=1.0)
+                self._writer.create_item(destination, num_timesteps=1, priority=NEWEST)
         self._writer.flush()

@@ -1,15 +1,17 @@
 """Replay in this process's arrays, whose samples follow from a seed and the rows alone."""
 
+import functools
 import math
-from collections.abc import Generator, Iterable, Iterator, Mapping
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
 
 import numpy as np
 
 from covey.replay.interface import Replay
 from covey.replay.packing import Packed
-from covey.replay.tables import TableSpec
+from covey.replay.priorities import NEWEST, Sampled
+from covey.replay.tables import PrioritisedSpec, TableSpec
 from covey.replay.writer import BlockWriter
-from covey.types import Nest
+from covey.types import SAMPLED, Nest
 
 _PAGES = 16  # In a full table, which takes up to one more.
 
@@ -19,22 +21,38 @@ class SeededReplay(Replay):
 
     Attributes:
         draws: by table, how many calls' batches it has given. They count into the seed.
+        priorities: by prioritised table, float32 `[rows]` p^ω, oldest first.
     """
 
     def __init__(self, specs: Iterable[TableSpec], seed: int) -> None:
         self._tables = {spec.name: _Table(spec) for spec in specs}
         self._seed = seed
         self.draws = dict.fromkeys(self._tables, 0)
+        self.priorities = {
+            name: np.zeros(0, np.float32)
+            for name, table in self._tables.items()
+            if isinstance(table.spec, PrioritisedSpec)
+        }
 
     def writer(self, table: str, journaled: bool = True) -> BlockWriter:
-        return _Writer(self._tables[table], journaled)
+        add = functools.partial(self._add, table, journaled)
+        return _Writer(self._tables[table].spec, add)
 
     def batches(self, table: str) -> Generator[Nest, None, None]:
         spec = self._tables[table].spec
-        choose = {"uniform": self._sample, "fifo": self.take}[spec.sampler]
+        shape = spec.updates_per_call, spec.batch_size
         while True:
-            rows = choose(table, spec.rows_per_call)
-            yield spec.layout.nested(rows, spec.updates_per_call, spec.batch_size)
+            if spec.sampler == "fifo":
+                yield spec.layout.nested(self.take(table, spec.rows_per_call), *shape)
+            else:
+                yield self._sample(table, shape)
+
+    def update_priorities(self, table: str, keys: np.ndarray, priorities: np.ndarray) -> None:
+        held = self._tables[table]
+        assert isinstance(held.spec, PrioritisedSpec)
+        places = keys.astype(np.int64) - held.start
+        kept = (places >= 0) & (places < self.size(table))
+        self.priorities[table][places[kept]] = priorities[kept] ** held.spec.priority_exponent
 
     def size(self, table: str) -> int:
         return self._tables[table].end - self._tables[table].start
@@ -52,14 +70,33 @@ class SeededReplay(Replay):
         starts = range(first, end, rows_at_once)
         return (held.rows(pages, np.arange(x, min(x + rows_at_once, end))) for x in starts)
 
-    def _sample(self, table: str, count: int) -> Packed:
+    def _add(self, table: str, journaled: bool, rows: Packed) -> None:
+        held = self._tables[table]
+        end = held.end
+        held.add(rows, journaled)
+        if table in self.priorities:
+            joined = np.append(self.priorities[table], np.full(held.end - end, NEWEST, np.float32))
+            self.priorities[table] = joined[len(joined) - self.size(table) :]
+
+    def _sample(self, table: str, shape: tuple[int, int]) -> Nest:
         """Picks rows by their age, which is the same after a resume."""
-        held, size = self._tables[table], self.size(table)
+        held, size, count = self._tables[table], self.size(table), math.prod(shape)
         rng = np.random.default_rng([self._seed, self.draws[table], *table.encode()])
         self.draws[table] += 1
-        if not size:
-            return held.spec.layout.padding(count)
-        return held.rows(held.pages, held.start + rng.integers(size, size=count))
+        layout, ages, probabilities = held.spec.layout, np.zeros(count, int), np.ones(1)
+        if size and table in self.priorities:
+            probabilities = self.priorities[table].astype(np.float64)
+            probabilities /= probabilities.sum()
+            ages = rng.choice(size, count, p=probabilities)
+        elif size:
+            ages = rng.integers(size, size=count)
+        rows = held.rows(held.pages, held.start + ages) if size else layout.padding(count)
+        batches = layout.nested(rows, *shape)
+        if table not in self.priorities:
+            return batches
+        ages = ages.reshape(shape)
+        sampled = Sampled(np.uint64(held.start + ages), probabilities[ages])
+        return batches._replace(extras=batches.extras | {SAMPLED: sampled})
 
 
 class _Table:
@@ -111,12 +148,12 @@ class _Table:
 
 
 class _Writer(BlockWriter):
-    def __init__(self, table: _Table, journaled: bool) -> None:
-        super().__init__(table.spec.layout, block_size=1)
-        self._add, self._journaled = table.add, journaled
+    def __init__(self, spec: TableSpec, add: Callable[[Packed], None]) -> None:
+        super().__init__(spec.layout, block_size=1)
+        self._add = add
 
     def close(self) -> None:
         """It holds nothing."""
 
     def _insert(self, rows: Packed) -> None:
-        self._add(rows, self._journaled)
+        self._add(rows)

@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import enum
+import functools
 import math
 from collections.abc import Iterable
 from typing import ClassVar
@@ -12,6 +13,7 @@ import numpy as np
 from covey.errors import UsageError
 from covey.replay.interface import Replay
 from covey.replay.packing import Packed, RowLayout
+from covey.replay.priorities import Prioritiser
 
 Piece = dict[str, np.ndarray]  # Rows as checkpoints store them: `[rows, ...]` arrays by name.
 
@@ -120,6 +122,11 @@ class TableSpec:
         del replay, sampled
         return reported
 
+    def prioritiser(self, replay: Replay) -> Prioritiser | None:
+        """Returns what turns a trainer's errors into priorities, if the table has any."""
+        del replay
+        return None
+
     def rows_to_save(self, replay: Replay) -> tuple[Iterable[Piece], int]:
         """Returns the rows to add to a checkpoint, oldest first, and how many it should keep.
 
@@ -162,6 +169,27 @@ class TableSpec:
                 writer.write(self.layout.pack_named(piece))
             writer.flush()
             return writer.rows_written
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class PrioritisedSpec(TableSpec):
+    """A replay that draws a block with a probability in proportion to p^ω, for its priority p.
+
+    A checkpoint holds no priorities, so restored blocks start level, as new ones do.
+
+    Attributes:
+        priority_exponent: ω.
+        importance_exponent: β at the start of the run.
+    """
+
+    sampler: ClassVar[str] = "prioritised"
+
+    priority_exponent: float
+    importance_exponent: float
+
+    def prioritiser(self, replay: Replay) -> Prioritiser:
+        store = functools.partial(replay.update_priorities, self.name)
+        return Prioritiser(store, self.importance_exponent)
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)

@@ -57,7 +57,8 @@ class Provenance:
 
     Attributes:
         task_name: what the user calls its task, if anything. So too `method_name`.
-        code: by role: "env", "agent", "network_factory", "cell_function", "player of GROUP".
+        code: by role: "env", "agent", "network_factory", "cell_function", "mixer", or
+            "player of GROUP".
         changes: oldest first.
         config: the values of its config file, without credentials. An edit counts once it has run.
         automatic: the settings among them that Covey chose.

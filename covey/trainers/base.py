@@ -12,10 +12,11 @@ from acme import core
 
 from covey.errors import NonFiniteError
 from covey.networks.policy import Policy
+from covey.replay.priorities import Prioritiser
 from covey.trainers import footprint
-from covey.trainers.metrics import Average, Metrics, as_row
+from covey.trainers.metrics import ERRORS, Average, Metrics, as_row
 from covey.trainers.variables import Named, assign_all
-from covey.types import Nest
+from covey.types import IMPORTANCE, SAMPLED, Nest
 
 compiled = functools.partial(tf.function, jit_compile=True, autograph=False)
 
@@ -31,6 +32,7 @@ class Trainer(core.Learner):
         progress: the fraction of the run's steps that is done. The launcher sets it.
         critic_warm_up: the setting of that name. The launcher sets it before the first update.
         require_memory: takes the bytes that an update is about to need. The launcher sets it.
+        prioritiser: weighs prioritised rows, and takes their errors. The launcher sets it.
     """
 
     def __init__(self, policy: Policy, batches: Iterator[Nest], seed: int) -> None:
@@ -38,6 +40,7 @@ class Trainer(core.Learner):
         self.policy, self._spec = policy, policy.spec
         self.steps, self.progress, self.critic_warm_up = 0, 0.0, 0
         self.require_memory: Callable[[float], None] | None = None
+        self.prioritiser: Prioritiser | None = None
         self._policy_variables = policy.variables  # Sonnet searches for them on every read.
         self._batches = batches
         self._seed = seed
@@ -68,8 +71,14 @@ class Trainer(core.Learner):
     def learn_from(self, batches: Nest) -> None:
         """Makes one update for each batch of `[updates, batch, ...]` tensors."""
         self._largest_reward = max(self._largest_reward, _largest(getattr(batches, "reward", ())))
+        if self.prioritiser:
+            extras = dict(batches.extras)
+            sampled = extras.pop(SAMPLED)
+            extras[IMPORTANCE] = tf.constant(self.prioritiser.weights(sampled, self.progress))
+            batches = batches._replace(extras=extras)
         totals = self._step(batches, tf.constant(self.progress, tf.float32))
         metrics = tree.map_structure(lambda total: total.numpy().astype(np.float64), totals)
+        errors = metrics.pop(ERRORS, None)
         if broken := [name for name, x in metrics.items() if not np.isfinite(x.total).all()]:
             losses = [name for name in broken if "loss" in name]
             raise NonFiniteError(
@@ -77,6 +86,8 @@ class Trainer(core.Learner):
                 f"{self.updates:,}. {self._likely_cause(getattr(batches, 'view', ()))}"
             )
         self._add_metrics(metrics)
+        if self.prioritiser:
+            self.prioritiser.update(sampled, errors)
 
     def take_metrics(self) -> dict[str, float]:
         """Returns the means over the updates since the last call."""
@@ -163,7 +174,10 @@ def for_each_batch(
     progress: tf.Tensor,
     require_memory: Callable[[float], None] | None = None,
 ) -> Metrics:
-    """Sums what the `tf.function` `update` returns for each of `[updates, batch, ...]` batches."""
+    """Sums what the `tf.function` `update` returns for each of `[updates, batch, ...]` batches.
+
+    Any `ERRORS` among that are stacked instead.
+    """
 
     def batch_at(index: tf.Tensor | int) -> Nest:
         return tree.map_structure(lambda values: tf.gather(values, index), batches)
@@ -172,11 +186,21 @@ def for_each_batch(
     if require_memory:
         require_memory(footprint.peak_bytes(traced.graph))
 
-    def body(index: tf.Tensor, totals: Metrics) -> tuple[tf.Tensor, Metrics]:
-        return index + 1, tree.map_structure(tf.add, totals, traced(batch_at(index), progress))
-
     count = tree.flatten(batches)[0].shape[0]
-    zeros = tree.map_structure(lambda metric: tf.zeros(metric.shape), traced.structured_outputs)
+
+    def zero(path: Nest, found: tf.Tensor) -> tf.Tensor:
+        return tf.zeros([count, *found.shape] if path[0] == ERRORS else found.shape)
+
+    def body(index: tf.Tensor, totals: Metrics) -> tuple[tf.Tensor, Metrics]:
+        def add(path: Nest, total: tf.Tensor, found: tf.Tensor) -> tf.Tensor:
+            if path[0] == ERRORS:
+                return tf.tensor_scatter_nd_update(total, [[index]], found[None])
+            return total + found
+
+        found = traced(batch_at(index), progress)
+        return index + 1, tree.map_structure_with_path(add, totals, found)
+
+    zeros = tree.map_structure_with_path(zero, traced.structured_outputs)
     return tf.while_loop(lambda index, _: index < count, body, (0, zeros), parallel_iterations=1)[1]
 
 

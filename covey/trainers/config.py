@@ -47,6 +47,15 @@ class ReplayConfig(AgentConfig):
         None, "updates in one compiled call. auto: 16 or 32, if their batches fit", ge=1, le=4096
     )
     block_size: Auto[int] = setting(None, "rows in one Reverb item", ge=1, le=4096)
+    prioritised: bool = setting(False, "replay more often the rows whose errors were larger")
+    priority_exponent: float = setting(0.6, "ω: a row is drawn in proportion to |δ|^ω", ge=0, le=2)
+    importance_exponent: float = setting(
+        0.4, "β of the weights that undo that bias, at first. It rises to 1 by the end", ge=0, le=1
+    )
+
+    def unused_settings(self) -> Needs:
+        own = "priority_exponent", "importance_exponent"
+        return super().unused_settings() | unless(self.prioritised, "prioritised = true", *own)
 
 
 @settings

@@ -9,6 +9,8 @@ import tensorflow as tf
 from covey.specs import TeamSpec
 from covey.types import Array, ByGroup
 
+ERRORS = "(errors)"  # Among the metrics of an update on prioritised rows, their `RowErrors`.
+
 _MOST_AGENTS_LOGGED = 16  # A larger group is logged only as a whole.
 
 

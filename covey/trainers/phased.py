@@ -8,10 +8,11 @@ from typing import Any, NamedTuple
 import tensorflow as tf
 import tree
 
+from covey.errors import UsageError
 from covey.networks.modes import training
 from covey.trainers import replicas
 from covey.trainers.base import Trainer, compiled, for_each_batch
-from covey.trainers.metrics import Metrics
+from covey.trainers.metrics import ERRORS, Metrics
 from covey.types import Nest
 
 
@@ -23,11 +24,13 @@ class Findings(NamedTuple):
             the sum is the average.
         metrics: summed over replicas.
         maxima: float32 tensors, of which the greatest over replicas is kept.
+        errors: the critic's `row_errors`, which prioritised replay needs of one phase.
     """
 
     gradients: Nest
     metrics: Metrics
     maxima: Nest = ()
+    errors: Nest = ()
 
 
 class Phase(NamedTuple):
@@ -89,8 +92,10 @@ class PhasedTrainer(Trainer):
         prepare, phases = parts
 
         def combined(found: Findings) -> Findings:
-            (gradients, metrics), maxima = replicas.sum_and_maximum(found[:2], found.maxima)
-            return Findings(gradients, metrics, maxima)
+            errors = replicas.in_whole_batch(found.errors) if self.prioritiser else ()
+            summed = found.gradients, found.metrics, errors
+            (gradients, metrics, errors), maxima = replicas.sum_and_maximum(summed, found.maxima)
+            return Findings(gradients, metrics, maxima, errors)
 
         def in_replica() -> Metrics:
             return self._run_phases(phases, replicas.own_share(prepare(batch)), progress, combined)
@@ -112,5 +117,12 @@ class PhasedTrainer(Trainer):
         for phase in phases:
             findings = combined(phase.forward(rows))
             metrics |= findings.metrics | phase.backward(findings, progress)
+            if self.prioritiser and findings.errors:
+                metrics[ERRORS] = findings.errors
+        if self.prioritiser and ERRORS not in metrics:
+            raise UsageError(
+                f"prioritised = true needs each row's errors, and {type(self).__name__} reports "
+                "none. Return Findings(..., errors=parts.row_errors(errors, counted))."
+            )
         self._updates.assign_add(1)
         return metrics

@@ -43,6 +43,13 @@ def own_share(rows: Nest) -> Nest:
     return tree.map_structure(share, rows)
 
 
+def in_whole_batch(share: Nest) -> Nest:
+    """Returns `[batch]` with this replica's `[its rows]` in their places, and zeros elsewhere."""
+    context = tf.distribute.get_replica_context()
+    mine = tf.range(context.num_replicas_in_sync) == context.replica_id_in_sync_group
+    return tree.map_structure(lambda x: tf.reshape(tf.where(mine[:, None], x, 0.0), [-1]), share)
+
+
 def sum_and_maximum(summed: Nest, maximised: Nest) -> tuple[Nest, Nest]:
     """Combines two nests of float32 tensors, of any shapes, over all replicas."""
     context = tf.distribute.get_replica_context()

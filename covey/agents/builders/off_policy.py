@@ -1,6 +1,7 @@
-"""The factories and automatic choices that all agents with a uniform replay share."""
+"""The factories and automatic choices that all agents with replay share."""
 
-from collections.abc import Iterator
+import functools
+from collections.abc import Callable, Iterator
 from typing import Any, ClassVar, TypeVar
 
 import numpy as np
@@ -15,7 +16,13 @@ from covey.replay.adders import Adder, NStepAdder, blank_rows
 from covey.replay.interface import Replay
 from covey.replay.packing import RowLayout
 from covey.replay.sequences import SequenceAdder
-from covey.replay.tables import BYTES_BESIDE_BLOCK, BYTES_IN_CALL, REPLAY, TableSpec
+from covey.replay.tables import (
+    BYTES_BESIDE_BLOCK,
+    BYTES_IN_CALL,
+    REPLAY,
+    PrioritisedSpec,
+    TableSpec,
+)
 from covey.resources import memory_limit
 from covey.settings import fill
 from covey.specs import TeamSpec
@@ -26,11 +33,12 @@ C = TypeVar("C", bound=ReplayConfig)
 
 _SHARE_OF_CALL = 1 / 16  # Of the memory. Its rows are there several times, as they are sampled.
 _BYTES_IN_BLOCK = 2**20
+_STEPS_WITH_ONE_PRIORITY = 8  # More would blur it, and fewer slow Reverb down.
 _LONGEST_WHOLE_EPISODE = 32  # A longer one is cut into several sequences.
 
 
 class OffPolicyBuilder(Builder[C]):
-    """One uniform table, of n-step transitions, or of sequences with a recurrent `SequenceConfig`.
+    """One table, of n-step transitions, or of sequences with a recurrent `SequenceConfig`.
 
     Attributes:
         actions: the kinds that it serves, of "continuous" and "discrete".
@@ -67,8 +75,15 @@ class OffPolicyBuilder(Builder[C]):
     def make_tables(self, spec: TeamSpec) -> list[TableSpec]:
         config, row = self.config, self.blank_row(spec)
         row = row._replace(view=self._timed(row.view))
+        make: Callable[..., TableSpec] = TableSpec
+        if config.prioritised:
+            make = functools.partial(
+                PrioritisedSpec,
+                priority_exponent=config.priority_exponent,
+                importance_exponent=config.importance_exponent,
+            )
         return [
-            TableSpec(
+            make(
                 name=REPLAY,
                 layout=RowLayout(row),
                 capacity=config.replay_size,
@@ -112,6 +127,11 @@ class OffPolicyBuilder(Builder[C]):
         del spec, time
         return self._usual_batch
 
+    def _steps_in_replay(self, steps: int) -> tuple[int, str]:
+        """Returns how many of a run's `steps` replay should keep if they fit, and why."""
+        del steps
+        return 1_000_000, "a million steps"
+
     def _with_replay_chosen(self, config: C, profile: Profile, steps: int) -> C:
         """Fits the batch, the warm-up and the update ratio to the budget and the environment."""
         if self._in_sequences:
@@ -138,11 +158,16 @@ class OffPolicyBuilder(Builder[C]):
         # A call uses at most a row of a block for each of its updates.
         block = min(32 if time == 1 else 16 // time, config.updates_per_call)
         block = max(min(block, _BYTES_IN_BLOCK // row_bytes), 1)
+        if config.prioritised:
+            small = min(block, max(_STEPS_WITH_ONE_PRIORITY // time, 1))
+            config = fill(config, "the rows of an item share a priority", block_size=small)
         config = fill(config, "Reverb is faster with many rows to an item", block_size=block)
 
         fitting = int(budget / 4 / (row_bytes + BYTES_BESIDE_BLOCK / config.block_size))
-        capacity = max(min(1_000_000 // time, fitting), config.min_replay_size or 1)
-        config = fill(config, "a million steps, or a fifth of memory", replay_size=capacity)
+        kept, reason = self._steps_in_replay(steps)
+        capacity = max(min(kept // time, fitting), config.min_replay_size or 1)
+        reason = "a fifth of memory" if fitting < kept // time else reason
+        config = fill(config, reason, replay_size=capacity)
         capacity = config.replay_size
         warm_up = min(max(rows // 40, batch_size), 10_000 // time, rows // 4, capacity)
         # A dear step is worth learning more from.

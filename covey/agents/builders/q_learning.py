@@ -29,14 +29,14 @@ from covey.types import Nest
 
 C = TypeVar("C", bound=QLearningConfig)
 
-_LONGEST_ROW = 10  # Without a memory. The steps of a row are much alike.
+_LONGEST_ROW = 5  # Without a memory. The steps of a row are much alike.
 
 
 class QLearningBuilder(OffPolicyBuilder[C]):
     """Its `network_factory` is asked for "observation" and "policy", and a mixer's "state"."""
 
     actions = (DISCRETE,)
-    _usual_call = 32
+    _usual_call, _least_samples = 32, 6
 
     @abc.abstractmethod
     def make_mixer(self, spec: TeamSpec) -> Mixer:
@@ -75,6 +75,10 @@ class QLearningBuilder(OffPolicyBuilder[C]):
     @property
     def _in_sequences(self) -> bool:
         return True
+
+    def _steps_in_replay(self, steps: int) -> tuple[int, str]:
+        kept = min(max(steps // 4, 20_000), 1_000_000)
+        return kept, "nothing corrects a λ-return for old behaviour"
 
     def _utility_arguments(self) -> dict[str, Any]:
         return policy_arguments(self) | {

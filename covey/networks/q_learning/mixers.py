@@ -4,10 +4,8 @@ import abc
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-import sonnet as snt
 import tensorflow as tf
 
-from covey.errors import UsageError
 from covey.networks import names
 from covey.networks.critics.base import Critic, CriticInputs, anybody
 from covey.networks.critics.hypernetworks import (
@@ -17,10 +15,9 @@ from covey.networks.critics.hypernetworks import (
     with_constant,
 )
 from covey.networks.critics.nodes import TEAM
-from covey.networks.custom import NetworkFactory, PerAgent
+from covey.networks.custom import NetworkFactory
 from covey.networks.images import state_network
 from covey.networks.layers import joined
-from covey.networks.modes import Arguments
 from covey.networks.policy import DecentralisedPolicy
 from covey.specs import TeamSpec
 from covey.types import ByGroup, View
@@ -187,24 +184,3 @@ class Unconstrained(StateMixer):
     def _mix(self, state: tf.Tensor, choices: Choices, real: tf.Tensor) -> tf.Tensor:
         both = tf.concat([state, joined(choices.utility)[:, :, None]], axis=-1)
         return (self._body(both) + self._bias(state))[..., 0]
-
-
-class OwnMixer(StateMixer):
-    """A user's module, which maps `[rows, agent]` utilities and a `[rows, feature]` state."""
-
-    def __init__(
-        self, spec: TeamSpec, factory: NetworkFactory | None, make_module: Callable[[], snt.Module]
-    ) -> None:
-        super().__init__(spec, factory)
-        if not isinstance(module := make_module(), tf.Module) or not callable(module):
-            raise UsageError(f"the mixer is a {type(module).__name__}, and not a Sonnet module.")
-        self._module = PerAgent([module])
-
-    def _mix(self, state: tf.Tensor, choices: Choices, real: tf.Tensor) -> tf.Tensor:
-        value = self._module(Arguments([joined(choices.utility)[:, :, None], state]), real)
-        if value.shape[-1] != 1:
-            raise UsageError(
-                f"the mixer gives {value.shape[-1]} numbers for a row. It must give one, the "
-                "team's value, as [rows] or [rows, 1]."
-            )
-        return value[..., 0]

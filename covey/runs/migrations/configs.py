@@ -22,6 +22,11 @@ _GAINED: dict[tuple[str, ...], dict[str, Any]] = {
         "repeatable": False,
         "stop_seconds": 40.0,
     },
+    ("samples_per_insert", "min_replay_size", "block_size"): {
+        "prioritised": False,
+        "priority_exponent": 0.6,
+        "importance_exponent": 0.4,
+    },
     _OWN_SETTINGS["maac"]: {"target_update_period": 1, "horizon": 0, "initial_discount": 1.0},
     ("medium_l2", "fault_filter"): {"clean_critic": False},
     _OWN_SETTINGS["multi-explore"]: {"shrink_rewards": False, "horizon": 0},

@@ -15,6 +15,7 @@ from covey.networks.distributions import gumbel_noise
 from covey.specs import TeamSpec
 from covey.trainers import masking
 from covey.trainers.dpg.config import DPGConfig
+from covey.trainers.priorities import importance_of
 from covey.types import MEMORY, ByGroup, Experience, Nest, View
 
 
@@ -33,6 +34,7 @@ class PreparedBatch(NamedTuple):
         next_noise: the same for the actions after each step.
         tried: where a Box lacks a bound, the lowest and the highest value of each element in the
             whole batch, both `[batch, 1, 1, size]`.
+        importance: from `importance_of`.
         mean_outputs: for `mean_penalty`, each agent's mean over the whole batch, in every row.
     """
 
@@ -46,6 +48,7 @@ class PreparedBatch(NamedTuple):
     noise: ByGroup
     next_noise: ByGroup
     tried: ByGroup
+    importance: Nest
     mean_outputs: Nest = ()
 
 
@@ -87,6 +90,7 @@ def prepared(
             for name, group in spec.groups.items()
             if (box := group.action.box) and not box.bounded
         },
+        importance=importance_of(batch),
     )
 
 

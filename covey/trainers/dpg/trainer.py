@@ -31,6 +31,7 @@ from covey.trainers.dpg.schedule import critic_schedule, policy_schedule
 from covey.trainers.metrics import Metrics, per_agent, single
 from covey.trainers.optimiser import Optimiser, gradients_for, states_of
 from covey.trainers.phased import Findings, PhasedTrainer
+from covey.trainers.priorities import row_errors, weighed
 from covey.trainers.targets import follow
 from covey.trainers.variables import Named, by_name
 from covey.types import ByGroup, Experience, Nest, View
@@ -75,10 +76,11 @@ class DPGTrainer(PhasedTrainer):
 
     def _critic_loss(
         self, batch: PreparedBatch, now: NetworkOutputs
-    ) -> tuple[tf.Tensor, Metrics, ByGroup]:
+    ) -> tuple[tf.Tensor, Metrics, ByGroup, Nest]:
         """The distance from Z(o, a) to the target Y = R + Γ Z'(o', π'(o')). One atom makes Z a Q.
 
-        Also returns its metrics, and (-lowest, highest) of each set of critics' targets.
+        Also returns its metrics, (-lowest, highest) of each set of critics' targets, and the errors
+        of prioritised rows.
         """
         later = self._evaluate(self._target, batch, after=True)
         actor = later if self._config.target_policy else self._evaluate(self._online, batch, True)
@@ -87,17 +89,20 @@ class DPGTrainer(PhasedTrainer):
         # A short sequence's last view is real, and the action beside it is padding.
         inputs = now.critic_inputs._replace(present=batch.acted)
 
-        total, extremes = 0.0, {}
+        total, extremes, errors = 0.0, {}, {}
         metrics: Metrics = {}
         for name, z in self._online.critic(inputs, batch.action, self._shuffle_seed()).items():
             reward, discount, bootstrap = self._bellman_step(name, batch, next_z[name])
             loss = critic_heads.td_loss(z, reward, discount, bootstrap)
-            total += weighted_sum(loss, batch.critic_weights[name])
+            total += weighted_sum(loss, weighed(batch.critic_weights[name], batch.importance))
+            if self.prioritiser:
+                errors[name] = critic_heads.td_error(z, reward, discount, bootstrap)
             low, high = critic_heads.quantiles(bootstrap, _TAIL)
             targets = [reward + discount * x for x in (low, critic_heads.mean(bootstrap), high)]
             found, extremes[name] = self._critic_metrics(name, batch, loss, z, targets)
             metrics |= found
-        return total, metrics, extremes
+        counted = {name: x > 0 for name, x in batch.critic_weights.items()}
+        return total, metrics, extremes, row_errors(errors, counted) if errors else ()
 
     def _policy_loss(
         self, batch: PreparedBatch, now: NetworkOutputs, tape: tf.GradientTape
@@ -148,7 +153,7 @@ class DPGTrainer(PhasedTrainer):
             with training(*policy.encoders if apart else [policy]):
                 now = self._evaluate(self._online, batch, after=False)
             with training(self._online.critic):
-                critic_loss, critic_metrics, extremes = self._critic_loss(batch, now)
+                critic_loss, critic_metrics, extremes, errors = self._critic_loss(batch, now)
             if apart:
                 with training(*policy.trained_modules(with_encoder=False)):
                     now = self._evaluate(self._online, batch, after=True)
@@ -157,7 +162,7 @@ class DPGTrainer(PhasedTrainer):
             self._critic_optimiser.gradients(tape, critic_loss),
             gradients_for(self._policy_optimisers, tape, policy_loss),
         )
-        return Findings(gradients, critic_metrics | policy_metrics, extremes)
+        return Findings(gradients, critic_metrics | policy_metrics, extremes, errors)
 
     def _backward(self, findings: Findings, progress: tf.Tensor) -> Metrics:
         critic_gradients, policy_gradients = findings.gradients

@@ -11,6 +11,7 @@ from covey.networks.actions import as_vectors
 from covey.networks.distributions import gumbel_noise
 from covey.specs import TeamSpec
 from covey.trainers import masking
+from covey.trainers.priorities import importance_of
 from covey.types import ENTROPY, ByGroup, Experience, Nest, View
 
 
@@ -27,6 +28,7 @@ class PreparedBatch(NamedTuple):
         discount: `[batch, 1, agent]`, Γ with every factor of γ.
         entropy: `[batch, 1, agent]`, the discounted sum over a row's steps after its first.
         rewards: `[batch, 1, agent, ...]`, by the name of what values them.
+        importance: from `importance_of`.
         extras: further `[batch, ...]` tensors that a trainer has prepared.
     """
 
@@ -39,6 +41,7 @@ class PreparedBatch(NamedTuple):
     discount: ByGroup
     entropy: ByGroup
     rewards: dict[str, ByGroup]
+    importance: Nest
     extras: dict[str, Nest]
 
     @property
@@ -80,5 +83,6 @@ def prepared(
         discount={name: gamma * x for name, x in batch.discount.items()},
         entropy=masking.only(acted, batch.extras[ENTROPY]),
         rewards={},
+        importance=importance_of(batch),
         extras={},
     )

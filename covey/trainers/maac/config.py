@@ -111,3 +111,7 @@ class MACAACConfig(MAACConfig):
         super().__post_init__()
         if self.cost_estimate == "critic" and self.discount == 1:
             raise ValueError('cost_estimate = "critic" needs a discount below 1.')
+        if self.cost_estimate == "critic" and self.prioritised:
+            raise ValueError(
+                'cost_estimate = "critic" takes the mean over a batch, which priorities would bias.'
+            )

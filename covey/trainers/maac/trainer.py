@@ -25,6 +25,7 @@ from covey.trainers.maac.config import MAACConfig
 from covey.trainers.metrics import Metrics, agents_counted, per_group, single
 from covey.trainers.optimiser import Optimiser, gradients_for, states_of
 from covey.trainers.phased import Findings, Phase, PhasedTrainer
+from covey.trainers.priorities import row_errors, weighed
 from covey.trainers.targets import copy_statistics, follow, target_rate
 from covey.trainers.variables import Named, by_name
 from covey.types import ByGroup, Experience, View
@@ -94,21 +95,26 @@ class MAACTrainer(PhasedTrainer, Generic[C]):
 
     def _forward(self, batch: PreparedBatch) -> Findings:
         """The critics' joint loss, Σ_i (Q_i(o, a) - y_i)², with a penalty on attention's scores."""
-        online, targets, gradients = self._online, self._critic_targets(batch), {}
+        online, targets, gradients, gaps = self._online, self._critic_targets(batch), {}, {}
         metrics: Metrics = {}
         for name, critic in online.critics.items():
             with tf.GradientTape() as tape, training(*self._critic_modules[name]):
                 inputs = online.critic_inputs(batch.view, online.policy.features(batch.view))
                 q, attended = critic.taken_value(inputs, batch.action)
-                errors = {i: tf.square(q[i] - targets[name][i]) for i in q}
+                gaps[name] = {i: q[i] - targets[name][i] for i in q}
+                errors = {i: tf.square(gap) for i, gap in gaps[name].items()}
                 scores = tf.reduce_sum(tf.square(attended.scores), axis=-1)
-                penalty = weighted_sum(scores, batch.extras[_PAIR_WEIGHTS])
-                loss = weighted_sum(joined(errors), joined(batch.weights))
+                penalty = weighted_sum(
+                    scores, weighed(batch.extras[_PAIR_WEIGHTS], batch.importance)
+                )
+                loss = weighted_sum(
+                    joined(errors), weighed(joined(batch.weights), batch.importance)
+                )
                 loss += self._config.score_penalty * penalty
             gradients[name] = self._critic_optimisers[name].gradients(tape, loss)
             logged = self._critic_metrics(name, batch.view, errors, q, attended)
             metrics |= per_group(logged, batch.acted)
-        return Findings(gradients, metrics)
+        return Findings(gradients, metrics, errors=row_errors(gaps[CRITIC], batch.acted))
 
     def _policy_forward(self, batch: PreparedBatch) -> Findings:
         """The gradient ∇ log π_i(a_i) (Q_i(o, a) - b(o, a_\\i) - α log π_i(a_i)), for a ~ π."""

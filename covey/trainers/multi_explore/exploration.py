@@ -61,7 +61,8 @@ class Exploration:
             INTRINSIC_REWARD: self._by_group(reward, axis=-2),
             INTRINSIC_DISCOUNT: self._by_group(discount, axis=-1),
         }
-        return rows._replace(extras=extras)
+        others = {key: x for key, x in rows.extras.items() if key != CELLS}
+        return rows._replace(extras=others | extras)
 
     def take_metrics(self) -> dict[str, float]:
         """Returns the rewards' means since the last call, and the selector's state."""

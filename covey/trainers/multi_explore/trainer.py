@@ -7,6 +7,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 import tensorflow as tf
+import tree
 from acme.tf import losses
 
 from covey.executors.multi_explore import HEAD_RETURNS
@@ -31,6 +32,7 @@ from covey.trainers.multi_explore.exploration import (
 )
 from covey.trainers.optimiser import Optimiser, gradients_for, states_of
 from covey.trainers.phased import Findings, Phase, PhasedTrainer
+from covey.trainers.priorities import row_errors, weighed
 from covey.trainers.targets import copy_statistics, follow, target_rate
 from covey.trainers.variables import Named, by_name
 from covey.types import ByGroup, Experience
@@ -101,11 +103,16 @@ class MultiExploreTrainer(PhasedTrainer):
                 x: tf.reduce_sum(losses.huber(i[x] - y, 1.0), -1) for x, y in targets[1].items()
             }
             errors = {x: squared[x] + huber[x] for x in squared}
-            loss = weighted_sum(joined(errors), joined(batch.weights))
+            loss = weighted_sum(joined(errors), weighed(joined(batch.weights), batch.importance))
         logged = {"critic_loss": errors, "extrinsic_loss": squared, "intrinsic_loss": huber}
         logged["mean_q"] = {x: self._reward_unit() * tf.reduce_mean(q, -1) for x, q in e.items()}
         gradients = self._critic_optimiser.gradients(tape, loss)
-        return Findings(gradients, per_group(logged, batch.acted))
+        sizes = tree.map_structure(lambda q, y: tf.reduce_sum(tf.abs(q - y), -1), (e, i), targets)
+        # The policies climb E + β I.
+        gaps = {x: sizes[0][x] + self._config.intrinsic_weight * sizes[1][x] for x in e}
+        return Findings(
+            gradients, per_group(logged, batch.acted), errors=row_errors(gaps, batch.acted)
+        )
 
     def _policy_forward(self, batch: PreparedBatch) -> Findings:
         """Each head takes MAAC's policy gradient on its own E + β I."""

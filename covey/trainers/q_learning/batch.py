@@ -12,7 +12,8 @@ from covey.networks.critics.nodes import TEAM
 from covey.networks.layers import joined
 from covey.specs import TeamSpec
 from covey.trainers import masking
-from covey.types import MEMORY, ByGroup, Experience, View
+from covey.trainers.priorities import importance_of
+from covey.types import MEMORY, ByGroup, Experience, Nest, View
 
 
 class Outcomes(NamedTuple):
@@ -39,6 +40,7 @@ class PreparedBatch(NamedTuple):
         action: one-hot, `[batch, time, agent, action.size]`.
         acted: bool `[batch, time, agent]`, who took each real step.
         outcomes: by group, or of `TEAM` alone.
+        importance: from `importance_of`.
     """
 
     view: View
@@ -46,6 +48,7 @@ class PreparedBatch(NamedTuple):
     action: ByGroup
     acted: ByGroup
     outcomes: dict[str, Outcomes]
+    importance: Nest
 
 
 def prepared(batch: Experience, spec: TeamSpec, gamma: float, of_team: bool) -> PreparedBatch:
@@ -68,4 +71,5 @@ def prepared(batch: Experience, spec: TeamSpec, gamma: float, of_team: bool) -> 
         for name, real in counted.items()
     }
     action = masking.only(acted, as_vectors(spec, batch.action))
-    return PreparedBatch(batch.view, batch.extras.get(MEMORY, {}), action, acted, outcomes)
+    memory = batch.extras.get(MEMORY, {})
+    return PreparedBatch(batch.view, memory, action, acted, outcomes, importance_of(batch))

@@ -22,17 +22,23 @@ class QLearningConfig(
 ):
     """A row of replay is a sequence of single steps, also without a memory."""
 
-    policy_layers: Layers = inherited(PolicyConfig, "policy_layers", (64, 64))
+    policy_layers: Layers = inherited(PolicyConfig, "policy_layers", (128, 128))
+    replay_size: Auto[int] = setting(
+        None,
+        "rows that replay keeps. auto: a quarter of the run, from 20,000 to a million steps",
+        ge=1,
+        le=LARGEST_COUNT,
+    )
     target_update_rate: float = inherited(TargetConfig, "target_update_rate", 0.02)
 
-    learning_rate: float = setting(2e-3, "Adam's rate for all networks", ge=0, le=1)
+    learning_rate: float = setting(3e-3, "Adam's rate for all networks", ge=0, le=1)
     td_lambda: float = setting(0.6, "λ of the targets; 0 is one-step Q-learning", ge=0, le=1)
     dueling: bool = setting(True, "a utility is a value plus a centred advantage")
     policy_layer_norm: bool = setting(True, "normalise each hidden layer of the utilities")
     double_q: bool = setting(True, "the online utilities choose the action that a target values")
     sequence_length: Auto[int] = setting(
         None,
-        "steps in a row. auto: up to 10, and with a memory a short episode, else 20",
+        "steps in a row. auto: up to 5, and with a memory a short episode, else 20",
         ge=1,
         le=1000,
     )

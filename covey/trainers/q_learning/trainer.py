@@ -26,6 +26,7 @@ from covey.trainers import masking
 from covey.trainers.metrics import Metrics, per_group, single
 from covey.trainers.optimiser import Optimiser
 from covey.trainers.phased import Findings, PhasedTrainer
+from covey.trainers.priorities import row_errors, weighed
 from covey.trainers.q_learning.batch import PreparedBatch, prepared
 from covey.trainers.q_learning.config import QLearningConfig
 from covey.trainers.targets import follow, target_rate
@@ -95,18 +96,26 @@ class QLearningTrainer(PhasedTrainer):
             before, after = self._online_utilities(batch, tape)
             with tape.stop_recording(), training():
                 targets = self._targets(batch, after)
-            inputs, values = online.critic_inputs(view, {}), {}
+            inputs, values, errors = online.critic_inputs(view, {}), {}, {}
             for role, mixer in online.critics.items():
                 own = _utilities(mixer.utilities, batch, _BEFORE) if mixer.utilities else before
                 values[role] = mixer(inputs, self._choices(view, own, batch.action))
                 above = self._config.overestimate_weight if role == names.CRITIC else 1.0
-                for name, outcomes in batch.outcomes.items():
-                    error = values[role][name] - targets[name]
-                    loss += weighted_sum(
-                        tf.where(error < 0, 1.0, above) * error**2, outcomes.weights
-                    )
-        metrics = self._metrics(batch, view, values, targets)
-        return Findings(self._optimiser.gradients(tape, loss), metrics)
+                errors[role] = {name: x - targets[name] for name, x in values[role].items()}
+                for name, error in errors[role].items():
+                    weights = weighed(batch.outcomes[name].weights, batch.importance)
+                    loss += weighted_sum(tf.where(error < 0, 1.0, above) * error**2, weights)
+        counted = {name: x.weights > 0 for name, x in batch.outcomes.items()}
+        logged = {f"{role}_loss": tree.map_structure(tf.square, x) for role, x in errors.items()}
+        for key, found in ("mean_q", values[names.CRITIC]), ("mean_target", targets):
+            logged[key] = {
+                name: self._rewards[name].raw_value(x, view) for name, x in found.items()
+            }
+        return Findings(
+            self._optimiser.gradients(tape, loss),
+            per_group(logged, counted),
+            errors=row_errors(errors[names.CRITIC], counted),
+        )
 
     def learn_from(self, batches: Experience) -> None:
         for name, value in self._config.exploration_after(self.steps).items():
@@ -174,18 +183,6 @@ class QLearningTrainer(PhasedTrainer):
         """Returns the probabilities of the legal options, for what `_choices` takes."""
         logits = {name: q / self.policy.temperature for name, q in utilities.items()}
         return {name: x.probs for name, x in self.policy.distributions(view, logits).items()}
-
-    def _metrics(
-        self, batch: PreparedBatch, view: View, values: dict[str, ByGroup], targets: ByGroup
-    ) -> Metrics:
-        """`targets`, and the `values` of each critic, are shaped like the batch's outcomes."""
-        logged = {
-            f"{role}_loss": {name: tf.square(x - targets[name]) for name, x in found.items()}
-            for role, found in values.items()
-        }
-        for key, found in ("mean_q", values[names.CRITIC]), ("mean_target", targets):
-            logged[key] = {k: self._rewards[k].raw_value(x, view) for k, x in found.items()}
-        return per_group(logged, {name: x.weights > 0 for name, x in batch.outcomes.items()})
 
     def _state(self) -> Named:
         return (

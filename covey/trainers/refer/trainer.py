@@ -27,10 +27,11 @@ from covey.trainers import masking
 from covey.trainers.metrics import Average, Metrics, per_agent, single
 from covey.trainers.optimiser import Optimiser, gradients_for, states_of
 from covey.trainers.phased import Findings, PhasedTrainer
+from covey.trainers.priorities import importance_of, row_errors, weighed
 from covey.trainers.refer.config import ReFERConfig
 from covey.trainers.targets import follow, target_rate
 from covey.trainers.variables import Named, by_name
-from covey.types import BEHAVIOUR, ENTROPY, Behaviour, ByGroup, Experience, View
+from covey.types import BEHAVIOUR, ENTROPY, Behaviour, ByGroup, Experience, Nest, View
 
 Networks = ActorCritic[Any]  # Its critics are a decentralised Q, and then `VALUE`.
 
@@ -45,6 +46,7 @@ class Transitions(NamedTuple):
         weights: `[batch, 1, agent]`, to take a masked mean over the whole batch.
         behaviour: `[batch, 1, agent, ...]`, of μ, the policy that acted.
         noise: `[batch, 2, agent, action.size]`, standard normal, for the view before and after.
+        importance: from `importance_of`.
     """
 
     action: tf.Tensor
@@ -53,6 +55,7 @@ class Transitions(NamedTuple):
     weights: tf.Tensor
     behaviour: Behaviour
     noise: tf.Tensor
+    importance: Nest
 
 
 class PreparedBatch(NamedTuple):
@@ -116,10 +119,11 @@ class ReFERTrainer(PhasedTrainer):
         later: NetworkOutputs,
         acting: Gaussian,
         tape: tf.GradientTape,
-    ) -> tuple[tf.Tensor, tf.Tensor, Metrics]:
+    ) -> tuple[tf.Tensor, tf.Tensor, Metrics, tf.Tensor]:
         """Returns one group's scalar losses, the critic's and then that of the policy and V.
 
-        `q_taken` is `[batch, 1, agent]`. `acting` is `now.policy` without any dropout.
+        Also returns its metrics, and the critic's errors. Those and `q_taken` are
+        `[batch, 1, agent]`. `acting` is `now.policy` without any dropout.
         """
         config, alpha, behaviour = self._config, self._config.entropy_weight, stored.behaviour
 
@@ -156,7 +160,8 @@ class ReFERTrainer(PhasedTrainer):
             "abs_log_ratio": tf.abs(log_rho),  # Or a NaN would only count as far.
         }
         metrics = {f"{key}/{name}": per_agent(x, stored.weights > 0) for key, x in logged.items()}
-        return weighted_sum(critic_loss, weights), policy_loss, metrics
+        critic_loss = weighted_sum(critic_loss, weighed(weights, stored.importance))
+        return critic_loss, policy_loss, metrics, q_taken - target
 
     def _adapt_beta(self, beta: tf.Variable, far: Average) -> None:
         """Moves each parameter set's β by the `[agent]` counts of far samples, if it had any."""
@@ -188,6 +193,7 @@ class ReFERTrainer(PhasedTrainer):
                 weights=mean_weights(acted),
                 behaviour=zero_where_not(acted, batch.extras[BEHAVIOUR][name]),
                 noise=tf.random.stateless_normal([size, 2, agents, width], self._noise_seed(index)),
+                importance=importance_of(batch),
             )
         return PreparedBatch(batch.view, groups)
 
@@ -202,6 +208,7 @@ class ReFERTrainer(PhasedTrainer):
 
         critic_loss = policy_loss = 0.0
         metrics: Metrics = {}
+        errors = {}
         with tf.GradientTape(persistent=True) as tape:
             features = online.policy.features(view)
             with training(online.critic):
@@ -212,13 +219,15 @@ class ReFERTrainer(PhasedTrainer):
                 found = self._losses(name, stored, q[name], now, later[name], policy, tape)
                 critic_loss += found[0]
                 policy_loss += found[1]
+                errors[name] = found[3]
                 value = self._reward_normalisers[name].raw_value(q[name], view)
                 metrics |= found[2] | {f"mean_q/{name}": per_agent(value, stored.weights > 0)}
         gradients = (
             gradients_for(self._critic_optimisers, tape, critic_loss),
             gradients_for(self._policy_optimisers, tape, policy_loss),
         )
-        return Findings(gradients, metrics)
+        acted = {name: x.weights > 0 for name, x in batch.groups.items()}
+        return Findings(gradients, metrics, errors=row_errors(errors, acted))
 
     def _backward(self, findings: Findings, progress: tf.Tensor) -> Metrics:
         config, (critic_gradients, policy_gradients) = self._config, findings.gradients
