@@ -39,6 +39,7 @@ class Profile:
         seconds_per_step: the median time of a step, with a single copy.
         rewards: how the agents' rewards compared, unless it declares whether they cooperate.
         sparse: whether most episodes paid no agent anything.
+        paid_share: the share of steps that paid an agent anything.
         interchangeable: whether it declares that a group's agents could swap places.
         costs: the names of the costs that its steps reported.
         cost_limits: the limits that it declares for them.
@@ -62,6 +63,7 @@ class Profile:
     seconds_per_step: float
     rewards: RewardComparison | None = None
     sparse: bool = False
+    paid_share: float = 1.0
     interchangeable: bool = False
     costs: tuple[str, ...] = ()
     cost_limits: Mapping[str, float] = dataclasses.field(default_factory=dict)
@@ -106,6 +108,7 @@ def profile(source: Source, with_state: bool) -> Profile:
             seconds_per_step=statistics.median(evidence.seconds),
             rewards=evidence.rewards if cooperative is None else None,
             sparse=evidence.sparse,
+            paid_share=evidence.paid_steps / len(evidence.seconds),
             interchangeable=environment.interchangeable,
             costs=tuple(sorted(evidence.names[COSTS])),
             tallies=tuple(sorted(evidence.names[TALLIES])),
@@ -130,6 +133,7 @@ class _Evidence:
         self.names: dict[str, set[str]] = {key: set() for key in (COSTS, TALLIES, INFO, LABELS)}
         self.has_cells = False
         self.rewarded: set[int] = set()  # The episodes that have paid anything.
+        self.paid_steps = 0
         self.rewards = RewardComparison()
         self._met_limit = False
 
@@ -141,6 +145,7 @@ class _Evidence:
         self.has_cells |= CELLS in step.extras
         if _joined(step.reward)[_joined(view.present)].any():
             self.rewarded.add(len(self.lengths))
+            self.paid_steps += 1
         self.rewards.add(view, step)
         if step.over[0]:
             self.lengths.append(len(self.seconds) - sum(self.lengths))

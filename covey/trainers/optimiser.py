@@ -1,6 +1,7 @@
 """Adam with gradient clipping, for a fixed list of variables."""
 
 from collections.abc import Mapping, Sequence
+from typing import Literal
 
 import sonnet as snt
 import tensorflow as tf
@@ -8,6 +9,9 @@ import tensorflow as tf
 from covey.trainers.per_agent_parameters import PerAgentParameters
 from covey.trainers.variables import Named, by_name
 from covey.types import Nest
+
+# β_1 and β_2. RMSprop is Adam without momentum, and here keeps its correction of the first steps.
+_DECAYS = {"adam": (0.9, 0.999), "rmsprop": (0.0, 0.99)}
 
 
 class Optimiser:
@@ -19,6 +23,7 @@ class Optimiser:
         learning_rate: float,
         max_norm: float,
         l2: float = 0.0,
+        kind: Literal["adam", "rmsprop"] = "adam",
     ) -> None:
         """A `max_norm` of 0 turns clipping off. `l2` · θ is added to the clipped gradient."""
         self._l2 = l2
@@ -26,7 +31,7 @@ class Optimiser:
         self._full_rate = learning_rate
         self._max_norm = max_norm
         self.learning_rate = tf.Variable(learning_rate, trainable=False, dtype=tf.float32)
-        self._adam = snt.optimizers.Adam(self.learning_rate)
+        self._adam = snt.optimizers.Adam(self.learning_rate, *_DECAYS[kind])
         # Sonnet makes all its moments on first use. It skips a None, and a zero moves nothing.
         first, *others = self.variables
         self._adam.apply([tf.zeros_like(first), *(None for _ in others)], self.variables)

@@ -57,7 +57,7 @@ class QLearningBuilder(OffPolicyBuilder[C]):
         reason = "the policy has been trained" if profile.warm_start else "the policy starts afresh"
         config = fill(config, reason, **first)
         config = fill(config, "a fifth of the run", exploration_steps=max(steps // 5, 1))
-        return self._with_replay_chosen(config, profile, steps)
+        return self._with_replay_chosen(_with_waiting_priced(config, profile), profile, steps)
 
     def make_policy(self, spec: TeamSpec) -> UtilityPolicy:
         return UtilityPolicy(spec, **self._utility_arguments())
@@ -89,3 +89,14 @@ class QLearningBuilder(OffPolicyBuilder[C]):
 
     def _critics(self, spec: TeamSpec) -> dict[str, Mixer]:
         return {CRITIC: self.make_mixer(spec)}
+
+
+def _with_waiting_priced(config: C, profile: Profile) -> C:
+    """Where waiting is free, the plain sum values it like a step to the goal.
+
+    The greedy action is then whichever has the largest error, and leads nowhere.
+    """
+    if profile.paid_share >= 0.5 or not profile.time_limit:
+        return config
+    discount = round(min(max(1 - 2.5 / profile.time_limit, 0.9), 0.995), 4)
+    return fill(config, "most steps pay nothing, so waiting must cost", discount=discount)

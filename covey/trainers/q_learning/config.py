@@ -15,6 +15,8 @@ from covey.trainers.config import (
     TargetConfig,
 )
 
+OptimiserKind = Literal["adam", "rmsprop"]
+
 
 @settings
 class QLearningConfig(
@@ -22,6 +24,12 @@ class QLearningConfig(
 ):
     """A row of replay is a sequence of single steps, also without a memory."""
 
+    discount: Auto[float] = setting(
+        None,
+        "γ. auto: 1, unless most steps pay nothing, or episodes are long or have no known limit",
+        ge=0,
+        le=1,
+    )
     policy_layers: Layers = inherited(PolicyConfig, "policy_layers", (128, 128))
     replay_size: Auto[int] = setting(
         None,
@@ -31,7 +39,8 @@ class QLearningConfig(
     )
     target_update_rate: float = inherited(TargetConfig, "target_update_rate", 0.02)
 
-    learning_rate: float = setting(3e-3, "Adam's rate for all networks", ge=0, le=1)
+    optimiser: OptimiserKind = setting("adam", "RMSprop is Adam without its momentum")
+    learning_rate: float = setting(3e-3, "its rate, for all networks", ge=0, le=1)
     td_lambda: float = setting(0.6, "λ of the targets; 0 is one-step Q-learning", ge=0, le=1)
     dueling: bool = setting(True, "a utility is a value plus a centred advantage")
     policy_layer_norm: bool = setting(True, "normalise each hidden layer of the utilities")
@@ -132,8 +141,10 @@ class WeightedQMIXConfig(QMIXConfig):
 
 @settings
 class QPLEXConfig(HypernetworkConfig):
+    # With momentum, it stays where two actions' utilities are level, as κ has no effect there.
+    optimiser: OptimiserKind = inherited(QLearningConfig, "optimiser", "rmsprop")
     advantage_heads: int = setting(4, "heads that sum to the weights of advantages", ge=1, le=64)
-    advantage_layers: Layers = setting((32,), "the hidden layers of each head's three networks")
+    advantage_layers: Layers = setting((32, 32), "the hidden layers of each head's three networks")
 
 
 @settings

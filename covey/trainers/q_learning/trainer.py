@@ -58,9 +58,9 @@ class QLearningTrainer(PhasedTrainer):
         self._online, self._target, self._config, self._of_team = online, target, config, of_team
         follow(target.variables, online.variables, rate=1.0)
         self._trained = online.policy, *online.critics.values()
-        self._optimiser = Optimiser(
-            trainable_variables_of(*self._trained), config.learning_rate, config.max_gradient_norm
-        )
+        rate, norm = config.learning_rate, config.max_gradient_norm
+        variables = trainable_variables_of(*self._trained)
+        self._optimiser = Optimiser(variables, rate, norm, kind=config.optimiser)
         groups = online.policy.groups.items()
         self._rewards = (
             {TEAM: GroupRewardNormaliser(1, TEAM)}
