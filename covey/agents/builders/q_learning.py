@@ -29,6 +29,7 @@ from covey.types import Nest
 
 C = TypeVar("C", bound=QLearningConfig)
 
+_AGENT_STEPS_IN_BATCH = 1280
 _LONGEST_ROW = 5  # Without a memory. The steps of a row are much alike.
 
 
@@ -75,6 +76,12 @@ class QLearningBuilder(OffPolicyBuilder[C]):
     @property
     def _in_sequences(self) -> bool:
         return True
+
+    def _steps_in_batch(self, spec: TeamSpec, time: int) -> int:
+        # A large team's step is dear, and holds many samples. But a team's value is only one.
+        least = 32 if self.has_team_critic else 16
+        steps = min(max(_AGENT_STEPS_IN_BATCH // spec.num_agents, least), self._usual_batch)
+        return max(2 * steps if self.config.recurrent else steps, 4 * time)
 
     def _steps_in_replay(self, steps: int) -> tuple[int, str]:
         kept = min(max(steps // 4, 20_000), 1_000_000)
