@@ -29,9 +29,11 @@ class SequenceAdder(Adder):
         self._open_since = np.zeros(1, int)  # For each copy, an index into the records.
 
     def add(self, record: Record) -> None:
+        super().add(record)
         # One that met a time limit alone is in the view to bootstrap from, and not in the next.
         ended = [record.last[name] & x for name, x in record.reached.present.items()]
-        super().add(record._replace(cut=record.over | np.concatenate(ended, axis=1).any(axis=1)))
+        cut = record.over | np.concatenate(ended, axis=1).any(axis=1)
+        self._records[-1] = self._records[-1]._replace(cut=cut)
 
     def _take_rows(self, flush: bool) -> Experience | None:
         found = []

@@ -5,7 +5,7 @@ import pytest
 
 from benchmarks.rig import rig
 from covey import parts
-from examples import vdn
+from tests.agents import own_vdn as vdn
 
 CUES = "tests.stored.named:Cues"
 

@@ -1,7 +1,7 @@
-"""A new agent in one file: `covey train examples/vdn.py:VDN --env examples/herding.py:Herding`.
+"""A new agent in one file: `covey train examples/hysteretic.py:Hysteretic --env ENV`.
 
-Sunehag et al., "Value-Decomposition Networks for Cooperative Multi-Agent Learning": the team's Q
-is the sum of each agent's own, and is trained by double Q-learning.
+Matignon et al., "Hysteretic Q-learning". Each agent learns on its own, and more slowly from bad
+news than from good, since bad news is often only a teammate's exploring.
 """
 
 from collections.abc import Iterator
@@ -18,6 +18,7 @@ import tensorflow as tf
 @parts.settings
 class Config(parts.OffPolicyConfig):
     learning_rate: float = parts.setting(2e-3, "Adam's rate", gt=0, le=1)
+    hysteresis: float = parts.setting(0.7, "the weight of bad news; 1 is Q-learning", gt=0, le=1)
     target_rate: float = parts.setting(0.01, "Polyak's τ", gt=0, le=1)
     epsilon: float = parts.setting(0.2, "the chance of a random action", ge=0, le=1)
 
@@ -51,24 +52,27 @@ class Trainer(parts.PhasedTrainer):
 
     def _forward(self, batch: Any) -> parts.Findings:
         """Takes this replica's share of the `[batch, time, ...]` rows."""
-        view, taken, wanted = batch.view, 0.0, 0.0
+        view, config, loss, errors, acted = batch.view, self._config, 0.0, {}, {}
         later, _ = self._target.unroll(self._target.features(view), view, {})
         with tf.GradientTape() as tape:
             values, _ = self.policy.unroll(self.policy.features(view), view, {})
             best = self.policy.greedy(view, values)
             for group, q in values.items():  # [batch, 2, agent, option]
-                acted = tf.cast(view.present[group][:, 0], tf.float32)
-                own = tf.gather(q[:, 0], batch.action[group][:, 0, :, 0], batch_dims=2)
+                taken = tf.gather(q[:, 0], batch.action[group][:, 0, :, 0], batch_dims=2)
                 next_q = tf.gather(later[group][:, 1], best[group][:, 1, :, 0], batch_dims=2)
-                discount = self._config.discount * batch.discount[group][:, 0]
-                taken += tf.reduce_sum(acted * own, axis=1)
-                wanted += tf.reduce_sum(batch.reward[group][:, 0] + discount * next_q, axis=1)
-            errors = tf.where(batch.valid[:, 0], taken - wanted, 0.0)
-            loss = tf.reduce_sum(tf.square(errors)) / self._config.batch_size
-        return parts.Findings(self._optimiser.gradients(tape, loss), {"loss": parts.single(loss)})
+                discount = config.discount * batch.discount[group][:, 0]
+                wanted = batch.reward[group][:, 0] + discount * next_q
+                acted[group] = view.present[group][:, 0] & batch.valid
+                errors[group] = news = tf.where(acted[group], wanted - taken, 0.0)
+                squares = tf.where(news < 0, config.hysteresis, 1.0) * tf.square(news)
+                squares = parts.weighed(squares, parts.importance_of(batch))
+                loss += tf.reduce_sum(squares) / config.batch_size
+        gradients, metrics = self._optimiser.gradients(tape, loss), {"loss": parts.single(loss)}
+        return parts.Findings(gradients, metrics, errors=parts.row_errors(errors, acted))
 
     def _backward(self, findings: parts.Findings, progress: tf.Tensor) -> dict:
-        return {"gradient_norm": parts.single(self._optimiser.apply(findings.gradients))}
+        norm = self._optimiser.apply(findings.gradients, rate_factor=1 - progress)
+        return {"gradient_norm": parts.single(norm)}
 
     def _state(self) -> dict:
         online = parts.by_name("online", self.policy.variables)
@@ -76,15 +80,14 @@ class Trainer(parts.PhasedTrainer):
         return online | target | self._optimiser.state("optimiser")
 
 
-class VDN(parts.OffPolicyBuilder):
+class Hysteretic(parts.OffPolicyBuilder):
     config_type = Config
     actions = ("discrete",)
-    has_team_critic = True
 
     def resolve(self, profile: Any, steps: int) -> Config:
         config = super().resolve(profile, steps)
         if any(len(group.action.choices) > 1 for group in profile.spec.groups.values()):
-            raise covey.UsageError("VDN takes one Discrete action for each agent.")
+            raise covey.UsageError("this agent takes one Discrete action for each agent.")
         return config
 
     def make_policy(self, spec: Any) -> parts.DecentralisedPolicy:
