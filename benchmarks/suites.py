@@ -39,6 +39,11 @@ _PATIENT_CRITIC = (
     "discount=0.8 critic_steps=6 critic_learning_rate=0.001 rollouts=100 "
     "policy_learning_rate=0.005 target_update_period=12"
 )
+_Q_LEARNERS = "iql", "vdn", "qmix", "wqmix", "qplex"
+_AT_RANDOM = "--set final_epsilon=1 --set discount=1 --set td_lambda=0"
+_GAME = f"--env benchmarks.tasks.matrix_games:MatrixGame {_AT_RANDOM} --env-arg game="
+_FORAGING = "qmix --env lbforaging:8x8-2p-2f-coop"
+_BATTLE = "--env pettingzoo:magent2/battle --env-arg map_size=40 --env-arg max_cycles=200"
 _RETURN, _TRAINING_RETURN = ("evaluation", "mean_return"), ("executors", "mean_return")
 
 
@@ -300,5 +305,60 @@ SUITES = {
             ),
             "mappo": Case(f"mappo {_DISCRETE_SPREAD} --steps 3000000", _ON_MPE2),
         },
+    ),
+    "matrix_games": Suite(
+        "Value decomposition on matrix games",
+        {
+            f"{label}, `{agent}`": Case(f"{agent} {_GAME}{game} --steps {steps}", "--episodes 200")
+            for label, game, steps, agents in (
+                ("Two-step", "two_step", 5000, _Q_LEARNERS),
+                ("Penalised", "penalised", 20_000, _Q_LEARNERS[1:]),
+                ("Harder", "harder", 50_000, ("vdn", "wqmix", "qplex")),
+            )
+            for agent in agents
+        },
+        curves=(),
+    ),
+    "q_spread": Suite(
+        "QMIX on mpe2's discrete simple_spread",
+        {"qmix": Case(f"qmix {_MPE2} --steps 1000000", "--episodes 300")},
+    ),
+    "q_foraging": Suite(
+        "QMIX on lbforaging 8x8-2p-2f-coop",
+        {"qmix": Case(f"{_FORAGING} --steps 2000000", "--episodes 300")},
+        curves=(("evaluation", "team_return"),),
+        measures=("team_return",),
+    ),
+    "combat": Suite(
+        "Win rates on combat",
+        {
+            f"{scenario}, `{agent}`": Case(
+                f"{agent} --env combat --env-arg scenario={scenario} --steps 400000",
+                "--episodes 1000",
+            )
+            for scenario, agent in (
+                *((scenario, "qmix") for scenario in ("easy", "medium", "hard")),
+                ("hard", "iql"),
+            )
+        },
+        curves=(("evaluation", "tally/win"),),
+        measures=("tallies/win",),
+    ),
+    "battle": Suite(
+        "Mean-field Q on MAgent2's battle, 64 a side",
+        {"mfq": Case(f"mfq {_BATTLE} --freeze blue=random --steps 8000", "--episodes 20")},
+        curves=(),
+        measures=("mean_return", "group_returns/blue", "episode_length"),
+    ),
+    "prioritised": Suite(
+        "QMIX on lbforaging 8x8-2p-2f-coop, for a short run",
+        {
+            "uniform": Case(f"{_FORAGING} --steps 300000", "--episodes 300"),
+            "prioritised": Case(
+                f"{_FORAGING} --steps 300000 --set prioritised=true", "--episodes 300"
+            ),
+        },
+        curves=(("evaluation", "team_return"),),
+        measures=("team_return",),
     ),
 }

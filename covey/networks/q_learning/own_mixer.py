@@ -1,7 +1,6 @@
 """Fits a user's Sonnet module, which knows nothing of groups or time, into a mixer's place."""
 
 import copy
-import inspect
 from collections.abc import Callable
 from typing import Any
 
@@ -28,7 +27,12 @@ class OwnMixer(StateMixer):
         self._module = PerAgent([_new_module(source)])
 
     def _mix(self, state: tf.Tensor, choices: Choices, real: tf.Tensor) -> tf.Tensor:
-        value = self._module(Arguments([joined(choices.utility)[:, :, None], state]), real)
+        try:
+            value = self._module(Arguments([joined(choices.utility)[:, :, None], state]), real)
+        except TypeError as error:
+            if "positional argument" not in str(error):
+                raise
+            raise UsageError(f"the mixer cannot be called with two arguments. {_FORM}") from error
         if value.shape[-1] != 1:
             raise UsageError(f"the mixer gives {value.shape[-1]} numbers for a row. {_FORM}")
         return value[..., 0]
@@ -38,11 +42,11 @@ def _new_module(source: MixerSource) -> snt.Module:
     if isinstance(source, tf.Module):
         return copy.deepcopy(source)
     try:
-        inspect.signature(source).bind()
+        module = source()
     except TypeError as error:
         raise UsageError(
             f"the mixer must be a Sonnet module, or make one without arguments ({error}). {_FORM}"
-        ) from None
-    if not isinstance(module := source(), tf.Module) or not callable(module):
+        ) from error
+    if not isinstance(module, tf.Module) or not callable(module):
         raise UsageError(f"the mixer is a {type(module).__name__}, not a Sonnet module. {_FORM}")
     return module
