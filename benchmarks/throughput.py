@@ -34,6 +34,17 @@ _LEARNERS: dict[str, dict[str, Any]] = {
     "mad4pg": {"agent": "mad4pg", "critic": "centralised", "atoms": 51},
     "maddpg": {"agent": "maddpg", "critic": "team", "atoms": 1},
 }
+_DISCRETE = {"env": "spread", "env_args": {"continuous_actions": False}}
+# One-step rows, plain utilities, and linear hypernetworks, as BenchMARL's QMIX has.
+_QMIX = _DISCRETE | {
+    "agent": "qmix",
+    "batch_size": 256,
+    "policy_layers": [64, 64],
+    "sequence_length": 1,
+    "hypernetwork_width": 0,
+    "policy_layer_norm": False,
+    "dueling": False,
+}
 _MPE2 = {"env": "pettingzoo:mpe2/simple_spread", "env_args": {"continuous_actions": True}}
 TASKS = {"macaac": "constrained_navigation", "multi-explore": "treasure_grid"}
 _AGENTS, _OBSERVATION, _ACTION = 3, 18, 5
@@ -52,6 +63,13 @@ def main() -> None:
     print(json.dumps(figures, indent=None if options.json else 2))
 
 
+def task_of(agent: str) -> dict[str, Any]:
+    """Returns `spread` with actions that the agent serves, or else the task that it needs."""
+    entry = AGENTS[agent]
+    arguments = {} if entry.needs else {"continuous_actions": CONTINUOUS in entry.actions}
+    return {"env": TASKS.get(agent, "spread"), "env_args": arguments}
+
+
 def _matched(seconds: float, threads: int) -> Iterator[tuple[str, Any]]:
     yield "first_update_s", _first_update_seconds()
     for name, values in _LEARNERS.items():
@@ -60,6 +78,8 @@ def _matched(seconds: float, threads: int) -> Iterator[tuple[str, Any]]:
         yield f"{name}_updates_per_s", updates
         yield "matmul_gflops", (peak := _matmul_rate(seconds / 4)) / 1e9
         yield f"{name}_matmul_share", updates * _operations(values) / peak
+    with rig(**_QMIX, threads=threads) as parts:
+        yield "qmix_updates_per_s", parts.updates_per_second(seconds)
     with rig(agent="mad4pg", env="spread", num_copies=128) as parts:
         yield "builtin_steps_per_s", rate(lambda: parts.collect(25), seconds)
     for key, workers in (("mpe2_steps_per_s", "auto"), ("mpe2_one_process_steps_per_s", 0)):
@@ -70,9 +90,8 @@ def _matched(seconds: float, threads: int) -> Iterator[tuple[str, Any]]:
 
 def _every_agent(seconds: float) -> Iterator[tuple[str, dict[str, float]]]:
     """With default settings. An on-policy update is a whole iteration, with all its epochs."""
-    for name, entry in AGENTS.items():
-        arguments = {} if entry.needs else {"continuous_actions": CONTINUOUS in entry.actions}
-        with rig(agent=name, env=TASKS.get(name, "spread"), env_args=arguments) as parts:
+    for name in AGENTS:
+        with rig(agent=name, **task_of(name)) as parts:
             steps = parts.table.batch_size * parts.table.steps_per_row
             yield name, {"per_s": parts.updates_per_second(seconds), "steps_in_each": steps}
 

@@ -1,4 +1,4 @@
-"""The guides' own commands and scripts, with fewer steps. test_plain_tensorflow.py has one more.
+"""The guides' own commands and scripts, most with fewer steps. test_plain_tensorflow.py has more.
 
 Each runs without the extras that it does not tell its reader to install.
 """
@@ -104,11 +104,12 @@ def test_own_network(tmp_path):
 
 
 @pytest.mark.full_on_310
-def test_new_agent_learns():
-    cues = "tests.environments.awkward:Plain --env-arg continuous_actions=false"
-    listed, *_ = follow("new-agent", {"examples/herding.py:Herding": cues, "10000": "2000"})
-    assert "epsilon = 0.2" in listed
-    assert covey.evaluate("runs/vdn", episodes=10)["mean_return"] == 6  # Random play gets 4.5.
+@pytest.mark.trains_long
+def test_new_agent_learns_the_task_that_the_guide_shows():
+    listed, _, evaluated = follow("new-agent", {})
+    assert "hysteresis = 0.7" in listed
+    learned, at_random = map(float, re.findall(r"caught: (\S+) at", evaluated))
+    assert learned > 0.8 and at_random < 0.05
 
 
 @pytest.mark.full_on_310

@@ -10,6 +10,7 @@ _GRADIENT_NORMS = ("critic_gradient_norm", "policy_gradient_norm")
 _PER_AGENT_CRITIC = ("critic_loss/agent/agent_0", "critic_loss/agent/agent_1")
 _SOFT = (*_PER_AGENT_CRITIC, "policy_loss/agent/agent_0", "policy_loss/agent/agent_1", "mean_q")
 _MAAC = (*_SOFT, "entropy/agent/agent_0", "attention_entropy_0", "attention_entropy_1")
+_Q_LEARNING = ("mean_q", "mean_target", "epsilon", "gradient_norm", "learning_rate")
 _ON_POLICY = tuple(
     f"{metric}/agent/agent_1"
     for metric in (
@@ -19,7 +20,7 @@ _ON_POLICY = tuple(
 )
 
 # Each is a column of trainer.csv, or the part of one before a slash.
-TRAINER_METRICS = {
+_OF_ACTOR_CRITICS = {
     "mad4pg": (*_DPG, "end_atom_mass"),
     "maddpg": _DPG,
     "d4pg": (*_DPG, *_PER_AGENT_CRITIC, "end_atom_mass"),
@@ -40,6 +41,12 @@ TRAINER_METRICS = {
     "trpo": (*_ON_POLICY, "lag", "step_fraction"),
     "lica": ("policy_loss", "entropy", "critic_loss", "td_error", "mean_q", "mean_target", "lag"),
 }
+TRAINER_METRICS = {agent: (*x, *_GRADIENT_NORMS) for agent, x in _OF_ACTOR_CRITICS.items()} | {
+    "iql": (*_Q_LEARNING, *_PER_AGENT_CRITIC),
+    **dict.fromkeys(("vdn", "qmix", "qplex"), (*_Q_LEARNING, "critic_loss/team")),
+    "wqmix": (*_Q_LEARNING, "critic_loss/team", "central_loss/team"),
+    "mfq": (*_Q_LEARNING, *_PER_AGENT_CRITIC, "temperature"),
+}
 
 
 def rows_of(run, table):
@@ -53,7 +60,7 @@ def test_every_agent_lists_its_metrics_here():
 
 def test_the_trainer_logs_every_metric_of_its_algorithm(run, variant):
     last_row = rows_of(run, "trainer")[-1]
-    for metric in (*TRAINER_METRICS[variant.agent], *_GRADIENT_NORMS):
+    for metric in TRAINER_METRICS[variant.agent]:
         cells = [cell for name, cell in last_row.items() if f"{name}/".startswith(f"{metric}/")]
         assert cells, f"{metric} is not among {list(last_row)}"
         assert all(math.isfinite(float(cell)) for cell in cells), metric

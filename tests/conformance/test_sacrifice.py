@@ -68,7 +68,7 @@ def variants():
         return Variant(agent, continuous=bool(refused) or agent in TEAM_DPG, recurrent=recurrent)
 
     yield from map(variant, registry.AGENTS)
-    yield from (variant(agent, recurrent=True) for agent in ("ddpg", "mad4pg", "ppo"))
+    yield from (variant(agent, recurrent=True) for agent in ("ddpg", "mad4pg", "ppo", "iql"))
 
 
 @pytest.mark.full

@@ -52,7 +52,7 @@ def learner(request):
         for _ in range(4):
             parts.fill(parts.table.rows_per_call)
             batches.append(tree.map_structure(np.array, next(parts.trainer._batches)))
-        updates = 2400 if has_setting(agent, "n_step") else 1000 if agent == "lica" else 400
+        updates = 2400 if has_setting(agent, "batch_size") else 1000 if agent == "lica" else 400
         yield parts.trainer, start, batches, updates // parts.table.updates_per_call
 
 

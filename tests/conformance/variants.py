@@ -142,6 +142,7 @@ BY_DEFAULT = {
         Variant("maac", continuous=False),
         Variant("ppo", continuous=False, recurrent=True),
         Variant("lica", continuous=False),
+        Variant("qmix", continuous=False),
     ),
     10: (
         Variant("ddpg", continuous=True, replicas=2),
@@ -149,6 +150,7 @@ BY_DEFAULT = {
         Variant("multi-explore", continuous=False),
         Variant("mappo", continuous=True),
         Variant("lica", continuous=False, recurrent=True),
+        Variant("mfq", continuous=False, recurrent=True),
     ),
 }[sys.version_info.minor]
 

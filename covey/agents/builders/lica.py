@@ -10,6 +10,7 @@ from covey.environments.profile import Profile
 from covey.errors import UsageError
 from covey.networks.actor_critic import ActorCritic
 from covey.networks.critics.base import Critic
+from covey.networks.critics.hypernetworks import MOST_NUMBERS
 from covey.networks.critics.mixing import JoinedCritic, MixingCritic, all_options
 from covey.networks.heads import stochastic_head
 from covey.networks.memory import MemoryLayout
@@ -21,8 +22,6 @@ from covey.trainers.base import Trainer
 from covey.trainers.lica.config import LICAConfig
 from covey.trainers.lica.trainer import LICATrainer
 from covey.types import Nest
-
-_MOST_NUMBERS = 2**28  # In one tensor of the hypernetwork's, which is then 1 GiB.
 
 
 class LICABuilder(OnPolicyBuilder[LICAConfig]):
@@ -53,7 +52,7 @@ class LICABuilder(OnPolicyBuilder[LICAConfig]):
         config = self._with_rollouts_chosen(self.config, profile, steps)
         weights = all_options(profile.spec) * config.mixing_width
         rows = max(config.hypernetwork_width, config.rollouts * config.rollout_length)
-        if config.critic_body == "mixing" and weights * rows > _MOST_NUMBERS:
+        if config.critic_body == "mixing" and weights * rows > MOST_NUMBERS:
             raise UsageError(
                 f"generating {weights:,} weights for each step would take too much memory. "
                 "Lower mixing_width, hypernetwork_width or rollouts."

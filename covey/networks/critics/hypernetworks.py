@@ -10,6 +10,8 @@ from covey.networks.critics.base import CriticInputs, with_clock
 from covey.networks.layers import AgentLinear, AgentMLP, flatten, joined
 from covey.types import ByGroup
 
+MOST_NUMBERS = 2**28  # In one tensor of a hypernetwork's, which is then 1 GiB.
+
 
 def hypernetwork(
     size: int, layers: Sequence[int], name: str, gain: float, heads: int = 1

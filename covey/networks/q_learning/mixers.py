@@ -6,9 +6,11 @@ from typing import NamedTuple
 
 import tensorflow as tf
 
+from covey.errors import UsageError
 from covey.networks import names
 from covey.networks.critics.base import Critic, CriticInputs, anybody
 from covey.networks.critics.hypernetworks import (
+    MOST_NUMBERS,
     hypernetwork,
     joint_action,
     state_embedding,
@@ -115,6 +117,11 @@ class Monotonic(StateMixer):
     ) -> None:
         """`hidden` is the width of the layer that the weights come through, or 0 for none."""
         super().__init__(spec, factory)
+        if spec.num_agents * width * hidden > MOST_NUMBERS:
+            raise UsageError(
+                f"generating {spec.num_agents * width:,} weights from {hidden:,} units would take "
+                "too much memory. Lower mixing_width or hypernetwork_width."
+            )
         layers, self._shape = [hidden] * bool(hidden), (spec.num_agents, width)
         self._first_weights = hypernetwork(spec.num_agents * width, layers, "first_weights", 0.3)
         self._first_bias = hypernetwork(width, [], "first_bias", 0.3)
