@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from covey.errors import NonFiniteError
 from covey.types import Array
 
 NEWEST = 1.0  # The priority of a new or a restored item. No other is above it.
@@ -42,13 +43,20 @@ def importance_weights(probability: np.ndarray, exponent: float) -> np.ndarray:
 
 
 def priorities_of(key: np.ndarray, errors: RowErrors) -> tuple[np.ndarray, np.ndarray]:
-    """Returns each distinct `[item]` key and its priority. All arguments have one shape."""
+    """Returns each distinct `[item]` key and its priority. All arguments have one shape.
+
+    An item of which no error counted takes the mean of the others. Without any, none is returned.
+    """
     keys, item = np.unique(key.ravel(), return_inverse=True)
     largest = np.zeros(len(keys))
     np.maximum.at(largest, item, errors.largest.ravel())
     total, count = (np.bincount(item, x.ravel()) for x in (errors.total, errors.count))
-    mean = total / np.maximum(count, 1)
-    return keys, _SHARE_OF_LARGEST * largest + (1 - _SHARE_OF_LARGEST) * mean
+    priorities = _SHARE_OF_LARGEST * largest + (1 - _SHARE_OF_LARGEST) * total / np.maximum(
+        count, 1
+    )
+    if not count.any():
+        return keys[:0], priorities[:0]
+    return keys, np.where(count > 0, priorities, priorities[count > 0].mean())
 
 
 class Prioritiser:
@@ -69,5 +77,9 @@ class Prioritiser:
     def update(self, sampled: Sampled, errors: RowErrors) -> None:
         """Takes all of a call's `[updates, batch]` rows, and writes once."""
         keys, priorities = priorities_of(np.asarray(sampled.key), errors)
-        self._largest = max(self._largest, float(priorities.max()))
+        if not np.isfinite(priorities).all():
+            raise NonFiniteError(
+                "the errors that the trainer reports for priorities are not finite"
+            )
+        self._largest = float(priorities.max(initial=self._largest))
         self._store(keys, NEWEST * np.maximum(priorities / (self._largest or 1.0), _LEAST))

@@ -10,7 +10,7 @@ import tensorflow as tf
 import tree
 from acme import core
 
-from covey.errors import NonFiniteError
+from covey.errors import NonFiniteError, UsageError
 from covey.networks.policy import Policy
 from covey.replay.priorities import Prioritiser
 from covey.trainers import footprint
@@ -79,6 +79,11 @@ class Trainer(core.Learner):
         totals = self._step(batches, tf.constant(self.progress, tf.float32))
         metrics = tree.map_structure(lambda total: total.numpy().astype(np.float64), totals)
         errors = metrics.pop(ERRORS, None)
+        if self.prioritiser and errors is None:
+            raise UsageError(
+                f"prioritised = true needs each row's errors, and {type(self).__name__} reports "
+                "none. Return Findings(..., errors=parts.row_errors(errors, counted))."
+            )
         if broken := [name for name, x in metrics.items() if not np.isfinite(x.total).all()]:
             losses = [name for name in broken if "loss" in name]
             raise NonFiniteError(

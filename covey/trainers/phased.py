@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 import tensorflow as tf
 import tree
 
-from covey.errors import UsageError
 from covey.networks.modes import training
 from covey.trainers import replicas
 from covey.trainers.base import Trainer, compiled, for_each_batch
@@ -119,10 +118,5 @@ class PhasedTrainer(Trainer):
             metrics |= findings.metrics | phase.backward(findings, progress)
             if self.prioritiser and findings.errors:
                 metrics[ERRORS] = findings.errors
-        if self.prioritiser and ERRORS not in metrics:
-            raise UsageError(
-                f"prioritised = true needs each row's errors, and {type(self).__name__} reports "
-                "none. Return Findings(..., errors=parts.row_errors(errors, counted))."
-            )
         self._updates.assign_add(1)
         return metrics

@@ -245,3 +245,10 @@ def test_restored_items_are_level_with_each_other_and_with_new_ones(new_table):
     table.report(table.draw(), [1, 5, 9])
     restored.spec.restore(restored.replay, saved_pieces(table.replay, table.spec), num_copies=1)
     assert set(restored.write([3]).assert_probabilities([1, 1, 1, 1]).id.flat) == {0, 1, 2, 3}
+
+
+def test_an_item_without_a_counted_error_is_neither_favoured_nor_forgotten():
+    keys, sizes = np.uint64([5, 6, 7]), np.float32([1, 0, 3])
+    found = priorities_of(keys, RowErrors(sizes, sizes, np.float32([1, 0, 1])))
+    assert found[1] == pytest.approx([1, 2, 3])
+    assert priorities_of(keys, RowErrors(*np.zeros((3, 3))))[0].size == 0

@@ -88,7 +88,7 @@ class Learner:
 
     def findings(self, batch):
         """Returns the metrics and the critic's and policies' gradients, and changes nothing."""
-        gradients, totals, _ = self.trainer._forward(self.prepared(batch))
+        gradients, totals, *_ = self.trainer._forward(self.prepared(batch))
         gradients, totals = tree.map_structure(np.array, (gradients, totals))
         return metrics.as_row(totals, self.spec), *gradients
 

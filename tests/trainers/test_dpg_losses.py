@@ -217,7 +217,7 @@ def test_the_mean_penalty_is_the_square_of_each_agents_mean_output():
     batch, found = plain.batch(), []
     for learner in (plain, penalised):
         rows = learner.trainer._with_mean_outputs(learner.prepared(batch))
-        (_, gradients), metrics, _ = learner.trainer._forward(rows)
+        (_, gradients), metrics, *_ = learner.trainer._forward(rows)
         names = [x.name for x in learner.trainer._policy_optimisers["trio"].variables]
         (of_bias,) = (
             x for x, name in zip(gradients["trio"], names, strict=True) if "head/b" in name
