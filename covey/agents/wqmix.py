@@ -4,8 +4,8 @@ import functools
 
 from covey.agents import qmix
 from covey.networks.names import CENTRAL
-from covey.networks.policy import DecentralisedPolicy
 from covey.networks.q_learning.mixers import Mixer, Unconstrained
+from covey.networks.q_learning.utilities import CentralUtilities
 from covey.specs import TeamSpec
 from covey.trainers.q_learning.config import WeightedQMIXConfig as Config
 
@@ -17,6 +17,6 @@ class Builder(qmix.Builder):
     config_type = Config
 
     def _critics(self, spec: TeamSpec) -> dict[str, Mixer]:
-        utilities = functools.partial(DecentralisedPolicy, spec, **self._utility_arguments())
+        utilities = functools.partial(CentralUtilities, spec, **self._utility_arguments())
         central = Unconstrained(spec, self.network_factory, utilities, self.config.critic_layers)
         return super()._critics(spec) | {CENTRAL: central}

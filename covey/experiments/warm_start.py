@@ -11,7 +11,17 @@ import numpy as np
 
 from covey.environments.spec_files import counterpart, spaces_mismatch, spec_from_json
 from covey.errors import UsageError, unknown_name
-from covey.networks.names import ONLINE, POLICY, REWARDS, TARGET, group_in, matched, of_group
+from covey.networks.names import (
+    EPSILON,
+    ONLINE,
+    POLICY,
+    REWARDS,
+    TARGET,
+    TEMPERATURE,
+    group_in,
+    matched,
+    of_group,
+)
 from covey.runs.array_files import Arrays
 from covey.runs.checkpoints import CheckpointStore
 from covey.runs.directory import RunDirectory
@@ -26,6 +36,7 @@ Origins = str | os.PathLike[str] | Mapping[str, str | os.PathLike[str]]
 
 _ONLINE, _TARGET, _POLICY = f"{ONLINE}/", f"{TARGET}/", f"{ONLINE}/{POLICY}/"
 _WEIGHTS = _ONLINE, f"{REWARDS}/"  # A critic's values are in the units of its reward normaliser.
+_EXPLORATION = _POLICY + EPSILON, _POLICY + TEMPERATURE  # The new run has schedules of its own.
 # Only some settings have these, and the other weights are of use without them.
 _OPTIONAL = re.compile(f"^{REWARDS}/|/log_stddev$")
 
@@ -109,7 +120,8 @@ def _read(path: str | os.PathLike[str]) -> _Donor:
 
 def _parts(names: Iterable[str], team: TeamSpec) -> dict[tuple[bool, str | None], list[str]]:
     """Sorts weights by whether they are a policy's, and by their group, or None if shared."""
-    owners = {name: group_in(name, team.groups) for name in names if name.startswith(_WEIGHTS)}
+    weights = (name for name in names if name.startswith(_WEIGHTS) and name not in _EXPLORATION)
+    owners = {name: group_in(name, team.groups) for name in weights}
     # Critics that share a layer are of no use apart.
     joint = any(owner is None for name, owner in owners.items() if not name.startswith(_POLICY))
     parts = collections.defaultdict(list)

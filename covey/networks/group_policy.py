@@ -27,6 +27,7 @@ class PolicyInputs(NamedTuple):
         legal: `()` for actions without a mask.
         cores: `[batch, agent, width]` each, from before the first step.
         labels: zero where one is missing.
+        mean_action: the neighbours', in mean-field Q.
     """
 
     observation: Nest
@@ -36,10 +37,11 @@ class PolicyInputs(NamedTuple):
     cores: Nest = ()
     previous_action: Nest = ()
     labels: Nest = ()
+    mean_action: Nest = ()
 
     @classmethod
     def of(cls, view: View, group: str, memory: Memory) -> "PolicyInputs":
-        """Takes a `[batch, time, ...]` view, and the last three fields."""
+        """Takes a `[batch, time, ...]` view, and what it remembers."""
         shown = view.observation[group], view.legal.get(group, ()), view.present[group]
         return cls(*shown, view.first[group], *memory)
 
@@ -138,9 +140,9 @@ class GroupPolicy(snt.Module):
         return tf.concat([flatten(array) for array in tree.flatten(scaled)], axis=-1)
 
     def torso_inputs(self, features: tf.Tensor, inputs: PolicyInputs) -> tf.Tensor:
-        """Appends the previous action and the identity to `[batch, time, agent, feature]`."""
+        """Appends any previous actions and the identity to `[batch, time, agent, feature]`."""
         previous = zero_where_not(~inputs.first, tree.flatten(inputs.previous_action))
-        features = tf.concat([features, *previous], axis=-1)
+        features = tf.concat([features, *previous, *tree.flatten(inputs.mean_action)], axis=-1)
         return with_identity(features) if self._identity else features
 
     def hidden(self, features: tf.Tensor, inputs: PolicyInputs) -> tf.Tensor:

@@ -10,6 +10,7 @@ import re
 from collections.abc import Collection, Iterable, Iterator
 
 POLICY, CRITIC, CENTRAL = "policy", "critic", "central"
+EPSILON, TEMPERATURE = "epsilon", "temperature"  # A policy carries them, and has not learned them.
 ONLINE, TARGET, REWARDS = "online", "target", "rewards"  # What a checkpoint puts in front.
 
 

@@ -106,7 +106,7 @@ def test_it_trains_beside_a_frozen_group_and_a_warm_start_keeps_what_it_learned(
     assert call("train", agent, *task, "--steps=2000", f"--out={first}").status == 0
     outcome = call("train", agent, *task, "--steps=500", f"--init-from={first}", f"--out={second}")
     assert outcome.status == 0 and "loaded the policy of red" in outcome.err, outcome.err
-    assert "starts afresh" not in outcome.err
+    assert "starts afresh" not in outcome.err and "the policy of the team" not in outcome.err
     scores = [float(row["return/red"]) for row in metric_rows(second, "evaluation")]
     assert scores == [awkward.LENGTH] * len(scores) and scores
     assert covey.evaluate(second, episodes=20)["mean_return"] == awkward.LENGTH

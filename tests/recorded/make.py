@@ -21,6 +21,8 @@ _TINY = {
     **dict.fromkeys(["policy_minibatches", "critic_epochs", "critic_minibatches"], 2),
     "attention_width": 4,
     "atoms": 5,
+    "advantage_heads": 2,
+    "advantage_layers": 3,
     "batch_size": 8,
     "updates_per_call": 3,
     "rollouts": 4,
@@ -68,6 +70,7 @@ CASES = {agent: {"agent": agent} for agent in registry.AGENTS} | {
         | {"auxiliary": "classifiers", "true_labels": True, "label_entropy_bonus": 0.3},
         "trpo_head": _LABELS | _CONTINUOUS | {"auxiliary": "head", "label_loss": "advantage"},
         "coma_continuous": _CONTINUOUS | {"advantage": "critic", "baseline_draws": 2},
+        "wqmix_recurrent": _APART | {"recurrent": True, "double_q": False},
         "lica_gumbel": _APART | {"gumbel": True, "recurrent": False, "target_update_period": 2},
     }.items()
 }

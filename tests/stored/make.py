@@ -1,4 +1,4 @@
-"""Adds the runs that a folder lacks: `python -m tests.stored.make tests/stored/version-N`.
+"""Adds the runs that a folder lacks: `python -m tests.stored.make tests/stored/version-N [RUN...]`.
 
 Run it at the commit that released format N, on Python 3.10, so that both TensorFlows can read what
 it writes. It replaces no run.
@@ -74,6 +74,13 @@ RUNS = {
     "mappo": ("mappo", *_CONTINUOUS),
     "coma": ("coma", _CUES),
     "lica": ("lica", _CUES),
+    "iql": ("iql", _CUES, _SIDES),
+    "vdn": ("vdn", _CUES),
+    "qmix": ("qmix", _CUES),
+    "wqmix": ("wqmix", _CUES, "--set=recurrent=true"),
+    "qplex": ("qplex", _CUES, "--set=advantage_heads=2", "--set=advantage_layers=4"),
+    "mfq": ("mfq", _CUES),
+    "prioritised": ("vdn", _CUES, "--set=prioritised=true", "--set=repeatable=true"),
     "recurrent": ("mad4pg", *_CONTINUOUS, "--set=recurrent=true"),  # It ends before any update.
     "recurrent_trained": ("mad4pg", *_CONTINUOUS, "--set=recurrent=true", "--steps=200"),
     "repeatable": ("ddpg", *_CONTINUOUS, "--set=repeatable=true"),
@@ -97,14 +104,16 @@ RUNS = {
 }
 
 
-def make(folder):
-    for name, (agent, *flags) in RUNS.items():
+def make(folder, names):
+    for name in names or RUNS:
+        agent, *flags = RUNS[name]
         if (run := folder / name).exists():
             continue
         known = fields_of(registry.config_type(agent))
         if any("network_factory" in flag for flag in flags):  # It refuses what a factory replaces.
             known = known.keys() - {"policy_layers", "critic_layers"}
         tiny = [f"--set={key}={value}" for key, value in _TINY.items() if key in known]
+        tiny += ["--set=sequence_length=2"] * ("double_q" in known)  # So that it gets to train.
         tiny += ["--set=num_copies=2", "--set=evaluation_episodes=2", "--set=evaluation_period=40"]
         with contextlib.ExitStack() as stack:
             if name == "frozen":
@@ -147,4 +156,4 @@ def _stacked(nests):
 
 
 if __name__ == "__main__":
-    make(Path(sys.argv[1]))
+    make(Path(sys.argv[1]), sys.argv[2:])

@@ -146,7 +146,9 @@ def test_it_gives_its_weights_to_a_new_run(stored, resumed, origin):
     lines = warm_start.initialise(trainer, stored / origin)
     taken = trainer.save()
     for name in taken:
-        if name.startswith("online/" if origin == "." else "online/policy/"):
+        if name in ("online/policy/epsilon", "online/policy/temperature"):
+            assert taken[name] == 0  # The new run keeps its own.
+        elif name.startswith("online/" if origin == "." else "online/policy/"):
             np.testing.assert_array_equal(taken[name], resumed.state[name], err_msg=name)
     assert any(line.startswith("loaded the policy") for line in lines)
 

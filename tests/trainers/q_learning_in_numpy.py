@@ -96,6 +96,11 @@ class Row:
     def present(self, time):
         return [seat for seat in self.seats if self.at(self.view.present, time, seat)]
 
+    def meets_a_limit(self, time, seat):
+        """For one that is present after the step, and has not just taken another's place."""
+        ends = seat in self.present(time) and self.at(self.batch.last, time, seat)
+        return ends and not self.at(self.view.first, time + 1, seat)
+
     def learners(self, time):
         """Returns the seats whose values are fitted at a step."""
         return [TEAM] if self.of_team else self.present(time)
@@ -148,6 +153,8 @@ class Row:
                 x = hidden(weights, f"{name}/torso", x, i, activation)
                 if config.recurrent:
                     before = cores[seat] if seat in cores else self.stored(seat)[0]
+                    if seat not in cores and owner != "policy":
+                        before = np.tanh(linear(weights, f"{owner}/start_{seat[0]}", before, i))
                     if self.at(self.view.first, time, seat):
                         before = np.zeros(config.memory_size)
                     cores[seat] = gru(weights, f"{name}/core", x, before, i)
@@ -237,6 +244,7 @@ class Row:
             actions = {
                 seat: self.preferred(deciding[after, seat], after, seat, temperature)
                 for seat in self.present(after)
+                if not (config.horizon and self.meets_a_limit(time, seat))
             }
             for seat in self.learners(time):
                 reward, discount, lost = self.outcome(time, seat)

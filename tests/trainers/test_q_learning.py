@@ -46,6 +46,8 @@ _COMMON = {
     "max_gradient_norm": 0.0,
     "target_update_rate": 0.25,
     "target_update_period": 1,
+    "initial_epsilon": 1.0,
+    "exploration_steps": 100,
 }
 _QMIX = {"mixing_width": 3, "hypernetwork_width": 4}
 _OWN = {
@@ -54,7 +56,7 @@ _OWN = {
     "qmix": _QMIX,
     "wqmix": _QMIX | {"critic_layers": (4, 3), "overestimate_weight": 0.3},
     "qplex": {"hypernetwork_width": 4, "advantage_heads": 2, "advantage_layers": (3,)},
-    "mfq": {"agent_identity": False},
+    "mfq": {"agent_identity": False, "initial_temperature": 1.0},
 }
 STANDARDISED = {"standardise_observations": True, "standardise_rewards": True}
 RECURRENT = {"recurrent": True, "previous_action": True}
@@ -206,6 +208,7 @@ def test_an_update_through_deaths_arrivals_time_limits_and_padding_is_as_in_nump
         case("vdn", standardise_rewards=True, horizon=HORIZON, discount=1.0),
         case("qmix", horizon=HORIZON, hypernetwork_width=0, max_gradient_norm=0.5),
         case("vdn", **RECURRENT),
+        case("wqmix", **RECURRENT),
         case("mfq", full=True, **RECURRENT),
         case("qplex", full=True, horizon=HORIZON, **RECURRENT),
         case("iql", previous_action=True, target_update_period=2, td_lambda=1.0),

@@ -102,5 +102,5 @@ class MeanFieldPolicy(UtilityPolicy):
         for name, inputs in super().inputs(view, memory, actions).items():
             own = inputs.previous_action if self._own_action else ()
             mean = self._neighbourhood.mean_action(self.spec.groups[name], inputs)
-            found[name] = inputs._replace(previous_action=(own, mean))
+            found[name] = inputs._replace(previous_action=own, mean_action=mean)
         return found

@@ -13,6 +13,7 @@ from covey.networks.layers import joined
 from covey.specs import TeamSpec
 from covey.trainers import masking
 from covey.trainers.priorities import importance_of
+from covey.trainers.q_learning.config import QLearningConfig
 from covey.types import MEMORY, ByGroup, Experience, Nest, View
 
 
@@ -39,6 +40,7 @@ class PreparedBatch(NamedTuple):
         memory: `[batch, agent, width]`, the policy's from before the first step, if it has one.
         action: one-hot, `[batch, time, agent, action.size]`.
         acted: bool `[batch, time, agent]`, who took each real step.
+        valued: bool `[batch, time, agent]`, whose utilities count after each step.
         outcomes: by group, or of `TEAM` alone.
         importance: from `importance_of`.
     """
@@ -47,11 +49,14 @@ class PreparedBatch(NamedTuple):
     memory: ByGroup
     action: ByGroup
     acted: ByGroup
+    valued: ByGroup
     outcomes: dict[str, Outcomes]
     importance: Nest
 
 
-def prepared(batch: Experience, spec: TeamSpec, gamma: float, of_team: bool) -> PreparedBatch:
+def prepared(
+    batch: Experience, spec: TeamSpec, config: QLearningConfig, of_team: bool
+) -> PreparedBatch:
     """Takes `[batch, time, ...]` rows. A team's reward is the mean over all its agents."""
     paid = zero_where_not(batch.valid, batch.reward)  # Absent agents' count for the team.
     batch = masking.cleaned(batch)
@@ -64,12 +69,16 @@ def prepared(batch: Experience, spec: TeamSpec, gamma: float, of_team: bool) -> 
     outcomes = {
         name: Outcomes(
             reward[name],
-            gamma * discount[name],
+            config.discount * discount[name],
             steps_ahead(real) & ~last[name],
             mean_weights(real),
         )
         for name, real in counted.items()
     }
     action = masking.only(acted, as_vectors(spec, batch.action))
+    after = masking.in_time(batch.view, slice(1, None))
+    valued = after.present
+    if config.horizon:  # It also ends the value of an agent that meets a time limit alone.
+        valued = {name: x & (after.first[name] | ~batch.last[name]) for name, x in valued.items()}
     memory = batch.extras.get(MEMORY, {})
-    return PreparedBatch(batch.view, memory, action, acted, outcomes, importance_of(batch))
+    return PreparedBatch(batch.view, memory, action, acted, valued, outcomes, importance_of(batch))

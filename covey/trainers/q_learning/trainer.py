@@ -56,6 +56,7 @@ class QLearningTrainer(PhasedTrainer):
         """`of_team` says whether the mixer gives one value for the team, or one for each agent."""
         super().__init__(online.policy, dataset, seed)
         self._online, self._target, self._config, self._of_team = online, target, config, of_team
+        self._schedule_exploration()
         follow(target.variables, online.variables, rate=1.0)
         self._trained = online.policy, *online.critics.values()
         rate, norm = config.learning_rate, config.max_gradient_norm
@@ -73,7 +74,8 @@ class QLearningTrainer(PhasedTrainer):
 
         `online_after` are the online utilities after each step, `[batch, time, agent, options]`.
         """
-        target, config, view = self._target, self._config, masking.in_time(batch.view, _AFTER)
+        target, config = self._target, self._config
+        view = masking.in_time(batch.view, _AFTER)._replace(present=batch.valued)
         mixer = target.critics.get(names.CENTRAL, target.critic)
         after = _utilities(target.policy, batch, _AFTER)
         deciding = online_after if config.double_q else after
@@ -118,13 +120,16 @@ class QLearningTrainer(PhasedTrainer):
         )
 
     def learn_from(self, batches: Experience) -> None:
+        self._schedule_exploration()
+        super().learn_from(batches)
+
+    def _schedule_exploration(self) -> None:
         for name, value in self._config.exploration_after(self.steps).items():
             getattr(self.policy, name).assign(value)
-        super().learn_from(batches)
 
     def _prepare(self, batch: Experience) -> PreparedBatch:
         online, config = self._online, self._config
-        rows = prepared(batch, self._spec, config.discount, self._of_team)
+        rows = prepared(batch, self._spec, config, self._of_team)
         online.update_statistics(rows.view)
         for mixer in online.critics.values():
             if mixer.utilities:
