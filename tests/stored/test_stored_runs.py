@@ -34,6 +34,7 @@ CONTENTS = {
     "run": "b0fbc5676d6fcc71",
     "version-1": "f85557f2ae30dd91",
     "version-2": "39232e40e1c2ac0f",
+    "version-3-q-learning": "134b9e17e646f5a6",
 }
 
 
