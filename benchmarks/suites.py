@@ -124,7 +124,9 @@ SUITES = {
     "reporting": Suite(
         "Tasks that defaults are never tuned on",
         _task("reference", "pettingzoo:mpe2/simple_reference", 300, mad4pg=200_000, mappo=300_000)
-        | _task("lbforaging 10x10-3p-3f", "lbforaging:10x10-3p-3f", 300, mappo=400_000)
+        | _task(
+            "lbforaging 10x10-3p-3f", "lbforaging:10x10-3p-3f", 300, mappo=400_000, qmix=400_000
+        )
         | _task("rware tiny-4ag-easy", "rware:tiny-4ag-easy", 30, mappo=300_000)
         | _task("pursuit", "pettingzoo:sisl/pursuit", 10, mappo=40_000)
         | _task("Hopper 3x1", "mamujoco:Hopper/3x1", 30, mad4pg=150_000, mappo=300_000)

@@ -15,7 +15,6 @@ import pytest
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
-import covey
 from covey.runs.checkpoints import CheckpointStore
 from tests.cli.commands import CHECKOUT, TINY, call, spawn
 from tests.sweeps.test_grid import planned

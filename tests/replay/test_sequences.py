@@ -15,7 +15,12 @@ def expected_windows(turns, length, flushes):
     window = []
     for time, turn in enumerate(turns):
         window.append(turn)
-        if turn.over or turn.timed_out or len(window) == length or time in (*flushes, len(turns) - 1):
+        if (
+            turn.over
+            or turn.timed_out
+            or len(window) == length
+            or time in (*flushes, len(turns) - 1)
+        ):
             yield window
             window = []
 
@@ -50,4 +55,6 @@ def test_every_step_is_in_exactly_the_row_that_the_reference_gives(seed, length,
                 assert rows[f"discount/{name}"][index, :, column].tolist() == lives + padding
                 acts = rows[f"view/present/{name}"][index, : len(window), column]
                 assert acts.tolist() == [agent in turn.rewards for turn in window]
-    assert any(turn.terminated for window in windows.values() for turn in window[:-1]) == (length > 1)
+    assert any(turn.terminated for window in windows.values() for turn in window[:-1]) == (
+        length > 1
+    )

@@ -60,6 +60,9 @@ class QLearningBuilder(OffPolicyBuilder[C]):
         config = fill(config, "a fifth of the run", exploration_steps=max(steps // 5, 1))
         return self._with_replay_chosen(_with_waiting_priced(config, profile), profile, steps)
 
+    def settings_of_role(self, role: str) -> tuple[str, ...]:
+        return (*super().settings_of_role(role), f"{role}_layer_norm")
+
     def make_policy(self, spec: TeamSpec) -> UtilityPolicy:
         return UtilityPolicy(spec, **self._utility_arguments())
 

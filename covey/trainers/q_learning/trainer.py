@@ -79,9 +79,7 @@ class QLearningTrainer(PhasedTrainer):
         mixer = target.critics.get(names.CENTRAL, target.critic)
         after = _utilities(target.policy, batch, _AFTER)
         deciding = online_after if config.double_q else after
-        action = (
-            self._softmax(view, deciding) if config.samples_softmax else self._best(view, deciding)
-        )
+        action = (self._softmax if config.samples_softmax else self._best)(view, deciding)
         if mixer.utilities:
             after = _utilities(mixer.utilities, batch, _AFTER)
         values = mixer(target.critic_inputs(view, {}), self._choices(view, after, action))
@@ -110,9 +108,7 @@ class QLearningTrainer(PhasedTrainer):
         counted = {name: x.weights > 0 for name, x in batch.outcomes.items()}
         logged = {f"{role}_loss": tree.map_structure(tf.square, x) for role, x in errors.items()}
         for key, found in ("mean_q", values[names.CRITIC]), ("mean_target", targets):
-            logged[key] = {
-                name: self._rewards[name].raw_value(x, view) for name, x in found.items()
-            }
+            logged[key] = {k: x.raw_value(found[k], view) for k, x in self._rewards.items()}
         return Findings(
             self._optimiser.gradients(tape, loss),
             per_group(logged, counted),
@@ -143,27 +139,24 @@ class QLearningTrainer(PhasedTrainer):
             lost = lost_weight(outcomes.discount, *views)
             if config.standardise_rewards:
                 self._rewards[name].update(outcomes.reward, lost, outcomes.weights > 0)
-            rows.outcomes[name] = outcomes._replace(
-                reward=self._rewards[name](outcomes.reward, lost)
-            )
+            reward = self._rewards[name](outcomes.reward, lost)
+            rows.outcomes[name] = outcomes._replace(reward=reward)
         return rows
 
     def _backward(self, findings: Findings, progress: tf.Tensor) -> Metrics:
-        due = tf.add_n(
-            [tf.reduce_sum(findings.metrics[f"mean_q/{x}"].count) for x in self._rewards]
-        )
-        norm = self._optimiser.apply(
-            findings.gradients, self._config.rate_factor(progress), due > 0
-        )
+        counts = [findings.metrics[f"mean_q/{name}"].count for name in self._rewards]
+        due = tf.reduce_any(tf.concat(counts, axis=0) > 0)  # Or momentum would step on padding.
+        norm = self._optimiser.apply(findings.gradients, self._config.rate_factor(progress), due)
         logged = {name: getattr(self.policy, name) for name in self._config.schedules}
         logged |= {"gradient_norm": norm, "learning_rate": self._optimiser.learning_rate}
         return {name: single(value) for name, value in logged.items()}
 
     def _online_utilities(self, batch: PreparedBatch, tape: tf.GradientTape) -> list[ByGroup]:
         """Returns `[batch, time, agent, options]` before each step, and after it."""
-        if batch.view.present[min(batch.acted)].shape[1] > 2 and not has_modes(self.policy):
+        steps = tree.flatten(batch.acted)[0].shape[1]
+        if steps > 1 and not has_modes(self.policy):
             both = _utilities(self.policy, batch, slice(None))
-            return [masking.in_time(both, steps) for steps in (_BEFORE, _AFTER)]
+            return [masking.in_time(both, views) for views in (_BEFORE, _AFTER)]
         # Dropout must not choose a target's action, and a row of one step has no view to share.
         with tape.stop_recording(), training():
             after = _utilities(self.policy, batch, _AFTER)
