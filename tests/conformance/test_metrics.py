@@ -44,7 +44,7 @@ _OF_ACTOR_CRITICS = {
 TRAINER_METRICS = {agent: (*x, *_GRADIENT_NORMS) for agent, x in _OF_ACTOR_CRITICS.items()} | {
     "iql": (*_Q_LEARNING, *_PER_AGENT_CRITIC),
     **dict.fromkeys(("vdn", "qmix", "qplex"), (*_Q_LEARNING, "critic_loss/team")),
-    "wqmix": (*_Q_LEARNING, "critic_loss/team", "central_loss/team"),
+    "wqmix": (*_Q_LEARNING, "critic_loss/team", "central_loss/team", "central_q/team"),
     "mfq": (*_Q_LEARNING, *_PER_AGENT_CRITIC, "temperature"),
 }
 

@@ -40,7 +40,8 @@ def test_memory_is_carried_within_an_episode_and_dropped_at_its_start(
 ):
     opening, blank = environment.reset(), snapshot.initial_memory(COPIES)
     _, memory = snapshot(opening, blank)
-    assert bool(memory) == variant.recurrent
+    # Mean-field Q's neighbours read an agent's previous action there.
+    assert bool(memory) == (variant.recurrent or variant.agent == "mfq")
     if variant.recurrent:
         later = opening._replace(first=environment.spec.per_agent(COPIES, fill=False))
         acting = opening.present["agent"]

@@ -22,8 +22,8 @@ class Filmed(awkward.Plain):
         pytest.param("mappo", {}, marks=pytest.mark.full_on_310),
         pytest.param("mad4pg", {"critic": "state"}, marks=pytest.mark.full),
         pytest.param("lica", {}, marks=pytest.mark.full),
-        pytest.param("qmix", {}, marks=pytest.mark.full),
-        pytest.param("qplex", {}, marks=pytest.mark.full),
+        pytest.param("qmix", {"min_replay_size": 50}, marks=pytest.mark.full),
+        pytest.param("qplex", {"min_replay_size": 50}, marks=pytest.mark.full),
         pytest.param("multi-explore", {}, marks=pytest.mark.full),
     ],
 )

@@ -78,7 +78,8 @@ def test_it_learns_their_value(learner, kind):
         trainer.learn_from(batch)
         means.append(drawn.mean())
     metrics = trainer.take_metrics()
-    columns = "mean_q/team", "mean_q/agent", "mean_q", "mean_target/agent"
+    # Weighted QMIX's own mixer is optimistic on purpose.
+    columns = "central_q/team", "mean_q/team", "mean_q/agent", "mean_q", "mean_target/agent"
     value = next(metrics[name] for name in columns if name in metrics)
     assert value == pytest.approx(np.mean(means) / (1 - GAMMA), rel=0.1)
 

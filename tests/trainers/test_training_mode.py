@@ -118,7 +118,7 @@ def test_an_update_trains_each_online_module_once_and_no_other(agent, changes):
         module.modes.clear()
     learner.update(batch)
     passes = learner.passes()
-    assert len(passes) == 3
+    assert len(passes) == (2 if agent in ("iql", "vdn", "mfq") else 3)  # Those read no state.
     for role, counts in passes.items():
         # ReF-ER's policy and V each run the torso that they share.
         assert set(counts) == {2 if (agent, role) == ("refer", "policy") else 1}, role

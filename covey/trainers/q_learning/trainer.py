@@ -107,7 +107,8 @@ class QLearningTrainer(PhasedTrainer):
                     loss += weighted_sum(tf.where(error < 0, 1.0, above) * error**2, weights)
         counted = {name: x.weights > 0 for name, x in batch.outcomes.items()}
         logged = {f"{role}_loss": tree.map_structure(tf.square, x) for role, x in errors.items()}
-        for key, found in ("mean_q", values[names.CRITIC]), ("mean_target", targets):
+        means = {"mean_q" if role == names.CRITIC else f"{role}_q": x for role, x in values.items()}
+        for key, found in (means | {"mean_target": targets}).items():
             logged[key] = {k: x.raw_value(found[k], view) for k, x in self._rewards.items()}
         return Findings(
             self._optimiser.gradients(tape, loss),
