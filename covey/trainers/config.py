@@ -143,12 +143,20 @@ class RecurrentConfig(AgentConfig):
 
 
 @settings
-class SequenceConfig(OffPolicyConfig, RecurrentConfig):
-    """With `recurrent`, replay holds sequences, each with the policy's memory from before it."""
+class SequenceReplayConfig(ReplayConfig, RecurrentConfig):
+    """Replay can hold sequences, each with any memory that the policy had before it."""
 
     sequence_length: Auto[int] = setting(
-        None, "steps in a recurrent agent's row. auto: a short episode, else 20", ge=1, le=1000
+        None,
+        "steps in a sequence. auto: with a memory a short episode, else 20; without one up to 5",
+        ge=1,
+        le=1000,
     )
+
+
+@settings
+class SequenceConfig(OffPolicyConfig, SequenceReplayConfig):
+    """With `recurrent`, replay holds sequences in place of n-step transitions."""
 
     def unused_settings(self) -> Needs:
         own = unless(self.recurrent, "recurrent = true", "sequence_length")

@@ -19,7 +19,8 @@ class Remembering(vdn.VDN):
     config_type = Config
 
     def make_policy(self, spec):
-        return parts.DecentralisedPolicy(spec, layers=[4], memory=self.memory_layout)
+        # A few units may all be 0 for an observation, and so leave the memory blank.
+        return parts.DecentralisedPolicy(spec, layers=[64], memory=self.memory_layout)
 
 
 @pytest.mark.parametrize("recurrent", [False, True])

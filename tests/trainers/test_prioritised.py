@@ -216,6 +216,8 @@ def q_builder(agent, **changes):
         "sequence_length": 3,
         "policy_layers": (4,),
         "previous_action": False,
+        "initial_epsilon": 1.0,
+        "exploration_steps": 100,
         "standardise_rewards": False,
     }
     return agent.Builder(agent.Config(**small | changes))

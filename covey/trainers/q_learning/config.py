@@ -10,8 +10,7 @@ from covey.trainers.config import (
     ClippingConfig,
     HorizonConfig,
     PolicyConfig,
-    RecurrentConfig,
-    ReplayConfig,
+    SequenceReplayConfig,
     TargetConfig,
 )
 
@@ -20,7 +19,7 @@ OptimiserKind = Literal["adam", "rmsprop"]
 
 @settings
 class QLearningConfig(
-    PolicyConfig, HorizonConfig, ClippingConfig, TargetConfig, RecurrentConfig, ReplayConfig
+    PolicyConfig, HorizonConfig, ClippingConfig, TargetConfig, SequenceReplayConfig
 ):
     """A row of replay is a sequence of single steps, also without a memory."""
 
@@ -45,12 +44,6 @@ class QLearningConfig(
     dueling: bool = setting(True, "a utility is a value plus a centred advantage")
     policy_layer_norm: bool = setting(True, "normalise each hidden layer of the utilities")
     double_q: bool = setting(True, "the online utilities choose the action that a target values")
-    sequence_length: Auto[int] = setting(
-        None,
-        "steps in a row. auto: up to 5, and with a memory a short episode, else 20",
-        ge=1,
-        le=1000,
-    )
     previous_action: Auto[bool] = setting(
         None, "an agent's utilities read its previous action. auto: if they have a memory"
     )
