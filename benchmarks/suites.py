@@ -43,7 +43,10 @@ _Q_LEARNERS = "iql", "vdn", "qmix", "wqmix", "qplex"
 _AT_RANDOM = "--set final_epsilon=1 --set discount=1 --set td_lambda=0"
 _GAME = f"--env benchmarks.tasks.matrix_games:MatrixGame {_AT_RANDOM} --env-arg game="
 _FORAGING = "qmix --env lbforaging:8x8-2p-2f-coop"
-_BATTLE = "--env pettingzoo:magent2/battle --env-arg map_size=40 --env-arg max_cycles=200"
+_BATTLE = (
+    "--env pettingzoo:magent2/battle --env-arg map_size=40 --env-arg max_cycles=200 "
+    "--freeze blue=random"
+)
 _RETURN, _TRAINING_RETURN = ("evaluation", "mean_return"), ("executors", "mean_return")
 
 
@@ -348,7 +351,7 @@ SUITES = {
     ),
     "battle": Suite(
         "Mean-field Q on MAgent2's battle, 64 a side",
-        {"mfq": Case(f"mfq {_BATTLE} --freeze blue=random --steps 8000", "--episodes 20")},
+        {"mfq": Case(f"mfq {_BATTLE} --steps 8000 --set final_episodes=5", "--episodes 20")},
         curves=(),
         measures=("mean_return", "group_returns/blue", "episode_length"),
     ),

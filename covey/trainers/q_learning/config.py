@@ -144,10 +144,6 @@ class QPLEXConfig(HypernetworkConfig):
 class MeanFieldConfig(QLearningConfig):
     agent_identity: bool = inherited(PolicyConfig, "agent_identity", False)
     previous_action: Auto[bool] = inherited(QLearningConfig, "previous_action", False)
-    initial_epsilon: Auto[float] = setting(
-        0.0, "the probability that an agent acts at random instead, at first", ge=0, le=1
-    )
-    final_epsilon: float = inherited(QLearningConfig, "final_epsilon", 0.0)
 
     initial_temperature: Auto[float] = setting(
         None,
