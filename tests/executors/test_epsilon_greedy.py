@@ -26,7 +26,8 @@ _COMMON = {
 }
 _SCHEDULES = {
     iql: {"initial_epsilon": 0.8, "final_epsilon": 0.0},
-    mfq: {"initial_temperature": 2.0, "final_temperature": 0.5},
+    mfq: {"initial_temperature": 2.0, "final_temperature": 0.5}
+    | {"initial_epsilon": 0.0, "final_epsilon": 0.0},
 }
 
 
