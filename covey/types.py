@@ -92,8 +92,8 @@ class Record(NamedTuple):
     """One joint step of every copy, as `[batch, ...]` arrays. `Step` explains most fields.
 
     Attributes:
-        cut: bool, true where no row may go on past this step: the episode ended, or the team
-            changed. A row has one view to bootstrap from, so it ends for all agents at once.
+        cut: bool, true where no transition may go on past this step: the episode ended, or the
+            team changed. It has one view to bootstrap from, so it ends for all agents at once.
     """
 
     view: View

@@ -51,9 +51,8 @@ def priorities_of(key: np.ndarray, errors: RowErrors) -> tuple[np.ndarray, np.nd
     largest = np.zeros(len(keys))
     np.maximum.at(largest, item, errors.largest.ravel())
     total, count = (np.bincount(item, x.ravel()) for x in (errors.total, errors.count))
-    priorities = _SHARE_OF_LARGEST * largest + (1 - _SHARE_OF_LARGEST) * total / np.maximum(
-        count, 1
-    )
+    mean = total / np.maximum(count, 1)
+    priorities = _SHARE_OF_LARGEST * largest + (1 - _SHARE_OF_LARGEST) * mean
     if not count.any():
         return keys[:0], priorities[:0]
     return keys, np.where(count > 0, priorities, priorities[count > 0].mean())

@@ -45,17 +45,19 @@ def own_share(rows: Nest) -> Nest:
 
 def in_whole_batch(share: Nest) -> Nest:
     """Returns `[batch]` with this replica's `[its rows]` in their places, and zeros elsewhere."""
-    context = tf.distribute.get_replica_context()
-    mine = tf.range(context.num_replicas_in_sync) == context.replica_id_in_sync_group
-    return tree.map_structure(lambda x: tf.reshape(tf.where(mine[:, None], x, 0.0), [-1]), share)
+    return tree.map_structure(lambda x: tf.reshape(tf.transpose(_placed(x)), [-1]), share)
 
 
 def sum_and_maximum(summed: Nest, maximised: Nest) -> tuple[Nest, Nest]:
     """Combines two nests of float32 tensors, of any shapes, over all replicas."""
     context = tf.distribute.get_replica_context()
-    mine = tf.range(context.num_replicas_in_sync) == context.replica_id_in_sync_group
-    # An all-reduce can only add, so each replica fills its own place and leaves the rest zero.
-    placed = tree.map_structure(lambda x: tf.where(mine, x[..., None], 0.0), maximised)
-    both = summed, placed
+    both = summed, tree.map_structure(_placed, maximised)
     summed, placed = tree.unflatten_as(both, context.all_reduce("SUM", tree.flatten(both)))
     return summed, tree.map_structure(lambda x: tf.reduce_max(x, axis=-1), placed)
+
+
+def _placed(values: tf.Tensor) -> tf.Tensor:
+    """Maps `[...]` to `[..., replica]`, zero in the others' places, as an all-reduce only adds."""
+    context = tf.distribute.get_replica_context()
+    mine = tf.range(context.num_replicas_in_sync) == context.replica_id_in_sync_group
+    return tf.where(mine, values[..., None], 0.0)

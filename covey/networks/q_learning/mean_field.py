@@ -16,7 +16,6 @@ from covey.errors import UsageError, unknown_name
 from covey.losses.masks import zero_where_not
 from covey.networks.group_policy import PolicyInputs
 from covey.networks.layers import flatten
-from covey.networks.memory import MemoryLayout
 from covey.networks.q_learning.utilities import UtilityPolicy
 from covey.specs import GroupSpec, TeamSpec
 from covey.types import ByGroup, Nest, View
@@ -87,13 +86,12 @@ class MeanFieldPolicy(UtilityPolicy):
         spec: TeamSpec,
         neighbourhood: Neighbourhood,
         *,
-        memory: MemoryLayout,
         own_action: bool,
         **arguments: Any,
     ) -> None:
         """With `own_action`, an agent also reads its own previous action."""
         self._neighbourhood, self._own_action = neighbourhood, own_action
-        super().__init__(spec, memory=memory, **arguments)
+        super().__init__(spec, **arguments)
 
     def inputs(
         self, view: View, memory: ByGroup, actions: ByGroup | None = None

@@ -11,6 +11,7 @@ import tree
 
 from covey.losses.advantages import lambda_returns
 from covey.losses.masks import weighted_sum
+from covey.losses.soft_policy import value_of
 from covey.networks import names
 from covey.networks.actions import as_vectors
 from covey.networks.actor_critic import ActorCritic
@@ -169,7 +170,7 @@ class QLearningTrainer(PhasedTrainer):
         Several choices are worth the sum of their utilities, and probabilities their mean.
         """
         taken, best = (
-            tree.map_structure(lambda q, chosen: tf.reduce_sum(q * chosen, -1), utilities, x)
+            tree.map_structure(value_of, utilities, x)
             for x in (action, self._best(view, utilities))
         )
         return Choices(*(masking.only(view.present, x) for x in (action, taken, best)))
