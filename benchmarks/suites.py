@@ -351,7 +351,7 @@ SUITES = {
     ),
     "battle": Suite(
         "Mean-field Q on MAgent2's battle, 64 a side",
-        {"mfq": Case(f"mfq {_BATTLE} --steps 8000 --set final_episodes=5", "--episodes 20")},
+        {"mfq": Case(f"mfq {_BATTLE} --steps 20000 --set final_episodes=5", "--episodes 20")},
         curves=(),
         measures=("mean_return", "group_returns/blue", "episode_length"),
     ),
