@@ -349,6 +349,12 @@ SUITES = {
         curves=(("evaluation", "tally/win"),),
         measures=("tallies/win",),
     ),
+    "q_held_out": Suite(
+        "QMIX on lbforaging 10x10-3p-3f, which no default was tuned on",
+        {"qmix": Case("qmix --env lbforaging:10x10-3p-3f --steps 2000000", "--episodes 300")},
+        curves=(),
+        measures=("team_return",),
+    ),
     "battle": Suite(
         "Mean-field Q on MAgent2's battle, 64 a side",
         {"mfq": Case(f"mfq {_BATTLE} --steps 20000 --set final_episodes=5", "--episodes 20")},
