@@ -1,7 +1,7 @@
 """Independent Q-learning."""
 
 from covey.agents.builders.q_learning import QLearningBuilder
-from covey.networks.q_learning.mixers import Independent, Mixer
+from covey.networks.critics.mixers import Independent, Mixer
 from covey.specs import TeamSpec
 from covey.trainers.q_learning.config import IQLConfig as Config
 

@@ -2,9 +2,9 @@
 
 from covey.agents.builders.q_learning import QLearningBuilder
 from covey.environments.profile import Profile
+from covey.networks.critics.mixers import Independent, Mixer
 from covey.networks.memory import MemoryLayout
 from covey.networks.q_learning.mean_field import MeanFieldPolicy, Neighbourhood
-from covey.networks.q_learning.mixers import Independent, Mixer
 from covey.specs import TeamSpec
 from covey.trainers.q_learning.config import MeanFieldConfig as Config
 

@@ -1,7 +1,7 @@
 """QPLEX: the joint action sets the weights of the agents' advantages."""
 
 from covey.agents.builders.q_learning import QLearningBuilder
-from covey.networks.q_learning.mixers import Duplex, Mixer
+from covey.networks.critics.mixers import Duplex, Mixer
 from covey.specs import TeamSpec
 from covey.trainers.q_learning.config import QPLEXConfig as Config
 

@@ -46,6 +46,26 @@ AGENTS = {
         "covey.trainers.dpg.presets:DDPGConfig",
         "one agent, or independent ones, with a scalar critic",
     ),
+    "matd3": Entry(
+        "covey.trainers.dpg.presets:MATD3Config",
+        "MADDPG with twin critics, smoothed targets and delayed policy steps",
+    ),
+    "td3": Entry(
+        "covey.trainers.dpg.presets:TD3Config",
+        "one agent, or independent ones, with twin critics",
+    ),
+    "facmac": Entry(
+        "covey.trainers.dpg.presets:FACMACConfig",
+        "deterministic policies that climb the team's value, a mix of each agent's utility",
+    ),
+    "masac": Entry(
+        "covey.trainers.sac.config:MASACConfig",
+        "soft actor-critic with a learned temperature, and twin critics that see the whole team",
+    ),
+    "sac": Entry(
+        "covey.trainers.sac.config:SACConfig",
+        "soft actor-critic with a learned temperature, for one agent or independent ones",
+    ),
     "pic": Entry(
         "covey.trainers.dpg.presets:PICConfig",
         "MADDPG with a permutation invariant graph critic, for large cooperative teams",

@@ -1,7 +1,7 @@
 """Value-decomposition networks: the team's value is the sum of the agents' utilities."""
 
 from covey.agents.builders.q_learning import QLearningBuilder
-from covey.networks.q_learning.mixers import Mixer, Sum
+from covey.networks.critics.mixers import Mixer, Sum
 from covey.specs import TeamSpec
 from covey.trainers.q_learning.config import VDNConfig as Config
 

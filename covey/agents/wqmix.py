@@ -3,8 +3,8 @@
 import functools
 
 from covey.agents import qmix
+from covey.networks.critics.mixers import Mixer, Unconstrained
 from covey.networks.names import CENTRAL
-from covey.networks.q_learning.mixers import Mixer, Unconstrained
 from covey.networks.q_learning.utilities import CentralUtilities
 from covey.specs import TeamSpec
 from covey.trainers.q_learning.config import WeightedQMIXConfig as Config

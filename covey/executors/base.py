@@ -2,7 +2,7 @@
 
 import abc
 import collections
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any
 
 import numpy as np
@@ -10,6 +10,8 @@ import tensorflow as tf
 from acme import core
 from acme.tf import variable_utils
 
+from covey.environments.signals import COSTS
+from covey.executors.costs import CostCounter
 from covey.executors.runner import Decision, PolicyRunner
 from covey.executors.sampling import one_hot
 from covey.networks.policy import Policy
@@ -49,6 +51,7 @@ class Executor(core.Actor):
         self._fetched = {"counters": [self._counter], "policy": list(policy.variables)}
         self._client = variable_utils.VariableClient(variable_source, self._fetched)
         self._extras: dict[str, Nest] = {}
+        self._costs: CostCounter | None = None
 
     @property
     def _trained(self) -> bool:
@@ -58,6 +61,11 @@ class Executor(core.Actor):
     @abc.abstractmethod
     def _explore(self, view: View, decision: Decision) -> tuple[ByGroup, dict[str, Nest]]:
         """Returns the actions to take, and `[batch, ...]` arrays to store beside them."""
+
+    def count_costs(self, names: Collection[str]) -> "Executor":
+        """Makes it store these costs, if any, with each step. Returns itself."""
+        self._costs = CostCounter(self._spec, names, self._num_copies) if names else None
+        return self
 
     def observe_first(self, timestep: View) -> None:
         self._view = timestep
@@ -71,6 +79,8 @@ class Executor(core.Actor):
         return actions
 
     def observe(self, action: ByGroup, next_timestep: Step) -> None:
+        if self._costs:
+            self._extras[COSTS] = self._costs.add(next_timestep, self.statistics)
         self.adder.add(make_record(self._view, action, next_timestep, self._extras))
         self._view = next_timestep.view
 

@@ -7,8 +7,8 @@ import numpy as np
 import tree
 
 from covey.environments.signals import CELLS, NO_CELL, cell_number
-from covey.executors.maac.soft import SoftExecutor
 from covey.executors.runner import Decision
+from covey.executors.soft import SoftExecutor
 from covey.networks.multi_explore import MultiHeadPolicy
 from covey.specs import TeamSpec
 from covey.types import ByGroup, Nest, Step, View

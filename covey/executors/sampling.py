@@ -1,44 +1,86 @@
 """Samples from a policy's raw outputs in NumPy, which spares each step a call into TensorFlow."""
 
 import math
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from covey.specs import ActionSpec, BoxAction, DiscreteAction, TeamSpec, joined_action
-from covey.types import Behaviour
+from covey.types import Behaviour, Nest
+
+_LOG_ROOT_TWO_PI = np.float32(0.5 * np.log(2 * np.pi))
+
+
+class Noise(NamedTuple):
+    """Standard normal `[..., box.size]` and Gumbel `[..., options]`, or `()` for no such part."""
+
+    numbers: Nest = ()
+    choices: Nest = ()
+
+
+class Sample(NamedTuple):
+    """`[..., n]` actions, any `[..., box.size]` u, and the `[...]` log π of u and the choices."""
+
+    action: np.ndarray
+    unsquashed: Nest
+    log_probs: tuple[np.ndarray, np.ndarray]
+
+
+def draw_noise(spec: ActionSpec, leading: Sequence[int], rng: np.random.Generator) -> Noise:
+    return Noise(
+        rng.standard_normal((*leading, spec.box.size), np.float32) if spec.box else (),
+        rng.gumbel(size=(*leading, spec.discrete.size)) if spec.discrete else (),
+    )
 
 
 def sample_choices(
     spec: DiscreteAction, logits: np.ndarray, legal: np.ndarray | None, rng: np.random.Generator
 ) -> np.ndarray:
     """Returns int32 `[..., len(spec.choices)]` for `[..., spec.size]` logits and legal mask."""
-    scores = logits + rng.gumbel(size=logits.shape)
-    if legal is not None:
-        scores = np.where(legal, scores, -np.inf)
-    parts = np.split(scores, np.cumsum(spec.choices)[:-1], axis=-1)
-    return np.stack([part.argmax(axis=-1) for part in parts], axis=-1).astype(np.int32)
+    return _best(spec, logits + rng.gumbel(size=logits.shape), legal)
 
 
 def sample(
     spec: ActionSpec, outputs: np.ndarray, legal: np.ndarray | None, rng: np.random.Generator
 ) -> tuple[np.ndarray, Behaviour]:
     """Returns `[..., n]` actions, for a stochastic head's `[..., m]` outputs and legal mask."""
+    found = sample_with(spec, outputs, legal, draw_noise(spec, outputs.shape[:-1], rng))
+    return found.action, behaviour_of(found)
+
+
+def behaviour_of(found: Sample) -> Behaviour:
+    return Behaviour(np.add(*found.log_probs), found.unsquashed)
+
+
+def sample_with(
+    spec: ActionSpec, outputs: np.ndarray, legal: np.ndarray | None, noise: Noise
+) -> Sample:
+    """Takes what `sample` does."""
     numbers, logits = np.split(outputs, [2 * spec.box.size if spec.box else 0], axis=-1)
-    parts, log_prob, unsquashed = [], np.float32(0), ()
+    parts, unsquashed = [], ()
+    of_numbers = of_choices = np.zeros(outputs.shape[:-1], np.float32)
     if spec.box:
         mean, log_stddev = np.split(numbers, 2, axis=-1)
-        noise = rng.standard_normal(mean.shape, np.float32)
-        unsquashed = mean + np.exp(log_stddev) * noise
-        log_prob -= (0.5 * noise**2 + log_stddev + np.float32(0.5 * np.log(2 * np.pi))).sum(axis=-1)
+        unsquashed = mean + np.exp(log_stddev) * noise.numbers
+        of_numbers = -(0.5 * noise.numbers**2 + log_stddev + _LOG_ROOT_TWO_PI).sum(axis=-1)
         parts.append(_squashed(unsquashed, spec.box))
     if spec.discrete:
-        chosen = sample_choices(spec.discrete, logits, legal, rng)
+        chosen = _best(spec.discrete, logits + noise.choices, legal)
         starts = np.cumsum([0, *spec.discrete.choices[:-1]])
         masked = logits if legal is None else np.where(legal, logits, np.float32(-np.inf))
         normalisers = np.logaddexp.reduceat(masked, starts, axis=-1)
-        log_prob += (np.take_along_axis(logits, starts + chosen, -1) - normalisers).sum(axis=-1)
+        of_choices = (np.take_along_axis(logits, starts + chosen, -1) - normalisers).sum(axis=-1)
         parts.append(chosen)
-    return joined_action(parts), Behaviour(log_prob, unsquashed)
+    return Sample(joined_action(parts), unsquashed, (of_numbers, of_choices))
+
+
+def _best(spec: DiscreteAction, scores: np.ndarray, legal: np.ndarray | None) -> np.ndarray:
+    """Returns int32 `[..., len(spec.choices)]` for `[..., spec.size]` scores and legal mask."""
+    if legal is not None:
+        scores = np.where(legal, scores, -np.inf)
+    parts = np.split(scores, np.cumsum(spec.choices)[:-1], axis=-1)
+    return np.stack([part.argmax(axis=-1) for part in parts], axis=-1).astype(np.int32)
 
 
 def _squashed(unsquashed: np.ndarray, box: BoxAction) -> np.ndarray:

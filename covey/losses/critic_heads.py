@@ -1,5 +1,7 @@
 """Reads a critic's `[..., outputs]`: one value, or the logits of that many atoms."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import tensorflow as tf
 import trfl
@@ -13,6 +15,16 @@ def mean(outputs: tf.Tensor) -> tf.Tensor:
         return outputs[..., 0]
     values = tf.reduce_sum(_probs(outputs) * distributional.atoms(outputs.shape[-1]), axis=-1)
     return tf.reshape(values, tf.shape(outputs)[:-1])
+
+
+def lowest(estimates: Sequence[tf.Tensor]) -> tf.Tensor:
+    """Returns, of some `[..., outputs]`, whichever has the lowest mean in each place."""
+    found = estimates[0]
+    for other in estimates[1:]:
+        # By `where`, since XLA's minimum may drop a NaN.
+        lower = (mean(other) < mean(found)) | tf.math.is_nan(mean(other))
+        found = tf.where(lower[..., None], other, found)
+    return found
 
 
 def end_mass(logits: tf.Tensor) -> tf.Tensor:

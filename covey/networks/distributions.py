@@ -162,6 +162,13 @@ class Mixed(NamedTuple):
 Stochastic = Categorical | Gaussian | Mixed
 
 
+def parts_of(policy: Stochastic) -> tuple[Gaussian | None, Categorical | None]:
+    """Returns the distributions of an action's numbers and of its choices."""
+    if isinstance(policy, Mixed):
+        return policy.numbers, policy.choices
+    return (policy, None) if isinstance(policy, Gaussian) else (None, policy)
+
+
 def gumbel_noise(shape: Sequence[int], seed: tf.Tensor) -> tf.Tensor:
     """Returns standard Gumbel samples for an int64 `[2]` seed."""
     uniform = tf.random.stateless_uniform(shape, seed, minval=1e-7, maxval=1 - 1e-7)

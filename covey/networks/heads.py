@@ -12,6 +12,7 @@ from covey.networks.layers import AgentLinear
 from covey.specs import ActionSpec, BoxAction, DiscreteAction
 
 HEAD = "head"
+_LOG_STDDEV_RANGE = -5.0, 2.0
 
 
 class Head(Protocol):
@@ -84,6 +85,24 @@ class GaussianHead(AgentLinear):
         if self._min_stddev:
             log_stddev = tf.math.log(self._min_stddev + tf.exp(log_stddev))
         return tf.concat([mean, tf.zeros_like(mean) + log_stddev, logits], axis=-1)
+
+    def distribution(self, outputs: tf.Tensor, legal: tf.Tensor | None) -> Any:
+        return _distribution(self._action, outputs, legal, _gaussian)
+
+
+class ConditionalGaussianHead(AgentLinear):
+    """Gives what `GaussianHead` does, with a bounded log σ that depends on the input."""
+
+    def __init__(self, action: ActionSpec, parameter_sets: int) -> None:
+        numbers = action.box.size if action.box else 0
+        super().__init__(action.size + numbers, parameter_sets, HEAD, gain=0.01)
+        self._action, self._numbers = action, numbers
+
+    def __call__(self, inputs: tf.Tensor) -> tf.Tensor:
+        mean, free, logits = tf.split(super().__call__(inputs), [*[self._numbers] * 2, -1], -1)
+        low, high = _LOG_STDDEV_RANGE
+        share = tf.sigmoid(free + math.log(-low / high))  # An output of 0 gives σ = 1.
+        return tf.concat([mean, low + (high - low) * share, logits], axis=-1)
 
     def distribution(self, outputs: tf.Tensor, legal: tf.Tensor | None) -> Any:
         return _distribution(self._action, outputs, legal, _gaussian)

@@ -144,9 +144,14 @@ class NStepAdder(Adder):
         discount: float,
         trails: Collection[str] = (),
         late_rewards: LateRewards | None = None,
+        entropy_parts: tuple[int, ...] = (),
     ) -> None:
-        """A row keeps the extras of its first step, and those named in `trails` of every step."""
+        """A row keeps the extras of its first step, and those named in `trails` of every step.
+
+        `entropy_parts` is the shape of an agent's entropy in one step.
+        """
         super().__init__(writer, rng, late_rewards)
+        self._parts = entropy_parts
         self._n_step = n_step
         self._discount = discount
         self._trails = trails
@@ -154,7 +159,9 @@ class NStepAdder(Adder):
     def add(self, record: Record) -> None:
         if ENTROPY in self._writer.layout.structure.extras and ENTROPY not in record.extras:
             # The executor is a user's, which does not say how likely its actions were.
-            unknown = tree.map_structure(np.zeros_like, record.reward)
+            unknown = {
+                k: np.zeros((*x.shape, *self._parts), np.float32) for k, x in record.reward.items()
+            }
             record = record._replace(extras=record.extras | {ENTROPY: unknown})
         super().add(record)
 
@@ -182,7 +189,7 @@ def n_step_rows(
     discount = {name: values[start, copy] for name, values in history.discount.items()}
     team_discount = history.team_discount[start, copy]
     entropies = {} if ENTROPY in trails else history.extras.get(ENTROPY, {})
-    entropy = {name: np.zeros_like(reward[name]) for name in entropies}
+    entropy = {name: np.zeros_like(values[start, copy]) for name, values in entropies.items()}
     stops = history.cut
     if trails:
         discounted = (history.team_discount < 1) & ~(history.over & (history.team_discount == 0))
@@ -197,7 +204,7 @@ def n_step_rows(
             weight = np.where(acting, discount[name][growing], team_discount[growing, None])
             reward[name][growing] += gamma * weight * history.reward[name][added]
             if entropy:
-                entropy[name][growing] += gamma * weight * acting * entropies[name][added]
+                entropy[name][growing] += ((gamma * weight * acting).T * entropies[name][added].T).T
             discount[name][growing] *= gamma * history.discount[name][added]
         team_discount[growing] *= gamma * history.team_discount[added]
 

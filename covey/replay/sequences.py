@@ -1,6 +1,7 @@
 """Makes rows that are sequences of steps."""
 
 import functools
+from collections.abc import Collection
 
 import numpy as np
 import tree
@@ -23,9 +24,11 @@ class SequenceAdder(Adder):
         rng: np.random.Generator,
         length: int,
         late_rewards: LateRewards | None = None,
+        trails: Collection[str] = (),
     ) -> None:
+        """A row keeps the extras of its first step, and those named in `trails` of every step."""
         super().__init__(writer, rng, late_rewards)
-        self._length = length
+        self._length, self._trails = length, trails
         self._open_since = np.zeros(1, int)  # For each copy, an index into the records.
 
     def add(self, record: Record) -> None:
@@ -52,11 +55,16 @@ class SequenceAdder(Adder):
         history = tree.map_structure(lambda *steps: np.stack(steps), *self._records)
         del self._records[: since.min()]
         self._open_since = since - since.min()
-        return sequence_rows(history, copy, start, end, self._length)
+        return sequence_rows(history, copy, start, end, self._length, self._trails)
 
 
 def sequence_rows(
-    history: Record, copy: np.ndarray, start: np.ndarray, end: np.ndarray, length: int
+    history: Record,
+    copy: np.ndarray,
+    start: np.ndarray,
+    end: np.ndarray,
+    length: int,
+    trails: Collection[str] = (),
 ) -> Experience:
     """Returns `[rows, length, ...]` sequences. It takes what `windows` does."""
     along = functools.partial(windows, copy=copy, start=start, end=end, length=length)
@@ -73,5 +81,5 @@ def sequence_rows(
         last=along(history.last),
         team_discount=along(history.team_discount),
         valid=np.arange(length) <= (end - start)[:, None],
-        extras=extras,
+        extras=extras | {key: along(history.extras[key]) for key in trails},
     )

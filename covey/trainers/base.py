@@ -15,6 +15,7 @@ from covey.networks.policy import Policy
 from covey.replay.priorities import Prioritiser
 from covey.trainers import footprint
 from covey.trainers.metrics import ERRORS, Average, Metrics, as_row
+from covey.trainers.multipliers import Multipliers
 from covey.trainers.variables import Named, assign_all
 from covey.types import IMPORTANCE, SAMPLED, Nest
 
@@ -46,6 +47,7 @@ class Trainer(core.Learner):
         self._seed = seed
         self._strategy = tf.distribute.get_strategy() if tf.distribute.has_strategy() else None
         self._updates = tf.Variable(0, dtype=tf.int64, trainable=False)
+        self._multipliers: Multipliers | None = None  # A trainer that keeps to limits sets them.
         self._unreported: Metrics = {}
         self._largest_reward = 0.0
 
@@ -59,6 +61,8 @@ class Trainer(core.Learner):
 
     def record(self, statistics: Mapping[str, list[Any]]) -> None:
         """Takes what an executor has counted besides its rows."""
+        if self._multipliers:
+            self._multipliers.record(statistics)
 
     @property
     def updates(self) -> int:
@@ -138,7 +142,8 @@ class Trainer(core.Learner):
             self._unreported[name] = Average(before.total + total, before.count + count)
 
     def _all_state(self) -> Named:
-        return {"updates": self._updates, **self._state()}
+        limits = self._multipliers.state() if self._multipliers else {}
+        return {"updates": self._updates, **self._state(), **limits}
 
     def _noise_seed(self, stream: int) -> tf.Tensor:
         """Returns an int64 `[2]` seed that is the same in all replicas and after a resume."""

@@ -4,12 +4,15 @@ None, which files and flags spell `auto`, leaves the choice to Covey. These modu
 TensorFlow, so that a bad setting is refused at once.
 """
 
-from typing import TypeVar
+from typing import Annotated, Literal, TypeVar
+
+import pydantic
 
 from covey.needs import Needs, unless
 from covey.settings import LARGEST_COUNT, Auto, Layers, setting, settings
 
 T = TypeVar("T")
+MultiplierRule = Literal["gradient", "pi"]
 
 
 @settings
@@ -59,10 +62,13 @@ class ReplayConfig(AgentConfig):
 
 
 @settings
-class OffPolicyConfig(ReplayConfig):
-    """Its critics' targets are n-step returns."""
-
+class NStepConfig(AgentConfig):
     n_step: int = setting(3, "steps of real reward in the critic's target", ge=1, le=1000)
+
+
+@settings
+class OffPolicyConfig(NStepConfig, ReplayConfig):
+    """Its critics' targets are n-step returns."""
 
 
 @settings
@@ -126,6 +132,70 @@ class TargetConfig(AgentConfig):
     target_update_period: int = setting(
         1, "a network's steps between moves of its target", ge=1, le=10**9
     )
+
+
+@settings
+class HypernetworkConfig(AgentConfig):
+    hypernetwork_width: int = setting(
+        64, "the hidden layer of what generates the mixer's weights; 0 leaves it out", ge=0, le=8192
+    )
+
+
+@settings
+class MixerConfig(HypernetworkConfig):
+    """QMIX's mixer, or the user's."""
+
+    mixing_width: int = setting(32, "the width of the mixer's hidden layer", ge=1, le=4096)
+    mixer: str = setting("", "a Sonnet module of your own in place of the mixer, as file.py:NAME")
+
+    def unused_settings(self) -> Needs:
+        own = unless(not self.mixer, "Covey's own mixer", "mixing_width", "hypernetwork_width")
+        return super().unused_settings() | own
+
+
+@settings
+class LimitsConfig(AgentConfig):
+    """Each limit has a Lagrange multiplier λ, the price of its cost."""
+
+    limits: dict[str, Annotated[float, pydantic.Field(ge=0)]] = setting(
+        {},
+        "the most of each cost in a mean episode, as {collision=2}. "
+        "In macaac, empty takes the task's own",
+    )
+    cost_window: Auto[int] = setting(
+        None,
+        "about how many episodes count as recent. auto: a hundredth of the run's, from 5 to 200",
+        ge=1,
+        le=10**6,
+    )
+    multiplier_rule: MultiplierRule = setting(
+        "pi", "gradient ascent on λ, or a controller that suits any units and any length of run"
+    )
+    multiplier_rate: float = setting(
+        2e-4, "η, how far λ moves in one update for each unit of excess cost", ge=0, le=1000
+    )
+    largest_initial_multiplier: float = setting(1.0, "each λ starts uniform below this", ge=0)
+    proportional_gain: float = setting(
+        2.0, "how much log λ follows the relative excess at once", ge=0, le=100
+    )
+    integral_gain: float = setting(
+        60.0, "how far a relative excess of 1 would move log λ in a whole run", ge=0, le=10**6
+    )
+    limit_margin: float = setting(0.1, "the controller aims this share below a limit", ge=0, lt=1)
+
+    @property
+    def has_limits(self) -> bool:
+        return bool(self.limits)
+
+    def unused_settings(self) -> Needs:
+        ascent = "multiplier_rate", "largest_initial_multiplier"
+        control = "proportional_gain", "integral_gain", "limit_margin"
+        return (
+            super().unused_settings()
+            | unless(self.multiplier_rule == "gradient", "multiplier_rule = gradient", *ascent)
+            | unless(self.multiplier_rule == "pi", "multiplier_rule = pi", *control)
+            | unless(self.has_limits, "limits", "cost_window", "multiplier_rule", *ascent, *control)
+        )
 
 
 @settings

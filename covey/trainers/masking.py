@@ -2,10 +2,12 @@
 
 from typing import TypeVar
 
+import numpy as np
 import tensorflow as tf
 import tree
 
 from covey.losses.masks import zero_where_not
+from covey.specs import TeamSpec
 from covey.types import MEMORY, ByGroup, Experience, Nest, Rollout, View
 
 B = TypeVar("B", Experience, Rollout)
@@ -61,3 +63,11 @@ def cleaned(batch: Experience) -> Experience:
         veterans = {name: x[:, 0] & ~view.first[name][:, 0] for name, x in view.present.items()}
         extras[MEMORY] = only(veterans, extras[MEMORY])
     return cleaned_steps(batch, actors)._replace(view=view, extras=extras)
+
+
+def team_reward(rewards: ByGroup, spec: TeamSpec, whose: str | int = "mean") -> tf.Tensor:
+    """Maps `[batch, time, agent]` to the `[batch, time]` mean, or to one agent's."""
+    weights = spec.per_agent(fill=np.float32(1 / spec.num_agents))
+    if whose != "mean":
+        weights = {x: np.float32(np.array(g.agents) == str(whose)) for x, g in spec.groups.items()}
+    return tf.add_n([tf.reduce_sum(x * weights[name], axis=2) for name, x in rewards.items()])

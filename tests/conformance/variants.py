@@ -46,7 +46,9 @@ def has_setting(agent, name):
 
 
 def settings_of(agent, settings):
-    return {name: value for name, value in settings.items() if has_setting(agent, name)}
+    """Limits go only to an agent that cannot do without them."""
+    unwanted = () if registry.AGENTS[agent].needs == "costs" else REQUIRED
+    return {k: x for k, x in settings.items() if has_setting(agent, k) and k not in unwanted}
 
 
 def make_builder(agent, settings):

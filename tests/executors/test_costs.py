@@ -7,7 +7,7 @@ import tree
 from covey.agents import macaac
 from covey.environments.signals import COSTS
 from covey.errors import NonFiniteError
-from covey.executors.maac.costs import EPISODE_COSTS
+from covey.executors.costs import EPISODE_COSTS
 from covey.replay.adders import n_step_rows
 from tests.trainers.maac_acting import Actor
 from tests.trainers.maac_parts import GAMMA, N_STEP, SPEC, learner_of

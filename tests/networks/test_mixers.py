@@ -8,7 +8,7 @@ import tensorflow as tf
 import tree
 
 from covey.networks.critics.base import CriticInputs
-from covey.networks.q_learning.mixers import Choices, Duplex, Monotonic, Sum
+from covey.networks.critics.mixers import Choices, Duplex, Monotonic, Sum
 from tests.trainers.rollout_networks_in_numpy import one_hot
 from tests.trainers.rollout_parts import team
 

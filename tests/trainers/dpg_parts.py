@@ -7,7 +7,7 @@ import tree
 from covey.agents import mad4pg
 from covey.specs import ArraySpec, BoxAction, DiscreteAction, GroupSpec, TeamSpec
 from covey.trainers import metrics, replicas
-from covey.trainers.dpg.batch import prepared
+from covey.trainers.action_value.batch import prepared
 from tests.trainers import eager
 
 BATCH = 6

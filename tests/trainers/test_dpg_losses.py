@@ -68,7 +68,7 @@ def expected_critic_losses(learner, batch, next_actions=None, team_reward=None):
     discounts = batch.discount | {"team": batch.team_discount[..., None]}
     expected = {}
     for name, output in outputs.items():
-        losses, scale = [], learner.target.critic.sets[name].value_scale
+        losses, scale = [], learner.target.critic.scales[name]
         target_range = scale.low.numpy(), scale.high.numpy()
         for row, time, critic in np.ndindex(output.shape[:3]):
             end = min(time + learner.config.n_step, batch.valid[row].sum())
@@ -126,8 +126,8 @@ def assert_metrics(found, expected):
 )
 def test_both_losses_follow_the_equations(settings):
     learner = Learner(**PLAIN | settings)
-    for critics in learner.target.critic.sets.values():
-        critics.value_scale.low.assign(-3.0)  # A target lags behind in its range too.
+    for scale in learner.target.critic.scales.values():
+        scale.low.assign(-3.0)  # A target lags behind in its range too.
     batch = learner.batch()
     metrics, _, policy_gradients = learner.findings(batch)
     assert_metrics(metrics, expected_critic_losses(learner, batch))

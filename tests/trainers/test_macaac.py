@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from covey.agents import macaac
+from covey.executors.costs import EPISODE_COSTS
 from covey.executors.episodes import COST
-from covey.executors.maac.costs import EPISODE_COSTS
 from covey.replay.horizon import with_time_left
 from tests.trainers import maac_in_numpy
 from tests.trainers.maac_parts import (

@@ -8,6 +8,7 @@ from typing import Any, ClassVar, Generic, TypeVar
 import numpy as np
 from acme import core
 
+from covey.agents.builders.limits import score_within
 from covey.environments.profile import Profile
 from covey.errors import UsageError
 from covey.executors.base import Executor
@@ -21,7 +22,7 @@ from covey.replay.tables import TableSpec
 from covey.settings import fill
 from covey.specs import TeamSpec
 from covey.trainers.base import Trainer
-from covey.trainers.config import HorizonConfig
+from covey.trainers.config import HorizonConfig, LimitsConfig
 from covey.types import Nest, View
 
 C = TypeVar("C")
@@ -158,7 +159,12 @@ class Builder(abc.ABC, Generic[C]):
 
     def score(self, means: Mapping[str, float]) -> float:
         """Ranks an evaluation by its mean measures. The highest gives the best snapshot."""
-        return means["mean_return"]
+        return score_within(self.limits, means)
+
+    @property
+    def limits(self) -> Mapping[str, float]:
+        """The most of each cost that a mean episode may incur."""
+        return self.config.limits if isinstance(self.config, LimitsConfig) else {}
 
     @property
     def horizon(self) -> int:

@@ -9,7 +9,7 @@ from covey.agents.registry import DISCRETE
 from covey.environments.profile import Profile
 from covey.errors import UsageError
 from covey.executors.base import Executor
-from covey.executors.maac.soft import SoftExecutor
+from covey.executors.soft import SoftExecutor
 from covey.networks.actor_critic import ActorCritic
 from covey.networks.layers import leaky_relu
 from covey.networks.maac.critic import AttentionCritic

@@ -10,7 +10,9 @@ from covey.agents.builders.base import Builder, with_discount_chosen
 from covey.agents.builders.refusals import require_actions
 from covey.agents.registry import CONTINUOUS, DISCRETE
 from covey.environments.profile import Profile
+from covey.environments.signals import COSTS
 from covey.errors import UsageError
+from covey.executors.costs import blank_costs
 from covey.networks.memory import MemoryLayout
 from covey.replay.adders import Adder, NStepAdder, blank_rows
 from covey.replay.interface import Replay
@@ -50,6 +52,7 @@ class OffPolicyBuilder(Builder[C]):
     _usual_batch = 256  # In steps.
     _usual_call = 16  # In updates.
     _trails: tuple[str, ...] = ()  # The extras that a row keeps for each of its n steps.
+    _entropy_parts: tuple[int, ...] = ()  # The shape of an agent's entropy in one step.
 
     @property
     def replicas(self) -> int:
@@ -67,10 +70,14 @@ class OffPolicyBuilder(Builder[C]):
 
     def blank_row(self, spec: TeamSpec) -> Experience:
         """Returns one row of padding, `[1, time, ...]`, which gives replay its layout."""
+        count = len(self.limits)
         if not self._in_sequences:
-            return blank_rows(spec, time=1)
+            return blank_rows(
+                spec, 1, blank_costs(spec, count, 1, self._settings.n_step) if count else {}
+            )
         memory, length = self.memory_layout.blank(spec, batch=1), self._settings.sequence_length
-        return blank_rows(spec, length, {MEMORY: memory} if memory else {})
+        extras = blank_costs(spec, count, length) | ({MEMORY: memory} if memory else {})
+        return blank_rows(spec, length, extras)
 
     def make_tables(self, spec: TeamSpec) -> list[TableSpec]:
         config, row = self.config, self.blank_row(spec)
@@ -100,14 +107,14 @@ class OffPolicyBuilder(Builder[C]):
         self, tables: list[TableSpec], replay: Replay, rng: np.random.Generator
     ) -> Adder:
         writer, discount = replay.writer(tables[0].name), self.config.discount
-        late_rewards = self._late_rewards(discount)
+        late, settings = self._late_rewards(discount), self._settings
+        trails = (*self._trails, COSTS) if self.limits else self._trails
         if self._in_sequences:
-            return self._with_horizon(
-                SequenceAdder(writer, rng, self._settings.sequence_length, late_rewards)
-            )
-        return self._with_horizon(
-            NStepAdder(writer, rng, self._settings.n_step, discount, self._trails, late_rewards)
-        )
+            adder: Adder = SequenceAdder(writer, rng, settings.sequence_length, late, trails)
+        else:
+            parts = self._entropy_parts
+            adder = NStepAdder(writer, rng, settings.n_step, discount, trails, late, parts)
+        return self._with_horizon(adder)
 
     def make_dataset(self, tables: list[TableSpec], replay: Replay) -> Iterator[Nest]:
         return replay.batches(tables[0].name)

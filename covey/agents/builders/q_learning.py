@@ -15,11 +15,11 @@ from covey.environments.profile import Profile
 from covey.executors.base import Executor
 from covey.executors.epsilon_greedy import EpsilonGreedyExecutor
 from covey.networks.actor_critic import ActorCritic
+from covey.networks.critics.mixers import Mixer
 from covey.networks.heads import DuelingHead, LinearHead
 from covey.networks.layers import normalised_relu
 from covey.networks.memory import MemoryLayout
 from covey.networks.names import CRITIC
-from covey.networks.q_learning.mixers import Mixer
 from covey.networks.q_learning.utilities import UtilityPolicy
 from covey.settings import fill
 from covey.specs import TeamSpec

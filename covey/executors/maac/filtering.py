@@ -6,8 +6,8 @@ import numpy as np
 import tensorflow as tf
 import tree
 
-from covey.executors.maac.soft import SoftExecutor
 from covey.executors.runner import Decision
+from covey.executors.soft import SoftExecutor
 from covey.networks.maac.medium import MediumPolicy
 from covey.replay.adders import make_record
 from covey.specs import TeamSpec

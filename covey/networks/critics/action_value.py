@@ -12,11 +12,13 @@ from covey.networks import names
 from covey.networks.critics import nodes
 from covey.networks.critics.base import Critic, CriticInputs, anybody
 from covey.networks.critics.bodies import FlatBody
+from covey.networks.critics.mixers import Choices, Mixer
 from covey.networks.critics.nodes import TEAM, Nodes
 from covey.networks.critics.value_scale import ValueScale
 from covey.networks.custom import NetworkFactory, custom_network
 from covey.networks.images import state_network
 from covey.networks.layers import Activation, AgentLinear, AgentMLP, flatten, with_identity
+from covey.networks.policy import DecentralisedPolicy
 from covey.networks.recurrent import AgentGRU
 from covey.specs import TeamSpec
 from covey.types import ByGroup, View
@@ -48,11 +50,7 @@ class CriticMemory(snt.Module):
 
 
 class CriticSet(snt.Module):
-    """The critics of one group's agents, or the team's one critic. Without a `body`, MLPs.
-
-    Attributes:
-        value_scale: the units of the outputs.
-    """
+    """The critics of one group's agents, or the team's one critic. Without a `body`, MLPs."""
 
     def __init__(
         self,
@@ -66,12 +64,15 @@ class CriticSet(snt.Module):
         labelled: bool = False,
         activation: Activation = tf.nn.relu,
         outputs: int = 1,
-        bounds: tuple[float, float] | None = None,
+        per_option: bool = False,
         shared_weights: bool = True,
         identity: bool = True,
         network_factory: NetworkFactory | None = None,
     ) -> None:
-        """With `labelled`, a `body` is told each agent's place in its group."""
+        """With `labelled`, a `body` is told each agent's place in its group.
+
+        `per_option` critics give a value for each of their agent's options, and read none.
+        """
         super().__init__(name=names.of_group(name))
         self._group = None if sees == TEAM else name
         self._size = spec.groups[name].size if self._group else 1
@@ -89,8 +90,9 @@ class CriticSet(snt.Module):
             self._body = FlatBody(
                 network or AgentMLP(layers, sets, "mlp", activation), not self._group
             )
-        self._head = AgentLinear(outputs, sets, "head", gain=0.1)
-        self.value_scale = ValueScale(bounds)
+        discrete = spec.groups[name].action.discrete if per_option and self._group else None
+        self._options = discrete.size if discrete else 0
+        self._head = AgentLinear(self._options or outputs, sets, "head", gain=0.1)
 
     def __call__(
         self, agents: Mapping[str, Nodes], state: list[tf.Tensor], shuffle_seed: tf.Tensor | None
@@ -105,7 +107,11 @@ class CriticSet(snt.Module):
         if self._labelled:
             agents = {name: nodes.labelled(x) for name, x in agents.items()}
         if self._group:
-            sets = [nodes.only_itself(agents[self._group])]
+            own = agents[self._group]
+            if self._options:
+                numbers, choices = tf.split(own.action, [-1, self._options], axis=-1)
+                own = own._replace(action=tf.concat([numbers, tf.zeros_like(choices)], axis=-1))
+            sets = [nodes.only_itself(own)]
             sets += [nodes.others(agents[x], table) for x, table in self._tables.items()]
         else:
             sets = [nodes.whole_group(group) for group in agents.values()]
@@ -122,6 +128,8 @@ class ActionValueCritic(Critic):
 
     Attributes:
         sets: one for each group, or a single one named `TEAM`.
+        scales: the units of the values, for each group or for `TEAM`.
+        count: how many estimates it makes of each value, 2 with twins and else 1.
     """
 
     def __init__(
@@ -134,15 +142,34 @@ class ActionValueCritic(Critic):
         memory_size: int = 0,
         encoded_groups: Collection[str] = (),
         shared_weights: bool = True,
+        bounds: tuple[float, float] | None = None,
+        twin: bool = False,
+        make_mixer: Callable[[], Mixer] | None = None,
         **arguments: Any,
     ) -> None:
-        """`encoded_groups` have an observation network. `arguments` go to every `CriticSet`."""
+        """`encoded_groups` have an observation network. `arguments` go to every `CriticSet`.
+
+        A `twin` has weights of its own, but for what `prepared` does. With `make_mixer`, the sets
+        give utilities, and a mixer gives the team's value.
+        """
         super().__init__(name=names.CRITIC)
         arguments |= {"sees": sees, "body": body, "shared_weights": shared_weights}
         owners = [TEAM] if sees == TEAM else spec.groups
-        self.sets = {name: CriticSet(name, spec, **arguments) for name in owners}
+
+        def estimator() -> tuple[dict[str, CriticSet], Mixer | None]:
+            sets = {name: CriticSet(name, spec, **arguments) for name in owners}
+            return sets, make_mixer() if make_mixer else None
+
+        self._estimators, self.count = [estimator()], 1 + twin
+        if twin:
+            with tf.name_scope("twin"):
+                self._estimators.append(estimator())
+        self.sets, self._mixes, self.scales = self._estimators[0][0], bool(make_mixer), {}
+        for name in [TEAM] if make_mixer else owners:
+            with tf.name_scope(names.of_group(name)):
+                self.scales[name] = ValueScale(bounds)
         self._reads_state = sees == "state"
-        self._state_encoder = state_network(None, spec)
+        self._state_encoder = None if make_mixer else state_network(None, spec)
         # A state has the agents in a fixed order, so actions that lose theirs need a label.
         self._labelled = self._reads_state and bool(body or shuffled)
         # An observation network learns from the critic alone, so its features stay in view.
@@ -168,17 +195,28 @@ class ActionValueCritic(Critic):
             veterans = tree.map_structure(lambda p, f: p & ~f, view.present, view.first)
             pooled = [tf.reduce_mean(x, axis=1, keepdims=True) for x in tree.flatten(policy_memory)]
             state = self._state_memory(state, ~anybody(veterans)[..., None], tf.concat(pooled, -1))
-        return CriticInputs(features, inputs.present, state)
+        return CriticInputs(features, inputs.present, inputs.state if self._mixes else state)
+
+    def build(
+        self, policy: DecentralisedPolicy, view: View, inputs: CriticInputs, actions: ByGroup
+    ) -> None:
+        for index in range(self.count):
+            self(inputs, actions, index=index)
 
     def __call__(
-        self, inputs: CriticInputs, actions: ByGroup, shuffle_seed: tf.Tensor | None = None
+        self,
+        inputs: CriticInputs,
+        actions: ByGroup,
+        shuffle_seed: tf.Tensor | None = None,
+        index: int = 0,
     ) -> dict[str, tf.Tensor]:
-        """Returns each set's `[batch, time, critic, outputs]`, in the units of its value scale.
+        """Returns `[batch, time, critic, outputs]` for each of the `scales`, in its units.
 
         Args:
             inputs: `[batch, time, ...]`, from `prepared`.
             actions: `[batch, time, agent, action.size]` vectors.
             shuffle_seed: int64 `[2]`, to show the critics each group's agents in a random order.
+            index: 1 asks the twin.
         """
         agents = {
             name: Nodes(
@@ -188,5 +226,10 @@ class ActionValueCritic(Critic):
             )
             for name, present in sorted(inputs.present.items())
         }
-        state = tree.flatten(inputs.state)
-        return {name: critics(agents, state, shuffle_seed) for name, critics in self.sets.items()}
+        sets, mixer = self._estimators[index]
+        state = [] if mixer else tree.flatten(inputs.state)
+        values = {name: critics(agents, state, shuffle_seed) for name, critics in sets.items()}
+        if not mixer:
+            return values
+        utilities = {k: zero_where_not(inputs.present[k], x[..., 0]) for k, x in values.items()}
+        return {TEAM: mixer(inputs, Choices(actions, utilities, utilities))[TEAM][..., None]}

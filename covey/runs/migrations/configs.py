@@ -14,6 +14,14 @@ _OWN_SETTINGS = {
     "refer": ("c_max", "mask_far_samples"),
     "lica": ("mixing_width", "adaptive_entropy"),
 }
+_CONTROLLER = {"proportional_gain": 2.0, "integral_gain": 60.0, "limit_margin": 0.1}
+_NO_LIMITS = _CONTROLLER | {
+    "limits": {},
+    "cost_window": 200,
+    "multiplier_rule": "pi",
+    "multiplier_rate": 2e-4,
+    "largest_initial_multiplier": 1.0,
+}
 # By settings that show who has gained them: the values that keep a run as it began.
 _GAINED: dict[tuple[str, ...], dict[str, Any]] = {
     ("num_copies",): {
@@ -28,6 +36,7 @@ _GAINED: dict[tuple[str, ...], dict[str, Any]] = {
         "importance_exponent": 0.4,
     },
     _OWN_SETTINGS["maac"]: {"target_update_period": 1, "horizon": 0, "initial_discount": 1.0},
+    ("cost_estimate", "multiplier_rate"): {"multiplier_rule": "gradient", **_CONTROLLER},
     ("medium_l2", "fault_filter"): {"clean_critic": False},
     _OWN_SETTINGS["multi-explore"]: {"shrink_rewards": False, "horizon": 0},
     _OWN_SETTINGS["refer"]: {
@@ -43,6 +52,10 @@ _GAINED: dict[tuple[str, ...], dict[str, Any]] = {
         "min_noise_share": 1.0,
         "mean_penalty": 0.0,
         "horizon": 0,
+        "twin_critics": False,
+        "target_noise": 0.0,
+        "target_noise_clip": 0.5,
+        **_NO_LIMITS,
     },
     ("policy_update", "clip_range"): {
         "min_deviation": 0.0,

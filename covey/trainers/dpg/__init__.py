@@ -1,1 +1,1 @@
-"""Deterministic policy gradients: MAD4PG, MADDPG, D4PG, DDPG and PIC."""
+"""Deterministic policy gradients: DDPG, D4PG and TD3, their multi-agent forms, PIC and FACMAC."""

@@ -5,7 +5,7 @@ import tensorflow as tf
 
 from covey.networks.actions import saturation
 from covey.specs import ActionSpec
-from covey.trainers.dpg.batch import PreparedBatch
+from covey.trainers.action_value.batch import PreparedBatch, untried
 from covey.trainers.dpg.config import DPGConfig
 
 
@@ -24,11 +24,8 @@ def penalty(
     excess = tf.nn.relu(sizes - config.output_slack)
     total = config.output_penalty * tf.reduce_mean(tf.square(excess), axis=-1)
     if box and not box.bounded:
-        # With no bound, it would follow the critic's slope far beyond all that this has seen.
         free[: box.size] = box.bounds < 2
-        (lowest, highest), taken = batch.tried[name], action[..., : box.size]
-        untried = tf.nn.relu(lowest - taken) + tf.nn.relu(taken - highest)
-        total += tf.reduce_sum(free[: box.size] * tf.square(untried), axis=-1)
+        total += untried(box, action, batch.tried[name])
     if config.mean_penalty:  # The mean of this is m², and has the gradient of m².
         mean = (1 - free) * batch.mean_outputs[name]
         total += config.mean_penalty * tf.reduce_mean(mean * (2 * outputs - mean), axis=-1)

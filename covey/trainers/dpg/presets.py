@@ -1,7 +1,12 @@
 """Each named agent is the same set of settings with its own defaults."""
 
-from covey.settings import Auto, Layers, inherited, settings
-from covey.trainers.dpg.config import CriticBody, CriticKind, DPGConfig, Pooling
+from typing import Literal
+
+from covey.needs import Needs, unless
+from covey.settings import Auto, Layers, inherited, setting, settings
+from covey.trainers.action_value.config import CriticBody, CriticKind, CriticTarget, Pooling
+from covey.trainers.config import MixerConfig
+from covey.trainers.dpg.config import DPGConfig
 
 
 @settings
@@ -63,3 +68,56 @@ class PICConfig(DPGConfig):
     # One value teaches the critic about many actions slowly, so policies must keep exploring.
     policy_learning_rate: float = inherited(DPGConfig, "policy_learning_rate", 3e-3)
     output_penalty: Auto[float] = inherited(DPGConfig, "output_penalty", 1e-2)
+
+
+@settings
+class ScalarConfig(MAD4PGConfig):
+    """MAD4PG's defaults, for a scalar critic."""
+
+    atoms: int = inherited(DPGConfig, "atoms", 1)
+
+
+@settings
+class MATD3Config(ScalarConfig):
+    """Twin critics that see the whole team, smoothed targets and delayed policy steps."""
+
+    twin_critics: bool = inherited(DPGConfig, "twin_critics", True)
+    target_noise: float = inherited(DPGConfig, "target_noise", 0.2)
+    policy_period: int = inherited(DPGConfig, "policy_period", 2)
+    critic_target: CriticTarget = inherited(DPGConfig, "critic_target", "delayed")
+
+
+@settings
+class TD3Config(MATD3Config):
+    """The same, with critics that see one agent."""
+
+    critic: Auto[CriticKind] = inherited(DPGConfig, "critic", "decentralised")
+
+
+@settings
+class FACMACConfig(ScalarConfig, MixerConfig):
+    """The team's value is a mix of utilities, each of one agent's observation and action."""
+
+    critic: Auto[CriticKind] = inherited(DPGConfig, "critic", "team")
+    critic_body: Auto[CriticBody] = inherited(DPGConfig, "critic_body", "mlp")
+    mixing_width: int = inherited(MixerConfig, "mixing_width", 64)
+    mixing: Literal["monotonic", "sum", "unconstrained"] = setting(
+        "monotonic", "QMIX's mixer, VDN's, or an MLP over the state and the utilities"
+    )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if (self.critic, self.critic_body, self.atoms) != ("team", "mlp", 1):
+            raise ValueError(
+                "a mixer gives one value of the team from each agent's MLP, so facmac needs "
+                "critic = team, critic_body = mlp and atoms = 1. mad4pg takes the others."
+            )
+
+    def unused_settings(self) -> Needs:
+        return (
+            unless(self.mixing == "monotonic", "mixing = monotonic", "hypernetwork_width")
+            | unless(self.mixing != "sum", "a mixer with weights", "mixing_width")
+            | unless(not self.mixer, "Covey's own mixer", "mixing")
+            | unless(False, "a critic of several agents", "shuffle_agents")
+            | super().unused_settings()
+        )

@@ -1,108 +1,42 @@
-"""The trainer of DDPG, D4PG, MADDPG, MAD4PG and PIC.
+"""The trainer of DDPG, D4PG, TD3, their multi-agent forms, PIC and FACMAC.
 
 Lillicrap et al., "Continuous Control with Deep Reinforcement Learning"; Barth-Maron et al.,
-"Distributed Distributional Deterministic Policy Gradients"; Lowe et al., "Multi-Agent Actor-Critic
-for Mixed Cooperative-Competitive Environments".
+"Distributed Distributional Deterministic Policy Gradients"; Fujimoto et al., "Addressing Function
+Approximation Error in Actor-Critic Methods"; Lowe et al., "Multi-Agent Actor-Critic for Mixed
+Cooperative-Competitive Environments"; Peng et al., "FACMAC".
 """
 
-from collections.abc import Iterator
-from typing import NamedTuple
-
-import numpy as np
 import tensorflow as tf
 import tree
 from acme.tf import losses
 
 from covey.losses import critic_heads
+from covey.losses.clipping import clip
 from covey.losses.masks import weighted_sum
-from covey.networks import names
-from covey.networks.actor_critic import ActorCritic
-from covey.networks.critics.action_value import ActionValueCritic
-from covey.networks.critics.base import CriticInputs
 from covey.networks.critics.nodes import TEAM
 from covey.networks.distributions import relaxed_action
-from covey.networks.layers import trainable_variables_of, variables_of
-from covey.networks.modes import training
-from covey.trainers import masking
-from covey.trainers.dpg.batch import PreparedBatch, prepared
+from covey.specs import ActionSpec
+from covey.trainers.action_value.batch import PreparedBatch
+from covey.trainers.action_value.trainer import ActionValueTrainer, NetworkOutputs
 from covey.trainers.dpg.config import DPGConfig
 from covey.trainers.dpg.penalties import penalty
-from covey.trainers.dpg.schedule import critic_schedule, policy_schedule
-from covey.trainers.metrics import Metrics, per_agent, single
-from covey.trainers.optimiser import Optimiser, gradients_for, states_of
-from covey.trainers.phased import Findings, PhasedTrainer
-from covey.trainers.priorities import row_errors, weighed
-from covey.trainers.targets import follow
-from covey.trainers.variables import Named, by_name
-from covey.types import ByGroup, Experience, Nest, View
-
-Networks = ActorCritic[ActionValueCritic]
-
-_TAIL = 0.005  # The atoms span each target distribution, but for this much of it at either end.
+from covey.trainers.metrics import Metrics, per_agent
+from covey.types import ByGroup, Experience
 
 
-class NetworkOutputs(NamedTuple):
-    """What networks make of the `[batch, time, ...]` views before, or after, each step."""
+class DPGTrainer(ActionValueTrainer[DPGConfig]):
+    """Deterministic policy gradients."""
 
-    view: View
-    policy_outputs: ByGroup
-    critic_inputs: CriticInputs
-
-
-class DPGTrainer(PhasedTrainer):
-    """Deterministic policy gradients, with any critic."""
-
-    def __init__(
-        self,
-        online: Networks,
-        target: Networks,
-        config: DPGConfig,
-        dataset: Iterator[Experience],
-        seed: int,
-    ) -> None:
-        super().__init__(online.policy, dataset, seed)
-        self._online, self._target, self._config = online, target, config
-        self._critic_schedule = critic_schedule(config)
-        self._policy_schedule = policy_schedule(config)
-        follow(target.variables, online.variables, rate=1.0)
-        # Only the critic's loss trains the observation networks.
-        critic = trainable_variables_of(online.critic, *online.policy.encoders)
-        norm = config.max_gradient_norm
-        self._critic_optimiser = Optimiser(critic, config.critic_learning_rate, norm)
-        self._policy_optimisers = {}
-        for name, group in online.policy.groups.items():
-            policy = trainable_variables_of(*group.trained_modules(with_encoder=False))
-            self._policy_optimisers[name] = Optimiser(policy, config.policy_learning_rate, norm)
-
-    def _critic_loss(
-        self, batch: PreparedBatch, now: NetworkOutputs
-    ) -> tuple[tf.Tensor, Metrics, ByGroup, Nest]:
-        """The distance from Z(o, a) to the target Y = R + Γ Z'(o', π'(o')). One atom makes Z a Q.
-
-        Also returns its metrics, (-lowest, highest) of each set of critics' targets, and the errors
-        of prioritised rows.
-        """
+    def _bootstrap(self, batch: PreparedBatch) -> tuple[dict[str, tf.Tensor], ByGroup]:
+        """Z'(o', π'(o') + noise), of whichever twin has the lower mean."""
         later = self._evaluate(self._target, batch, after=True)
         actor = later if self._config.target_policy else self._evaluate(self._online, batch, True)
-        next_actions = self._actions(actor, batch.next_noise)
-        next_z = self._target.critic(later.critic_inputs, next_actions, self._shuffle_seed())
-        # A short sequence's last view is real, and the action beside it is padding.
-        inputs = now.critic_inputs._replace(present=batch.acted)
-
-        total, extremes, errors = 0.0, {}, {}
-        metrics: Metrics = {}
-        for name, z in self._online.critic(inputs, batch.action, self._shuffle_seed()).items():
-            reward, discount, bootstrap = self._bellman_step(name, batch, next_z[name])
-            loss = critic_heads.td_loss(z, reward, discount, bootstrap)
-            total += weighted_sum(loss, weighed(batch.critic_weights[name], batch.importance))
-            if self.prioritiser:
-                errors[name] = critic_heads.td_error(z, reward, discount, bootstrap)
-            low, high = critic_heads.quantiles(bootstrap, _TAIL)
-            targets = [reward + discount * x for x in (low, critic_heads.mean(bootstrap), high)]
-            found, extremes[name] = self._critic_metrics(name, batch, loss, z, targets)
-            metrics |= found
-        counted = {name: x > 0 for name, x in batch.critic_weights.items()}
-        return total, metrics, extremes, row_errors(errors, counted) if errors else ()
+        actions = {
+            name: self._smoothed(self._spec.groups[name].action, x, batch.next_noise[name])
+            for name, x in self._actions(actor, batch.next_noise).items()
+        }
+        estimates = self._estimates(self._target, later.critic_inputs, actions)
+        return {name: critic_heads.lowest(each) for name, each in estimates.items()}, {}
 
     def _policy_loss(
         self, batch: PreparedBatch, now: NetworkOutputs, tape: tf.GradientTape
@@ -126,132 +60,36 @@ class DPGTrainer(PhasedTrainer):
         return total, metrics
 
     def _prepare(self, batch: Experience) -> PreparedBatch:
-        rows = prepared(batch, self._spec, self._config, self._noise_seed)
-        self._online.update_statistics(rows.view)
-        for name, critics in self._online.critic.sets.items():
-            reward, discount, _ = rows.returns[name]
-            counted = rows.critic_weights[name] > 0
-            critics.value_scale.cover(reward, discount, counted, restart=self._updates == 0)
-        self._update_targets()
+        rows = super()._prepare(batch)
         return self._with_mean_outputs(rows) if self._config.mean_penalty else rows
 
     def _with_mean_outputs(self, rows: PreparedBatch) -> PreparedBatch:
         """A replica sees too few rows to take the mean itself."""
-        now, means = (
-            self._evaluate(self._online, rows, self._config.policy_on_next_observations),
-            {},
-        )
+        now = self._evaluate(self._online, rows, self._config.policy_on_next_observations)
+        means = {}
         for name, outputs in now.policy_outputs.items():
             weights = rows.policy_weights[name][..., None]
             total, count = (tf.reduce_sum(x, axis=(0, 1)) for x in (weights * outputs, weights))
             means[name] = tf.zeros_like(outputs) + tf.math.divide_no_nan(total, count)
         return rows._replace(mean_outputs=means)
 
-    def _forward(self, batch: PreparedBatch) -> Findings:
-        policy, apart = self._online.policy, self._config.policy_on_next_observations
-        with tf.GradientTape(persistent=True) as tape:
-            with training(*policy.encoders if apart else [policy]):
-                now = self._evaluate(self._online, batch, after=False)
-            with training(self._online.critic):
-                critic_loss, critic_metrics, extremes, errors = self._critic_loss(batch, now)
-            if apart:
-                with training(*policy.trained_modules(with_encoder=False)):
-                    now = self._evaluate(self._online, batch, after=True)
-            policy_loss, policy_metrics = self._policy_loss(batch, now, tape)
-        gradients = (
-            self._critic_optimiser.gradients(tape, critic_loss),
-            gradients_for(self._policy_optimisers, tape, policy_loss),
-        )
-        return Findings(gradients, critic_metrics | policy_metrics, extremes, errors)
-
-    def _backward(self, findings: Findings, progress: tf.Tensor) -> Metrics:
-        critic_gradients, policy_gradients = findings.gradients
-        factor = self._config.rate_factor(progress)
-
-        due = self._critic_schedule.trains(self._updates)
-        metrics = {
-            "critic_gradient_norm": self._critic_optimiser.apply(critic_gradients, factor, due),
-            "critic_learning_rate": self._critic_optimiser.learning_rate,
-            "critic_size": sum(np.prod(v.shape) for v in self._critic_optimiser.variables),
-        }
-        due = self._policy_schedule.trains(self._updates)
-        for name, optimiser in self._policy_optimisers.items():
-            norm = optimiser.apply(policy_gradients[name], factor, due)
-            metrics[f"policy_gradient_norm/{name}"] = norm
-            metrics["policy_learning_rate"] = optimiser.learning_rate
-
-        for name, critics in self._online.critic.sets.items():
-            negated_lowest, highest = findings.maxima[name]
-            total, count = map(tf.reduce_sum, findings.metrics[f"mean_target/{name}"])
-            critics.value_scale.follow(-negated_lowest, total / count, highest)
-            metrics[f"value_min/{name}"] = critics.value_scale(-1.0)
-            metrics[f"value_max/{name}"] = critics.value_scale(1.0)
-        return {name: single(value) for name, value in metrics.items()}
-
-    def critic_loss(self, batch: Experience) -> float:
-        """Returns the critic's loss on `[batch, time, ...]` rows, and changes nothing."""
-        tensors = tree.map_structure(tf.convert_to_tensor, batch)
-        rows = prepared(tensors, self._spec, self._config, self._noise_seed)
-        return float(self._critic_loss(rows, self._evaluate(self._online, rows, after=False))[0])
-
-    def _evaluate(self, networks: Networks, batch: PreparedBatch, after: bool) -> NetworkOutputs:
-        view, wanted = batch.view, slice(1, None) if after else slice(None, -1)
-        if not (batch.memory and after):  # A memory has to be carried from the row's first view.
-            view, wanted = masking.in_time(view, wanted), slice(None)
-        features = networks.policy.features(view)
-        frozen = tree.map_structure(tf.stop_gradient, features)
-        outputs, _ = networks.policy.unroll(frozen, view, batch.memory)
-        inputs = networks.critic_inputs(view, features, batch.memory)
-        return masking.in_time(NetworkOutputs(view, outputs, inputs), wanted)
-
     def _actions(self, outputs: NetworkOutputs, noise: ByGroup) -> ByGroup:
         """Returns π(o), `[batch, time, agent, action.size]`. Choices take `noise` of that shape."""
-        policies = self.policy.distributions(outputs.view, outputs.policy_outputs)
-        hard = self._config.straight_through
-        return {name: relaxed_action(x, noise.get(name, 0.0), hard) for name, x in policies.items()}
+        actions = {}
+        for name, policy in self.policy.distributions(outputs.view, outputs.policy_outputs).items():
+            discrete = self._spec.groups[name].action.discrete
+            options = discrete.size if discrete and self._config.loss_noise else 0
+            gumbel = noise[name][..., -options:] if options else 0.0
+            actions[name] = relaxed_action(policy, gumbel, self._config.straight_through)
+        return actions
 
-    def _bellman_step(
-        self, name: str, batch: PreparedBatch, next_z: tf.Tensor
-    ) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
-        """Returns R and Γ in a set's units, and the Z' that follows each step's n steps.
-
-        Z' and `next_z`, which follows each single step, are `[batch, time, critic, atoms]`.
-        """
-        reward, discount, last_step = batch.returns[name]
-        units, source = (x.critic.sets[name].value_scale for x in (self._online, self._target))
-        if last_step.shape[1] > 1:
-            next_z = tf.gather(next_z, last_step, batch_dims=1)
-        return *units.bellman_step(reward, discount, source), tf.stop_gradient(next_z)
-
-    def _critic_metrics(
-        self, name: str, batch: PreparedBatch, loss: tf.Tensor, z: tf.Tensor, targets: Nest
-    ) -> tuple[Metrics, list[tf.Tensor]]:
-        """Takes a set's `[batch, time, critic]` loss and (low, mean, high) targets, and its `z`."""
-        units, counted = self._online.critic.sets[name].value_scale, batch.critic_weights[name] > 0
-        low, mean, high = map(units, targets)
-        logged = {"critic_loss": loss, "mean_q": units(critic_heads.mean(z)), "mean_target": mean}
-        if z.shape[-1] > 1:
-            logged["end_atom_mass"] = critic_heads.end_mass(z)
-        extremes = [tf.reduce_max(tf.where(counted, x, -np.inf)) for x in (-low, high)]
-        return {f"{key}/{name}": per_agent(x, counted) for key, x in logged.items()}, extremes
-
-    def _shuffle_seed(self) -> tf.Tensor | None:
-        return self._noise_seed(0) if self._config.shuffle_agents else None
-
-    def _update_targets(self) -> None:
-        online, update = self._online, self._updates
-        critic_rate = self._critic_schedule.target_rate_before(update, self._critic_optimiser.steps)
-        steps = next(iter(self._policy_optimisers.values())).steps
-        policy_rate = self._policy_schedule.target_rate_before(update, steps)
-        with_critic = online.critic, online.state_normaliser, *online.policy.encoders
-        critics = {id(variable) for variable in variables_of(*with_critic)}
-        for target, source in zip(self._target.variables, online.variables, strict=True):
-            follow([target], [source], critic_rate if id(source) in critics else policy_rate)
-
-    def _state(self) -> Named:
-        return (
-            by_name(names.ONLINE, self._online.variables)
-            | by_name(names.TARGET, self._target.variables)
-            | self._critic_optimiser.state("critic_optimiser")
-            | states_of(self._policy_optimisers, "policy_optimiser/{}")
-        )
+    def _smoothed(self, spec: ActionSpec, action: tf.Tensor, noise: tf.Tensor) -> tf.Tensor:
+        """Moves the numbers of a `[..., action.size]` action, by noise of that shape."""
+        config, box = self._config, spec.box
+        if not (box and config.target_noise):
+            return action
+        numbers, choices = tf.split(action, [box.size, -1], axis=-1)
+        numbers += clip(config.target_noise * noise[..., : box.size], config.target_noise_clip)
+        low, high = box.limits
+        numbers = tf.where(numbers < low, low, tf.where(numbers > high, high, numbers))
+        return tf.concat([numbers, choices], axis=-1)

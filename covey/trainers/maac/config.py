@@ -1,12 +1,17 @@
 """The settings of MAAC and its variants."""
 
-from typing import Annotated, Literal
-
-import pydantic
+from typing import Literal
 
 from covey.needs import Needs, unless
 from covey.settings import Auto, Layers, inherited, setting, settings
-from covey.trainers.config import ActorCriticConfig, HorizonConfig, OffPolicyConfig, TargetConfig
+from covey.trainers.config import (
+    ActorCriticConfig,
+    HorizonConfig,
+    LimitsConfig,
+    MultiplierRule,
+    OffPolicyConfig,
+    TargetConfig,
+)
 
 
 @settings
@@ -88,24 +93,19 @@ class MediumConfig(MAACConfig):
 
 
 @settings
-class MACAACConfig(MAACConfig):
+class MACAACConfig(MAACConfig, LimitsConfig):
     # A policy that settles early on keeping still never learns to move without a cost.
     entropy_weight: float = inherited(DiscreteSACConfig, "entropy_weight", 0.03)
     policy_learning_rate: float = inherited(DiscreteSACConfig, "policy_learning_rate", 2e-3)
     n_step: int = inherited(DiscreteSACConfig, "n_step", 2)
     initial_discount: Auto[float] = inherited(MAACConfig, "initial_discount", None)
 
-    limits: dict[str, Annotated[float, pydantic.Field(ge=0)]] = setting(
-        {}, "the most of each cost in a mean episode, as {collision=2}. Empty takes the task's own"
-    )
+    cost_window: Auto[int] = inherited(LimitsConfig, "cost_window", 200)
+    multiplier_rule: MultiplierRule = inherited(LimitsConfig, "multiplier_rule", "gradient")
+
     cost_estimate: Literal["episodes", "critic"] = setting(
         "episodes", "what a limit is compared with: recent episodes, or the penalty critic"
     )
-    cost_window: int = setting(200, "about how many episodes count as recent", ge=1, le=10**6)
-    multiplier_rate: float = setting(
-        2e-4, "η, how far λ moves in one update for each unit of excess cost", ge=0, le=1000
-    )
-    largest_initial_multiplier: float = setting(1.0, "each λ starts uniform below this", ge=0)
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -115,3 +115,7 @@ class MACAACConfig(MAACConfig):
             raise ValueError(
                 'cost_estimate = "critic" takes the mean over a batch, which priorities would bias.'
             )
+
+    @property
+    def has_limits(self) -> bool:
+        return True  # The task's own, if no others.

@@ -4,11 +4,12 @@ from typing import Annotated, Literal
 
 import pydantic
 
-from covey.needs import Needs, unless
 from covey.settings import LARGEST_COUNT, ONE_OR_MORE, Auto, Layers, inherited, setting, settings
 from covey.trainers.config import (
     ClippingConfig,
     HorizonConfig,
+    HypernetworkConfig,
+    MixerConfig,
     PolicyConfig,
     SequenceReplayConfig,
     TargetConfig,
@@ -108,20 +109,8 @@ class VDNConfig(QLearningConfig):
 
 
 @settings
-class HypernetworkConfig(QLearningConfig):
-    hypernetwork_width: int = setting(
-        64, "the hidden layer of what generates the mixer's weights; 0 leaves it out", ge=0, le=8192
-    )
-
-
-@settings
-class QMIXConfig(HypernetworkConfig):
-    mixing_width: int = setting(32, "the width of the mixer's hidden layer", ge=1, le=4096)
-    mixer: str = setting("", "a Sonnet module of your own in place of the mixer, as file.py:NAME")
-
-    def unused_settings(self) -> Needs:
-        own = unless(not self.mixer, "Covey's own mixer", "mixing_width", "hypernetwork_width")
-        return super().unused_settings() | own
+class QMIXConfig(QLearningConfig, MixerConfig):
+    """The team's value rises with each utility."""
 
 
 @settings
@@ -133,7 +122,7 @@ class WeightedQMIXConfig(QMIXConfig):
 
 
 @settings
-class QPLEXConfig(HypernetworkConfig):
+class QPLEXConfig(QLearningConfig, HypernetworkConfig):
     # With momentum, it stays where two actions' utilities are level, as κ has no effect there.
     optimiser: OptimiserKind = inherited(QLearningConfig, "optimiser", "rmsprop")
     advantage_heads: int = setting(4, "heads that sum to the weights of advantages", ge=1, le=64)

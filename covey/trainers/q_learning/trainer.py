@@ -15,12 +15,12 @@ from covey.losses.soft_policy import value_of
 from covey.networks import names
 from covey.networks.actions import as_vectors
 from covey.networks.actor_critic import ActorCritic
+from covey.networks.critics.mixers import Choices, Mixer
 from covey.networks.critics.nodes import TEAM
 from covey.networks.custom import has_modes
 from covey.networks.layers import trainable_variables_of, variables_of
 from covey.networks.modes import training
 from covey.networks.policy import DecentralisedPolicy
-from covey.networks.q_learning.mixers import Choices, Mixer
 from covey.networks.q_learning.utilities import UtilityPolicy
 from covey.networks.reward_normaliser import GroupRewardNormaliser, lost_weight
 from covey.trainers import masking

@@ -1,11 +1,11 @@
-"""When each network of a DPG agent trains, and when its target follows."""
+"""When each network trains, and when its target follows."""
 
 import dataclasses
 
 import tensorflow as tf
 
+from covey.trainers.action_value.config import ActionValueConfig
 from covey.trainers.config import TargetConfig
-from covey.trainers.dpg.config import DPGConfig
 from covey.trainers.targets import target_rate
 
 
@@ -33,14 +33,14 @@ class Schedule:
         return tf.where(update == 0, 1.0, rate)
 
 
-def policy_schedule(config: DPGConfig) -> Schedule:
+def policy_schedule(config: ActionValueConfig) -> Schedule:
     return Schedule(config.policy_period, config.policy_count, 0, config)
 
 
-def critic_schedule(config: DPGConfig) -> Schedule:
+def critic_schedule(config: ActionValueConfig) -> Schedule:
     """It holds for the observation networks too."""
     period, count, target = config.critic_period, config.critic_count, config
-    if config.critic_target != "soft":
+    if config.critic_target in ("hard", "episodic"):
         between = count if config.critic_target == "episodic" else 1
         target = dataclasses.replace(config, target_update_rate=1.0, target_update_period=between)
     return Schedule(period, count, period - count, target)

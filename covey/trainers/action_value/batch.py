@@ -1,4 +1,4 @@
-"""Prepares rows of replay for the DPG losses."""
+"""Prepares rows of replay for the losses."""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -12,11 +12,11 @@ from covey.losses.masks import mean_weights, zero_where_not
 from covey.networks.actions import as_vectors
 from covey.networks.critics.nodes import TEAM
 from covey.networks.distributions import gumbel_noise
-from covey.specs import TeamSpec
+from covey.specs import BoxAction, GroupSpec, TeamSpec
 from covey.trainers import masking
-from covey.trainers.dpg.config import DPGConfig
+from covey.trainers.action_value.config import ActionValueConfig
 from covey.trainers.priorities import importance_of
-from covey.types import MEMORY, ByGroup, Experience, Nest, View
+from covey.types import ENTROPY, MEMORY, ByGroup, Experience, Nest, View
 
 
 class PreparedBatch(NamedTuple):
@@ -30,7 +30,10 @@ class PreparedBatch(NamedTuple):
         returns: each critic's n-step reward and discount.
         critic_weights: `[batch, time, critic]`, to take a masked mean over the whole batch.
         policy_weights: `[batch, time, agent]`, likewise.
-        noise: Gumbel samples for an action's choices, `[batch, time, agent, options]`.
+        discounts: `[batch, time, critic]`, each critic's of single steps, without γ.
+        valid: bool `[batch, time]`, false on padding.
+        entropy: `[batch, 1, agent, 2]`, of an n-step row's later steps, if it was stored.
+        noise: `[batch, time, agent, action.size]`, normal for numbers and Gumbel for choices.
         next_noise: the same for the actions after each step.
         tried: where a Box lacks a bound, the lowest and the highest value of each element in the
             whole batch, both `[batch, 1, 1, size]`.
@@ -45,6 +48,9 @@ class PreparedBatch(NamedTuple):
     returns: dict[str, returns.NStep]
     critic_weights: dict[str, tf.Tensor]
     policy_weights: ByGroup
+    discounts: dict[str, tf.Tensor]
+    valid: tf.Tensor
+    entropy: ByGroup
     noise: ByGroup
     next_noise: ByGroup
     tried: ByGroup
@@ -53,7 +59,10 @@ class PreparedBatch(NamedTuple):
 
 
 def prepared(
-    batch: Experience, spec: TeamSpec, config: DPGConfig, seed_of: Callable[[int], tf.Tensor]
+    batch: Experience,
+    spec: TeamSpec,
+    config: ActionValueConfig,
+    seed_of: Callable[[int], tf.Tensor],
 ) -> PreparedBatch:
     """Takes `[batch, time, ...]` rows. `seed_of` gives the int64 `[2]` seed of a stream."""
     paid = zero_where_not(batch.valid, batch.reward)  # Absent agents' count for the team.
@@ -61,16 +70,15 @@ def prepared(
     rewards, discounts = batch.reward, batch.discount
     acted = judged = deciding = masking.acted(batch)
     if config.critic == TEAM:
-        rewards = {TEAM: _team_reward(paid, spec, config.team_reward)[..., None]}
+        rewards = {TEAM: masking.team_reward(paid, spec, config.team_reward)[..., None]}
         discounts, judged = {TEAM: batch.team_discount[..., None]}, {TEAM: batch.valid[..., None]}
     if config.policy_on_next_observations:
         deciding = masking.in_time(batch.view.present, slice(1, None))
 
     size, time = batch.valid.shape
     noise = {
-        name: gumbel_noise([size, 2, time, group.size, discrete.size], seed_of(1 + index))
+        name: _noise(group, size, time, seed_of(1 + index))
         for index, (name, group) in enumerate(spec.groups.items())
-        if config.loss_noise and (discrete := group.action.discrete)
     }
     return PreparedBatch(
         view=batch.view,
@@ -83,6 +91,9 @@ def prepared(
         },
         critic_weights=tree.map_structure(mean_weights, judged),
         policy_weights=tree.map_structure(mean_weights, deciding),
+        discounts=discounts,
+        valid=batch.valid,
+        entropy=masking.only(acted, batch.extras.get(ENTROPY, {})),
         noise={name: x[:, 0] for name, x in noise.items()},
         next_noise={name: x[:, 1] for name, x in noise.items()},
         tried={
@@ -92,6 +103,25 @@ def prepared(
         },
         importance=importance_of(batch),
     )
+
+
+def untried(box: BoxAction, action: tf.Tensor, tried: tuple[tf.Tensor, tf.Tensor]) -> tf.Tensor:
+    """Returns `[batch, time, agent]`: the squared distance of an action from those `tried`.
+
+    A number with no bound would else follow the critic's slope far beyond all that this has seen.
+    `action` is `[batch, time, agent, action.size]`.
+    """
+    (lowest, highest), taken = tried, action[..., : box.size]
+    beyond = tf.nn.relu(lowest - taken) + tf.nn.relu(taken - highest)
+    return tf.reduce_sum(np.float32(box.bounds < 2) * tf.square(beyond), axis=-1)
+
+
+def _noise(group: GroupSpec, size: int, time: int, seed: tf.Tensor) -> tf.Tensor:
+    """Returns `[size, 2, time, agent, action.size]` for an int64 `[2]` seed."""
+    leading, box, discrete = (size, 2, time, group.size), group.action.box, group.action.discrete
+    numbers = [tf.random.stateless_normal([*leading, box.size], seed + [1, 0])] if box else []  # noqa: RUF005
+    choices = [gumbel_noise([*leading, discrete.size], seed)] if discrete else []
+    return tf.concat([*numbers, *choices], axis=-1)
 
 
 def _extremes(numbers: tf.Tensor, acted: tf.Tensor) -> tuple[tf.Tensor, ...]:
@@ -104,11 +134,3 @@ def _extremes(numbers: tf.Tensor, acted: tf.Tensor) -> tuple[tf.Tensor, ...]:
         tf.where(tf.reduce_any(acted), tf.reduce_max(x, (0, 1, 2)), 0.0) for x in signed
     )
     return tuple(tf.zeros_like(numbers[:, :1, :1]) + x for x in (-below, above))
-
-
-def _team_reward(rewards: ByGroup, spec: TeamSpec, whose: str | int) -> tf.Tensor:
-    """Maps `[batch, time, agent]` to the `[batch, time]` mean, or to one agent's."""
-    weights = spec.per_agent(fill=np.float32(1 / spec.num_agents))
-    if whose != "mean":
-        weights = {x: np.float32(np.array(g.agents) == str(whose)) for x, g in spec.groups.items()}
-    return tf.add_n([tf.reduce_sum(x * weights[name], axis=2) for name, x in rewards.items()])

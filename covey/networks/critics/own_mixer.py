@@ -8,10 +8,10 @@ import sonnet as snt
 import tensorflow as tf
 
 from covey.errors import UsageError
+from covey.networks.critics.mixers import Choices, StateMixer
 from covey.networks.custom import NetworkFactory, PerAgent
 from covey.networks.layers import joined
 from covey.networks.modes import Arguments
-from covey.networks.q_learning.mixers import Choices, StateMixer
 from covey.specs import TeamSpec
 
 MixerSource = Callable[..., Any]  # A Sonnet module, or what makes one.

@@ -1,4 +1,4 @@
-"""What makes the values that Q-learning fits out of the agents' utilities."""
+"""What makes the values that Q-learning and FACMAC fit out of the agents' utilities."""
 
 import abc
 from collections.abc import Callable, Sequence
@@ -40,7 +40,7 @@ class Choices(NamedTuple):
 
 
 class Mixer(Critic):
-    """The part of a Q-learning agent that only its trainer has.
+    """Only a trainer has one: agents act by their utilities, or by policies.
 
     Attributes:
         utilities: its own, if it does not mix those that act.
@@ -171,7 +171,7 @@ class Duplex(StateMixer):
 
 
 class Unconstrained(StateMixer):
-    """An MLP over the state and utilities of its own, plus a bias of the state alone.
+    """An MLP over the state and the utilities, plus a bias of the state alone.
 
     Rashid et al., "Weighted QMIX".
     """
@@ -180,11 +180,12 @@ class Unconstrained(StateMixer):
         self,
         spec: TeamSpec,
         factory: NetworkFactory | None,
-        make_utilities: Callable[[], DecentralisedPolicy],
+        make_utilities: Callable[[], DecentralisedPolicy] | None,
         layers: Sequence[int],
     ) -> None:
+        """`make_utilities` gives it some of its own."""
         super().__init__(spec, factory, names.CENTRAL)
-        self.utilities = make_utilities()
+        self.utilities = make_utilities() if make_utilities else None
         self._body = hypernetwork(1, layers, "body", 1.0)
         self._bias = hypernetwork(1, layers[:1], "bias", 0.3)
 

@@ -1,0 +1,10 @@
+"""MASAC."""
+
+from covey.agents.builders.sac import SACBuilder
+from covey.trainers.sac.config import MASACConfig as Config
+
+__all__ = ["Builder", "Config"]
+
+
+class Builder(SACBuilder):
+    config_type = Config
