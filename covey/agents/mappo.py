@@ -1,7 +1,7 @@
 """PPO with a centralised value function."""
 
 from covey.agents.builders.policy_gradient import PolicyGradientBuilder
-from covey.trainers.policy_gradient.config import MAPPOConfig as Config
+from covey.trainers.policy_gradient.presets import MAPPOConfig as Config
 
 __all__ = ["Builder", "Config"]
 

@@ -98,7 +98,7 @@ AGENTS = {
         needs="cells",
     ),
     "vpg": Entry(
-        "covey.trainers.policy_gradient.config:VPGConfig",
+        "covey.trainers.policy_gradient.presets:VPGConfig",
         "the vanilla policy gradient; each agent learns on its own",
     ),
     "ppo": Entry(
@@ -106,15 +106,35 @@ AGENTS = {
         "proximal policy optimisation; each agent learns on its own",
     ),
     "trpo": Entry(
-        "covey.trainers.policy_gradient.config:TRPOConfig",
+        "covey.trainers.policy_gradient.presets:TRPOConfig",
         "trust region policy optimisation; each agent learns on its own",
     ),
     "mappo": Entry(
-        "covey.trainers.policy_gradient.config:MAPPOConfig",
+        "covey.trainers.policy_gradient.presets:MAPPOConfig",
         "PPO with a value function that sees the global state",
     ),
+    "a2c": Entry(
+        "covey.trainers.policy_gradient.presets:A2CConfig",
+        "advantage actor-critic; each agent learns on its own",
+    ),
+    "maa2c": Entry(
+        "covey.trainers.policy_gradient.presets:MAA2CConfig",
+        "A2C with a value function that sees the global state",
+    ),
+    "happo": Entry(
+        "covey.trainers.policy_gradient.presets:HAPPOConfig",
+        "PPO for agents with weights of their own, which improve one after another",
+    ),
+    "hatrpo": Entry(
+        "covey.trainers.policy_gradient.presets:HATRPOConfig",
+        "TRPO for agents with weights of their own, which improve one after another",
+    ),
+    "mat": Entry(
+        "covey.trainers.mat.config:MATConfig",
+        "a transformer that sees all observations, and chooses for one agent after another",
+    ),
     "coma": Entry(
-        "covey.trainers.policy_gradient.config:COMAConfig",
+        "covey.trainers.policy_gradient.presets:COMAConfig",
         "PPO with a counterfactual baseline, from each agent's Q of the whole team",
     ),
     "lica": Entry(

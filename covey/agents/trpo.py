@@ -1,7 +1,7 @@
 """Trust region policy optimisation."""
 
 from covey.agents.builders.policy_gradient import PolicyGradientBuilder
-from covey.trainers.policy_gradient.config import TRPOConfig as Config
+from covey.trainers.policy_gradient.presets import TRPOConfig as Config
 
 __all__ = ["Builder", "Config"]
 

@@ -1,7 +1,7 @@
 """The vanilla policy gradient."""
 
 from covey.agents.builders.policy_gradient import PolicyGradientBuilder
-from covey.trainers.policy_gradient.config import VPGConfig as Config
+from covey.trainers.policy_gradient.presets import VPGConfig as Config
 
 __all__ = ["Builder", "Config"]
 

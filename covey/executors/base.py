@@ -71,7 +71,7 @@ class Executor(core.Actor):
         self._view = timestep
 
     def select_action(self, observation: View) -> ByGroup:
-        decision = self._runner(observation)
+        decision = self._decide(observation)
         actions, self._extras = self._explore(observation, decision)
         if decision.memory:
             self._extras[MEMORY] = decision.memory
@@ -95,6 +95,10 @@ class Executor(core.Actor):
 
     def restore(self, state: Mapping[str, Any]) -> None:
         """Takes an earlier result of `state`, or an empty one."""
+
+    def _decide(self, view: View) -> Decision:
+        """Runs the policy on a `[batch, ...]` view."""
+        return self._runner(view)
 
     def _remember(self, actions: ByGroup) -> None:
         """Puts the `[batch, agent, n]` actions in the memory, if the policy reads them there."""

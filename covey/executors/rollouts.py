@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
+import tree
 
 from covey.environments.signals import LABELS, NO_LABEL
 from covey.errors import UsageError
@@ -40,6 +41,7 @@ class RolloutExecutor(Executor):
         """`classes` has the number of each label's classes, in the order of the policy's."""
         super().__init__(policy, *arguments)
         self._classes = classes
+        self._noise: dict[str, sampling.Noise] = {}
         self._labels = self._checked_labels({})
 
     def observe(self, action: ByGroup, next_timestep: Step) -> None:
@@ -51,11 +53,21 @@ class RolloutExecutor(Executor):
                     vector = sampling.one_hot(labels, tuple(self._classes.values()))
                     self._runner.memory[name][..., columns] = vector
 
+    def _decide(self, view: View) -> Decision:
+        """Draws the noise first, as a policy may have to know what some agents will do."""
+        self._noise = {
+            name: sampling.draw_noise(group.action, (self._num_copies, group.size), self._rng)
+            for name, group in self._spec.groups.items()
+        }
+        parts = {name: tree.flatten(self._noise[name]) for name in self._runner.blank_noise}
+        return self._runner(view, {k: np.concatenate(x, -1, dtype="f4") for k, x in parts.items()})
+
     def _explore(self, view: View, decision: Decision) -> tuple[ByGroup, dict[str, Nest]]:
         actions, behaviour = {}, {}
         for name, outputs in decision.outputs.items():
             spec, legal = self._spec.groups[name].action, view.legal.get(name)
-            actions[name], behaviour[name] = sampling.sample(spec, outputs, legal, self._rng)
+            found = sampling.sample_with(spec, outputs, legal, self._noise[name])
+            actions[name], behaviour[name] = found.action, sampling.behaviour_of(found)
         version = self._spec.per_agent(self._num_copies, fill=np.int32(self.policy_version))
         extras = {BEHAVIOUR: behaviour, POLICY_VERSION: version}
         return actions, extras | ({LABELS: self._labels} if self._classes else {})

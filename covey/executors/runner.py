@@ -24,23 +24,25 @@ class PolicyRunner:
 
     def __init__(self, policy: Policy, num_copies: int) -> None:
         self.memory = policy.initial_memory(num_copies)
-        example = policy.spec.blank_view(num_copies)._replace(state=()), self.memory
+        self.blank_noise = policy.blank_noise(num_copies)
+        blank = policy.spec.blank_view(num_copies)._replace(state=())
+        example = blank, self.memory, self.blank_noise
 
         # Flat arguments spare TensorFlow a walk through the nest on every call.
         def decide(*arrays: tf.Tensor) -> tuple[ByGroup, ByGroup, ByGroup]:
-            view, memory = tree.unflatten_as(example, arrays)
+            view, memory, noise = tree.unflatten_as(example, arrays)
             with tf.device("CPU:0"):
-                outputs, memory = policy(view, memory)
+                outputs, memory = policy.sampled(view, memory, noise)
                 return outputs, policy.greedy(view, outputs), memory
 
         signature = [tf.TensorSpec(array.shape, array.dtype) for array in tree.flatten(example)]
         function = tf.function(decide, jit_compile=True, autograph=False)
         self._decide = function.get_concrete_function(*signature)
 
-    def __call__(self, view: View) -> Decision:
-        """Takes a `[batch, ...]` view, and advances the memory."""
+    def __call__(self, view: View, noise: ByGroup | None = None) -> Decision:
+        """Takes a `[batch, ...]` view and any noise like `blank_noise`, and advances the memory."""
         before = self.memory
-        arrays = tree.flatten((view._replace(state=()), before))
+        arrays = tree.flatten((view._replace(state=()), before, noise or self.blank_noise))
         with tf.device("CPU:0"):
             # The public call checks the signature again, which costs more than the policy does.
             tensors = [*map(tf.constant, arrays)]

@@ -4,6 +4,7 @@ import tensorflow as tf
 import trfl
 
 from covey.losses.masks import mean_weights_per_agent, zero_where_not
+from covey.losses.returns import steps_ahead
 
 
 def lambda_returns(
@@ -12,6 +13,7 @@ def lambda_returns(
     next_value: tf.Tensor,
     goes_on: tf.Tensor,
     mix: float | tf.Tensor,
+    steps: int = 0,
 ) -> tf.Tensor:
     """Returns y_t = r_t + Γ_t ((1 - λ) v'_t + λ y_{t+1}). GAE's advantage is y - v.
 
@@ -21,9 +23,16 @@ def lambda_returns(
         next_value: v', of the true view after each step.
         goes_on: bool, whether the next step belongs to the same life. If not, v' stands for it.
         mix: λ, a scalar.
+        steps: if not 0, v' stands for whatever follows this many rewards.
     """
     time, perm = reward.shape[1], [1, 0, *range(2, len(reward.shape))]
     mixes = mix * tf.cast(goes_on, tf.float32)
+    if 0 < steps < time:
+        found = reward + discount * next_value
+        for _ in range(steps - 1):
+            later = (1 - mixes) * next_value + mixes * steps_ahead(found)
+            found = reward + discount * later
+        return found
     columns = [tf.transpose(x, perm) for x in (reward, discount, next_value, mixes)]
     found = trfl.multistep_forward_view(*(tf.reshape(x, [time, -1]) for x in columns), False)
     return tf.transpose(tf.reshape(found, columns[0].shape), perm)

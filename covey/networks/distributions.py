@@ -186,6 +186,20 @@ def sample_action(policy: Stochastic, seed: tf.Tensor) -> tf.Tensor:
     return policy.sample(gumbel_noise(policy.logits.shape, seed))
 
 
+def action_for(policy: Stochastic, noise: tf.Tensor | None) -> tf.Tensor:
+    """Returns a `[..., action.size]` vector as critics read it, or without `noise` the likeliest.
+
+    `noise` has that shape, and is standard normal for numbers and Gumbel for choices.
+    """
+    (numbers, choices), parts = parts_of(policy), []
+    if numbers:
+        normal = 0.0 if noise is None else noise[..., : numbers.mean.shape[-1]]
+        parts.append(squashed(numbers.sample(normal), numbers.box))
+    if choices:
+        parts.append(choices.sample(0.0 if noise is None else noise[..., -sum(choices.choices) :]))
+    return tf.concat(parts, axis=-1)
+
+
 def relaxed_action(
     policy: Deterministic | Categorical | Mixed,
     noise: tf.Tensor | float = 0.0,

@@ -40,6 +40,14 @@ class Policy(snt.Module):
         The memory holds the greedy action as the previous one. An executor overwrites that.
         """
 
+    def blank_noise(self, batch: int) -> ByGroup:
+        """Returns `[batch, agent, action.size]` zeros, if an output depends on others' samples."""
+        return {}
+
+    def sampled(self, view: View, memory: ByGroup, noise: ByGroup) -> tuple[ByGroup, ByGroup]:
+        """Does as a call does, where the others sample by such `noise` as `action_for` takes."""
+        return self(view, memory)
+
     @abc.abstractmethod
     def distributions(self, view: View, outputs: ByGroup) -> dict[str, Any]:
         """Returns what each group's raw `[..., agent, n]` outputs in a `[...]` view stand for."""

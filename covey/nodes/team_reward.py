@@ -28,7 +28,7 @@ def objective(plan: Plan) -> str | None:
 
 
 def _has_choice(plan: Plan) -> bool:
-    return hasattr(plan.builder.config, "critic")
+    return hasattr(plan.builder.config, "critic") and not hasattr(plan.builder.config, "mixer")
 
 
 def _remedy(plan: Plan) -> str:

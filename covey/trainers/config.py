@@ -15,6 +15,13 @@ T = TypeVar("T")
 MultiplierRule = Literal["gradient", "pi"]
 
 
+def require_even_heads(width: int, heads: int) -> None:
+    if width % heads:
+        raise ValueError(
+            f"attention_width = {width} cannot be split among attention_heads = {heads}."
+        )
+
+
 @settings
 class AgentConfig:
     discount: Auto[float] = setting(

@@ -1,6 +1,8 @@
 """Spreads one update over several devices."""
 
 import contextlib
+import contextvars
+from collections.abc import Callable
 from contextlib import AbstractContextManager
 
 import sonnet as snt
@@ -32,15 +34,56 @@ def scope(replicas: int) -> AbstractContextManager[object]:
 
 
 def own_share(rows: Nest) -> Nest:
-    """Returns this replica's equal part of `[batch, ...]` tensors."""
+    """Returns this replica's equal part of `[batch, ...]` tensors, or outside of one the whole.
+
+    Rows of zeros, which are padding, make up a batch that the replicas do not divide.
+    """
     context = tf.distribute.get_replica_context()
+    if context is None or (count := context.num_replicas_in_sync) == 1:
+        return rows
 
     def share(values: tf.Tensor) -> tf.Tensor:
-        return tf.gather(
-            tf.split(values, context.num_replicas_in_sync), context.replica_id_in_sync_group
-        )
+        if missing := -values.shape[0] % count:
+            values = tf.concat([values, tf.zeros([missing, *values.shape[1:]], values.dtype)], 0)
+        return tf.gather(tf.split(values, count), context.replica_id_in_sync_group)
 
     return tree.map_structure(share, rows)
+
+
+# An update with loops cannot be one call of `strategy.run`, as no all-reduce may stand in a loop
+# there. It runs across the replicas, and sends out its parts with these three. Without replicas,
+# each only calls its function.
+
+
+def summed(function: Callable[[], Nest]) -> Nest:
+    """Adds up the float32 tensors that each replica finds from its `own_share`."""
+    if not tf.distribute.has_strategy():
+        return function()
+    strategy = tf.distribute.get_strategy()
+    return tree.map_structure(lambda x: strategy.reduce("SUM", x, None), _run(function))
+
+
+def in_each(function: Callable[[], Nest]) -> Nest:
+    """Has each replica do the same to its copy of the variables. Returns the first one's result."""
+    if not tf.distribute.has_strategy():
+        return function()
+    return tf.distribute.get_strategy().experimental_local_results(_run(function))[0]
+
+
+def in_first(function: Callable[[], Nest]) -> Nest:
+    """Compiles what changes no variable. Only so does a seed give the numbers of one device."""
+    if not tf.distribute.has_strategy():
+        return function()
+    return tf.function(function, jit_compile=True, autograph=False)()
+
+
+def _run(function: Callable[[], Nest]) -> Nest:
+    context = contextvars.copy_context()  # Each replica is traced in a thread of its own.
+
+    def compiled() -> Nest:
+        return context.copy().run(tf.function(function, jit_compile=True, autograph=False))
+
+    return tf.distribute.get_strategy().run(tf.autograph.experimental.do_not_convert(compiled))
 
 
 def in_whole_batch(share: Nest) -> Nest:

@@ -11,6 +11,7 @@ from covey.agents.builders.base import Builder, with_discount_chosen
 from covey.environments.profile import Profile
 from covey.errors import UsageError
 from covey.executors.base import Executor
+from covey.executors.costs import blank_costs
 from covey.executors.rollouts import RolloutExecutor, blank_extras
 from covey.networks.memory import MemoryLayout
 from covey.replay.adders import Adder
@@ -91,11 +92,12 @@ class OnPolicyBuilder(Builder[C]):
 
     def make_executor(self, spec: TeamSpec, *arguments: Any) -> Executor:
         policy = self.make_policy(spec)
-        return RolloutExecutor(policy, *arguments, classes=self._classes)
+        return RolloutExecutor(policy, *arguments, classes=self._classes).count_costs(self.limits)
 
     def _layout(self, spec: TeamSpec, length: int) -> RowLayout:
         memory = self.memory_layout.blank(spec, batch=1)
         extras = blank_extras(spec, length, len(self._classes), memory)
+        extras |= blank_costs(spec, len(self.limits), length)
         row = blank_rollout(spec, length, extras)
         return RowLayout(row._replace(view=self._timed(row.view), reached=self._timed(row.reached)))
 

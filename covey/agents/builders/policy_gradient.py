@@ -1,4 +1,4 @@
-"""Makes the parts of VPG, PPO, TRPO, MAPPO and COMA from their settings."""
+"""Makes the parts of the policy-gradient agents from their settings."""
 
 import contextlib
 import dataclasses
@@ -11,23 +11,18 @@ import tree
 
 from covey.agents.builders.base import (
     critic_arguments,
-    network_arguments,
     policy_arguments,
-    with_discount_for_goals,
 )
-from covey.agents.builders.on_policy import OnPolicyBuilder, is_short_sighted
-from covey.agents.builders.refusals import require_actions
-from covey.agents.registry import EVERY_KIND
+from covey.agents.builders.surrogate import SurrogateBuilder
 from covey.environments.profile import Profile
 from covey.environments.signals import LABEL_KEY
 from covey.errors import UsageError, unknown_name
 from covey.networks.actor_critic import ActorCritic
 from covey.networks.auxiliaries import Classifiers, LabelHead
 from covey.networks.critics.baselines import CounterfactualValue, Value
+from covey.networks.critics.nodes import TEAM
 from covey.networks.group_policy import AuxiliaryFactory
-from covey.networks.heads import stochastic_head
 from covey.networks.memory import MemoryLayout
-from covey.networks.names import CRITIC
 from covey.networks.policy import DecentralisedPolicy
 from covey.replay.interface import Replay
 from covey.replay.tables import REPLAY, TableSpec
@@ -35,26 +30,27 @@ from covey.resources import memory_limit
 from covey.settings import fill
 from covey.specs import TeamSpec
 from covey.trainers.base import Trainer
+from covey.trainers.config import TargetConfig
 from covey.trainers.policy_gradient.config import PPOConfig
 from covey.trainers.policy_gradient.trainer import PolicyGradientTrainer
 from covey.trainers.rollouts import REPLAYED
 from covey.types import Nest, Rollout
 
 
-class PolicyGradientBuilder(OnPolicyBuilder[PPOConfig]):
+class PolicyGradientBuilder(SurrogateBuilder[PPOConfig]):
     """Its `network_factory` is asked for the roles "observation", "policy" and "critic"."""
 
     @property
     def needs_state(self) -> bool:
-        return self.config.critic == "centralised"
+        return self.config.critic in ("centralised", TEAM, None)
+
+    @property
+    def has_team_critic(self) -> bool:
+        return self.config.critic == TEAM
 
     @property
     def _classes(self) -> Mapping[str, int]:
         return self.config.classes
-
-    @property
-    def _max_lag(self) -> int:
-        return self.config.max_lag
 
     @property
     def memory_layout(self) -> MemoryLayout:
@@ -64,24 +60,18 @@ class PolicyGradientBuilder(OnPolicyBuilder[PPOConfig]):
         return MemoryLayout(config.core_width, 1 + classifiers, config.recurrent, labels)
 
     def resolve(self, profile: Profile, steps: int) -> PPOConfig:
-        require_actions(profile, *EVERY_KIND)
-        config = with_discount_for_goals(self.config, profile)
-        config = self._with_rollouts_chosen(config, profile, steps)
+        critic = TEAM if profile.cooperative else "centralised"
+        config = fill(self.config, profile.cooperation, critic=critic)
+        if config.entropy_mode == "none":
+            config = fill(config, "entropy_mode is none", entropy_weight=0.0)
+        config = self._with_surrogate_chosen(config, profile, steps)
         if config.auxiliary != "none":
             config = dataclasses.replace(config, labels=_labels(config.labels, profile))
         length = config.rollout_length
         fitting = int(memory_limit().budget / 4 / self._layout(profile.spec, length).row_bytes)
         rows = max(min(1_000_000 // length, fitting), 1)
         config = fill(config, "a million steps, or a fifth of memory", label_replay_size=rows)
-        config = fill(config, "about 256 steps", label_batch_size=max(256 // length, 1))
-        if config.entropy_mode == "none":
-            config = fill(config, "entropy_mode is none", entropy_weight=0.0)
-        if all(x.action.discrete for x in profile.spec.groups.values()):
-            config = fill(config, "it keeps discrete choices open", entropy_weight=0.05)
-        # A Gaussian's entropy has no bound.
-        config = fill(config, "a bonus would drive actions to their edges", entropy_weight=0.0)
-        mix = 0.7 if is_short_sighted(config) else 0.9
-        return fill(config, "to suit how far ahead values look", gae_lambda=mix)
+        return fill(config, "about 256 steps", label_batch_size=max(256 // length, 1))
 
     def settings_of_role(self, role: str) -> tuple[str, ...]:
         if (role, self.config.critic) == ("critic", "counterfactual"):
@@ -93,22 +83,13 @@ class PolicyGradientBuilder(OnPolicyBuilder[PPOConfig]):
             spec,
             activation=tf.tanh,
             memory=self.memory_layout,
-            head=functools.partial(
-                stochastic_head,
-                stddev=self.config.initial_deviation,
-                min_stddev=self.config.min_deviation,
-            ),
+            head=self._head(),
             auxiliary=self._auxiliary(),
             **policy_arguments(self),
         )
 
     def make_networks(self, spec: TeamSpec) -> ActorCritic[Value]:
-        config, arguments = self.config, network_arguments(self)
-        kind = CounterfactualValue if config.critic == "counterfactual" else Value
-        with tf.name_scope(CRITIC):
-            critics = {
-                x: kind(x, spec, layers=config.critic_layers, **arguments) for x in spec.groups
-            }
+        critics = self._critics(spec)
         return ActorCritic(self.make_policy(spec), critics, **critic_arguments(self))
 
     def make_tables(self, spec: TeamSpec) -> list[TableSpec]:
@@ -133,7 +114,17 @@ class PolicyGradientBuilder(OnPolicyBuilder[PPOConfig]):
         return _with_replayed(fresh, tables[1], replay) if tables[1:] else fresh
 
     def make_trainer(self, spec: TeamSpec, dataset: Iterator[Nest], seed: int) -> Trainer:
-        return PolicyGradientTrainer(self.make_networks(spec), self.config, dataset, seed)
+        config, networks = self.config, self.make_networks(spec)
+        targets = self._critics(spec) if isinstance(config, TargetConfig) else {}
+        networks.build(*targets.values())
+        one_agent = self.make_policy(_first_of_each_group(spec)) if config.sequential else None
+        return PolicyGradientTrainer(networks, config, dataset, seed, targets, one_agent)
+
+    def _critics(self, spec: TeamSpec) -> dict[str, Value]:
+        if self.has_team_critic:
+            return self._values(spec, Value, {TEAM: None})
+        kind = CounterfactualValue if self.config.critic == "counterfactual" else Value
+        return self._values(spec, kind, {name: name for name in spec.groups})
 
     def _auxiliary(self) -> AuxiliaryFactory | None:
         config, classes = self.config, [*self.config.classes.values()]
@@ -147,6 +138,11 @@ class PolicyGradientBuilder(OnPolicyBuilder[PPOConfig]):
             policy_gradient=config.classifier_gradient,
             true_labels=config.true_labels,
         )
+
+
+def _first_of_each_group(spec: TeamSpec) -> TeamSpec:
+    groups = spec.groups.items()
+    return TeamSpec({k: dataclasses.replace(x, agents=x.agents[:1], joined=()) for k, x in groups})
 
 
 class LabelReplay(TableSpec):

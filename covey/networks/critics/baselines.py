@@ -8,7 +8,9 @@ import tree
 
 from covey.losses.masks import zero_where_not
 from covey.networks import names
-from covey.networks.critics.base import Critic, CriticInputs
+from covey.networks.critics.base import Critic, CriticInputs, anybody
+from covey.networks.critics.hypernetworks import state_embedding
+from covey.networks.critics.nodes import TEAM
 from covey.networks.custom import NetworkFactory, custom_network
 from covey.networks.group_policy import PolicyOutputs
 from covey.networks.images import state_network
@@ -25,7 +27,7 @@ def features_with_memory(outputs: dict[str, PolicyOutputs]) -> ByGroup:
 
 
 class Value(Critic):
-    """V of an agent's features, and of the state where there is one.
+    """V of an agent's features and of any state, or without a `group` the team's V of the state.
 
     Attributes:
         returns: the statistics by which its outputs are standardised.
@@ -33,7 +35,7 @@ class Value(Critic):
 
     def __init__(
         self,
-        group: str,
+        group: str | None,
         spec: TeamSpec,
         *,
         layers: Sequence[int],
@@ -41,12 +43,13 @@ class Value(Critic):
         identity: bool = True,
         network_factory: NetworkFactory | None = None,
     ) -> None:
-        super().__init__(name=names.of_group(group))
-        sets = spec.groups[group].parameter_sets(shared_weights)
-        self._group, self._identity = group, identity and shared_weights and sets == 1
+        super().__init__(name=names.of_group(group or TEAM))
+        sets = spec.groups[group].parameter_sets(shared_weights) if group else 1
+        self._group, self._of_team = group or TEAM, not group
+        self._identity = identity and shared_weights and sets == 1
         self._state_encoder = state_network(None, spec)
         self.returns = RunningMoments((), "returns")
-        custom = custom_network(network_factory, "critic", group, sets)
+        custom = custom_network(network_factory, "critic", self._group, sets)
         self._torso = custom or AgentMLP(layers, sets, "torso", tf.tanh)
         self._head = AgentLinear(1, sets, "head", gain=0)  # So any scale of reward outweighs it.
 
@@ -59,12 +62,19 @@ class Value(Critic):
         self(inputs._replace(features=features), actions)
 
     def __call__(self, inputs: CriticInputs, actions: ByGroup) -> tf.Tensor:
-        """Returns `[batch, time, agent]`."""
+        """Returns `[batch, time, agent]`, where the team counts as one agent."""
+        if self._of_team:
+            state = state_embedding(self._state_encoder, inputs, None)
+            return self._value(state, self.counted(inputs))
         own = inputs.features[self._group]
         encoded = self._state_encoder or flatten
         state = [tf.repeat(encoded(x), own.shape[2], axis=2) for x in tree.flatten(inputs.state)]
         own = tf.concat([own, *state], axis=-1)
         return self._value(self._identified(own), inputs.present[self._group])
+
+    def counted(self, inputs: CriticInputs) -> tf.Tensor:
+        """Returns bool `[batch, time, agent]`: where its values mean something."""
+        return anybody(inputs.present)[..., None] if self._of_team else inputs.present[self._group]
 
     def raw(self, values: tf.Tensor) -> tf.Tensor:
         """Brings outputs of any shape to the units of the reward."""

@@ -62,6 +62,9 @@ _GAINED: dict[tuple[str, ...], dict[str, Any]] = {
         "target_kl": 0.0,
         "td_lambda": 1.0,
         "horizon": 0,
+        "sequential": False,
+        "accept_ratio": 0.0,
+        **_NO_LIMITS,
     },
 }
 

@@ -11,6 +11,7 @@ from covey.trainers.config import (
     MultiplierRule,
     OffPolicyConfig,
     TargetConfig,
+    require_even_heads,
 )
 
 
@@ -60,11 +61,7 @@ class MAACConfig(DiscreteSACConfig):
     standardise_rewards: bool = setting(True, "shift and scale rewards by running statistics")
 
     def __post_init__(self) -> None:
-        if self.attention_width % self.attention_heads:
-            raise ValueError(
-                f"attention_width = {self.attention_width} cannot be split among "
-                f"attention_heads = {self.attention_heads}."
-            )
+        require_even_heads(self.attention_width, self.attention_heads)
 
 
 @settings

@@ -20,20 +20,25 @@ class PolicyBatch(NamedTuple):
     behaviour_log_prob: tf.Tensor
     advantage: tf.Tensor
 
-    def ratio(self, policy: Stochastic) -> tf.Tensor:
-        """Returns π(a) / π_old(a). It is 1 in an empty slot, where it could overflow."""
+    def log_ratio(self, policy: Stochastic) -> tf.Tensor:
+        """Returns log π(a) - log π_old(a). It is 0 in an empty slot, where it could be huge."""
         log_ratio = policy.log_prob(self.action) - self.behaviour_log_prob
-        return tf.exp(tf.where(self.inputs.present, log_ratio, 0.0))
+        return tf.where(self.inputs.present, log_ratio, 0.0)
+
+    def ratio(self, policy: Stochastic) -> tf.Tensor:
+        return tf.exp(self.log_ratio(policy))
 
 
-def mean_per_set(totals: tf.Tensor, counts: tf.Tensor, parameter_sets: int) -> tf.Tensor:
+def mean_per_set(
+    totals: tf.Tensor, counts: tf.Tensor, parameter_sets: int, whole: tf.Tensor | None = None
+) -> tf.Tensor:
     """Returns `[parameter set]` means, for `[batch, time, agent]` totals and their counts.
 
-    A bool mask serves as counts of 1.
+    A bool mask serves as counts of 1. For a replica's part of the means, give the `whole` batch's.
     """
-    counts = tf.cast(counts, tf.float32)
-    by_set = (
-        tf.reshape(x, [-1, parameter_sets]) for x in (tf.where(counts > 0, totals, 0.0), counts)
-    )
-    total, count = (tf.reduce_sum(x, axis=0) for x in by_set)
-    return total / tf.maximum(count, 1.0)
+
+    def by_set(values: tf.Tensor) -> tf.Tensor:
+        return tf.reduce_sum(tf.reshape(tf.cast(values, tf.float32), [-1, parameter_sets]), axis=0)
+
+    total = by_set(tf.where(tf.cast(counts, tf.float32) > 0, totals, 0.0))
+    return total / tf.maximum(by_set(counts if whole is None else whole), 1.0)

@@ -1,20 +1,22 @@
-"""The settings of VPG, PPO, TRPO, MAPPO and COMA."""
+"""The settings of the policy-gradient trainer."""
 
 from typing import Annotated, Literal
 
 import pydantic
 
 from covey.needs import Needs, unless
-from covey.settings import LARGEST_COUNT, Auto, Layers, inherited, setting, settings
+from covey.settings import LARGEST_COUNT, Auto, Layers, setting, settings
 from covey.trainers.config import (
     ActorCriticConfig,
     ClippingConfig,
     HorizonConfig,
+    LimitsConfig,
     OnPolicyConfig,
+    PolicyConfig,
     RecurrentConfig,
 )
 
-Critic = Literal["decentralised", "centralised", "counterfactual"]
+Critic = Literal["decentralised", "centralised", "counterfactual", "team"]
 Update = Literal["vpg", "ppo", "trpo"]
 Classes = Annotated[
     dict[str, Annotated[int, pydantic.Field(ge=2, le=4096)]], pydantic.Field(max_length=64)
@@ -22,18 +24,14 @@ Classes = Annotated[
 
 
 @settings
-class PPOConfig(ActorCriticConfig, HorizonConfig, ClippingConfig, RecurrentConfig, OnPolicyConfig):
-    """A clipped surrogate, and a value function that sees one agent."""
+class SurrogateConfig(PolicyConfig, HorizonConfig, ClippingConfig, OnPolicyConfig, LimitsConfig):
+    """What MAT shares with PPO."""
 
     max_lag: int = setting(
         0,
         "updates that executors may play ahead of the trainer, when they run beside it",
         ge=0,
         le=100,
-    )
-    policy_update: Update = setting("ppo", "the rule of the policy's step")
-    critic: Critic = setting(
-        "decentralised", "V of one agent, V of it and the state, or Q of all agents"
     )
     critic_layers: Layers = setting((64, 64), "the critic's hidden layers")
     initial_deviation: float = setting(
@@ -42,9 +40,38 @@ class PPOConfig(ActorCriticConfig, HorizonConfig, ClippingConfig, RecurrentConfi
     min_deviation: float = setting(0.0, "the least that it can become", ge=0, le=100)
     policy_epochs: int = setting(6, "the policy's passes over a batch", ge=1, le=1000)
     policy_minibatches: int = setting(4, "its steps in each pass", ge=1, le=10_000)
+    clip_range: float = setting(0.2, "how far from 1 PPO follows the ratio", gt=0)
+    gae_lambda: Auto[float] = setting(
+        None,
+        "λ of the advantages. auto: 0.7 if values look up to 50 steps ahead, else 0.9",
+        ge=0,
+        le=1,
+    )
+    centre_advantages: bool = setting(True, "give each agent's advantages mean 0 and deviation 1")
+    entropy_weight: Auto[float] = setting(
+        None, "c, its weight. auto: 0.05 if all actions are discrete, else 0", ge=0
+    )
+
+    def __post_init__(self) -> None:
+        if self.min_deviation >= self.initial_deviation:
+            raise ValueError("min_deviation must be below initial_deviation.")
+
+
+@settings
+class PPOConfig(SurrogateConfig, ActorCriticConfig, RecurrentConfig):
+    """A clipped surrogate, and a value function that sees one agent."""
+
+    policy_update: Update = setting("ppo", "the rule of the policy's step")
+    sequential: bool = setting(
+        False, "agents step in a random order, each in view of how those before it have changed"
+    )
+    critic: Auto[Critic] = setting(
+        "decentralised",
+        "V of one agent, V of it and the state, Q of all agents, or the team's V of the state. "
+        "auto: team if the agents cooperate, else centralised",
+    )
     critic_epochs: int = setting(4, "the critic's passes over a batch", ge=1, le=1000)
     critic_minibatches: int = setting(4, "its steps in each pass", ge=1, le=10_000)
-    clip_range: float = setting(0.2, "how far from 1 PPO follows the ratio", gt=0)
     target_kl: float = setting(0.0, "PPO ends an iteration once its KL passes this; 0 is off", ge=0)
 
     max_kl: float = setting(0.01, "TRPO's bound on each agent's mean KL", gt=0)
@@ -52,17 +79,13 @@ class PPOConfig(ActorCriticConfig, HorizonConfig, ClippingConfig, RecurrentConfi
     damping: float = setting(1e-2, "is added to the diagonal of TRPO's Fisher matrix", ge=0)
     backtrack_ratio: float = setting(0.8, "shortens a step that TRPO refuses", gt=0, lt=1)
     backtracks: int = setting(15, "the most steps that TRPO tries", ge=1, le=1000)
-
-    gae_lambda: Auto[float] = setting(
-        None,
-        "λ of the advantages. auto: 0.7 if values look up to 50 steps ahead, else 0.9",
-        ge=0,
-        le=1,
+    accept_ratio: float = setting(
+        0.0, "the share of its predicted gain that a step of TRPO must realise", ge=0, lt=1
     )
+
     td_lambda: float = setting(
         1.0, "λ of the critic's targets falls from 1 to this in a run's first quarter", ge=0, le=1
     )
-    centre_advantages: bool = setting(True, "give each agent's advantages mean 0 and deviation 1")
     shift_advantages: bool = setting(False, "then raise the least of them to 0")
     advantage: Literal["return", "critic"] = setting(
         "return", "what a counterfactual baseline is taken from: the return, or Q"
@@ -73,9 +96,6 @@ class PPOConfig(ActorCriticConfig, HorizonConfig, ClippingConfig, RecurrentConfi
 
     entropy_mode: Literal["none", "regularized", "max"] = setting(
         "regularized", "regularized adds the entropy to the objective, and max to the reward"
-    )
-    entropy_weight: Auto[float] = setting(
-        None, "c, its weight. auto: 0.05 if all actions are discrete, else 0", ge=0
     )
     entropy_softplus: bool = setting(False, "pass the entropy through a softplus")
     entropy_stop_gradient: bool = setting(False, "let no gradient through the entropy")
@@ -107,15 +127,14 @@ class PPOConfig(ActorCriticConfig, HorizonConfig, ClippingConfig, RecurrentConfi
     )
 
     def __post_init__(self) -> None:
-        if self.replicas > 1:
-            raise ValueError(
-                "this agent takes no replicas: its update is a long chain of small steps, and "
-                "each would wait for all the devices. Scale out with --executors instead."
-            )
+        super().__post_init__()
         if self.advantage == "critic" and self.critic != "counterfactual":
             raise ValueError('advantage = "critic" needs critic = "counterfactual".')
-        if self.min_deviation >= self.initial_deviation:
-            raise ValueError("min_deviation must be below initial_deviation.")
+        if self.sequential and self.shared_weights:
+            raise ValueError(
+                "a sequential update needs shared_weights = false: with shared weights, each "
+                "agent's step would move those before it again. mappo shares them."
+            )
         self._check_entropy()
         self._check_auxiliary()
 
@@ -158,7 +177,7 @@ class PPOConfig(ActorCriticConfig, HorizonConfig, ClippingConfig, RecurrentConfi
         return (
             super().unused_settings()
             | unless(rule == "ppo", "policy_update = ppo", "clip_range", "target_kl")
-            | unless(rule == "trpo", "policy_update = trpo", *region)
+            | unless(rule == "trpo", "policy_update = trpo", *region, "accept_ratio")
             | unless(rule != "trpo", "policy_update = ppo or vpg", *descent)
             | unless(self.critic == "counterfactual", "critic = counterfactual", "baseline_draws")
             | unless(self.advantage == "return", "advantage = return", "gae_lambda")
@@ -168,37 +187,3 @@ class PPOConfig(ActorCriticConfig, HorizonConfig, ClippingConfig, RecurrentConfi
             | unless(classifiers, "auxiliary = classifiers", *classifier)
             | unless(not self.true_labels, "true_labels = false", "classifier_gradient")
         )
-
-
-@settings
-class VPGConfig(PPOConfig):
-    """One step along the policy gradient of the whole batch."""
-
-    policy_update: Update = inherited(PPOConfig, "policy_update", "vpg")
-    policy_epochs: int = inherited(PPOConfig, "policy_epochs", 1)
-    policy_minibatches: int = inherited(PPOConfig, "policy_minibatches", 1)
-    gae_lambda: Auto[float] = inherited(PPOConfig, "gae_lambda", 1.0)
-
-
-@settings
-class TRPOConfig(PPOConfig):
-    """A natural gradient step inside a trust region."""
-
-    policy_update: Update = inherited(PPOConfig, "policy_update", "trpo")
-
-
-@settings
-class MAPPOConfig(PPOConfig):
-    """PPO whose value function sees the state."""
-
-    critic: Critic = inherited(PPOConfig, "critic", "centralised")
-    critic_layers: Layers = inherited(PPOConfig, "critic_layers", (128, 128))
-    td_lambda: float = inherited(PPOConfig, "td_lambda", 0.8)
-
-
-@settings
-class COMAConfig(PPOConfig):
-    """PPO with a counterfactual baseline."""
-
-    critic: Critic = inherited(PPOConfig, "critic", "counterfactual")
-    gae_lambda: Auto[float] = inherited(PPOConfig, "gae_lambda", 1.0)

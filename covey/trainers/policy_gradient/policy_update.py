@@ -8,19 +8,28 @@ from covey.networks.custom import has_modes
 from covey.networks.distributions import Mixed, Stochastic
 from covey.networks.group_policy import GroupPolicy, PolicyInputs, PolicyOutputs
 from covey.networks.modes import Averages, training
+from covey.trainers import replicas
 from covey.trainers.metrics import Metrics, before_and_after, per_agent
 from covey.trainers.policy_gradient.auxiliaries import AuxiliaryLoss, LossTerm
 from covey.trainers.policy_gradient.batch import PolicyBatch, mean_per_set
 from covey.trainers.policy_gradient.config import PPOConfig
+from covey.trainers.policy_gradient.modes import renew_averages, valued_as
 from covey.trainers.variables import Named
+
+
+def rewarded_entropy(policy: Stochastic) -> tf.Tensor:
+    """Returns `[batch, time, agent]`, of the choices alone if an action has numbers beside them.
+
+    The bonus that keeps choices open would drive those numbers to their bounds.
+    """
+    return (policy.choices if isinstance(policy, Mixed) else policy).entropy()
 
 
 def entropy_bonus(policy: Stochastic, config: PPOConfig, mode: str) -> tf.Tensor | float:
     """Returns the weighted `[batch, time, agent]` entropy if `mode` is the config's, and else 0."""
     if config.entropy_mode != mode:
         return 0.0
-    # The bonus that keeps choices open would drive the numbers beside them to their bounds.
-    entropy = (policy.choices if isinstance(policy, Mixed) else policy).entropy()
+    entropy = rewarded_entropy(policy)
     entropy = tf.nn.softplus(entropy) if config.entropy_softplus else entropy
     entropy = tf.stop_gradient(entropy) if config.entropy_stop_gradient else entropy
     return config.entropy_weight * entropy
@@ -71,20 +80,23 @@ class PolicyUpdate(abc.ABC):
         inputs, auxiliary = batch.inputs, self._auxiliary
         metrics: Metrics = {}
         term, before = auxiliary.term(replayed), old
+
+        def classify() -> Metrics:
+            return replicas.in_each(lambda: auxiliary.learn(replayed, rate_factor))
+
         # Classifiers move the policy, which inside TRPO's step could break its bound.
         if auxiliary.optimisers and not self._bounds_its_kl:
-            metrics |= auxiliary.learn(replayed, rate_factor)
+            metrics |= classify()
             before = self._policy(inputs)
         loss_before = self._whole_loss(batch, before, term)
         metrics |= self._step(batch, old, term, seed, rate_factor)
         after = last = self._policy(inputs)
         loss_after = self._whole_loss(batch, after, term)
         if auxiliary.optimisers and self._bounds_its_kl:
-            metrics |= auxiliary.learn(replayed, rate_factor)
+            metrics |= classify()
             last = self._policy(inputs)
         if self._has_modes:
-            with training(self._policy, averages="renew"):  # Last, for the same reason.
-                self._policy(inputs)
+            renew_averages(self._policy, lambda: self._policy(inputs))  # Last, for the same reason.
 
         logged = {
             "kl_before": self._kl(inputs, old, before),
@@ -120,22 +132,27 @@ class PolicyUpdate(abc.ABC):
         index: tf.Tensor | int = 0,
         averages: Averages = "move",
     ) -> tf.Tensor:
-        """Returns the `[parameter set]` mean, with the gradient of a pass in training mode.
-
-        Its values are those of the policy that acts, so that the ratio starts at 1 despite dropout.
-        """
-        acting = self._policy(batch.inputs).raw if self._has_modes else None
+        """Returns this replica's part of the `[parameter set]` mean, to differentiate."""
+        own, term = self._share_of(batch, term)
+        acting = self._policy(own.inputs).raw if self._has_modes else None
         with training(self._policy, averages=averages):
-            outputs = self._policy(batch.inputs)
-            if acting is not None:
-                outputs = outputs._replace(raw=outputs.raw + tf.stop_gradient(acting - outputs.raw))
-            return self._mean(self._whole_loss(batch, outputs, term, index), batch)
+            outputs = self._policy(own.inputs)
+            outputs = outputs._replace(raw=valued_as(acting, outputs.raw))
+            return self._mean(self._whole_loss(own, outputs, term, index), own, batch)
+
+    def _share_of(self, batch: PolicyBatch, term: LossTerm) -> tuple[PolicyBatch, LossTerm]:
+        """Returns this replica's rows. A term is a mean over labels, and so takes all the rows."""
+        own, whole = replicas.own_share(batch), batch.inputs
+        if own is batch or not self._policy.auxiliary:
+            return own, term
+        return own, lambda _inputs, _outputs, index: term(whole, self._policy(whole), index)
 
     def _kl(self, inputs: PolicyInputs, old: PolicyOutputs, new: PolicyOutputs) -> tf.Tensor:
         """Returns KL(π_old‖π), `[batch, time, agent]`."""
         before, after = (self._policy.distribution(x.raw, inputs.legal) for x in (old, new))
         return before.kl(after)
 
-    def _mean(self, values: tf.Tensor, batch: PolicyBatch) -> tf.Tensor:
-        """Maps `[batch, time, agent]` to `[parameter set]`, over the real steps."""
-        return mean_per_set(values, batch.inputs.present, self._policy.parameter_sets)
+    def _mean(self, values: tf.Tensor, own: PolicyBatch, whole: PolicyBatch) -> tf.Tensor:
+        """Maps `own` rows' `[batch, time, agent]` to their part of the `[parameter set]` mean."""
+        sets = self._policy.parameter_sets
+        return mean_per_set(values, own.inputs.present, sets, whole.inputs.present)

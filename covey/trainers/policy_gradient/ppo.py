@@ -49,7 +49,7 @@ class PPO(PolicyUpdate):
             policy = self._policy.distribution(self._policy(inputs).raw, inputs.legal)
             ratio = minibatch.ratio(policy)
             kl = ratio - 1 - tf.math.log(ratio)  # Never negative, and its mean is KL(π_old‖π).
-            return tf.reduce_max(self._mean(kl, minibatch)) > config.target_kl
+            return tf.reduce_max(self._mean(kl, minibatch, minibatch)) > config.target_kl
 
         config = self._config
         rows = batch if config.recurrent else minibatches.steps_as_rows(batch)

@@ -1,10 +1,11 @@
-"""The trainer of VPG, PPO, TRPO, MAPPO and COMA. Each rule for the policy has a file of its own.
+"""The trainer of VPG, A2C, PPO, TRPO and their multi-agent forms. Each rule has a file of its own.
 
 Schulman et al., "High-Dimensional Continuous Control Using Generalized Advantage Estimation";
-Foerster et al., "Counterfactual Multi-Agent Policy Gradients".
+Foerster et al., "Counterfactual Multi-Agent Policy Gradients"; Mnih et al., "Asynchronous Methods
+for Deep Reinforcement Learning".
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 import tensorflow as tf
 import tree
@@ -14,22 +15,34 @@ from covey.losses.masks import zero_where_not
 from covey.losses.returns import steps_ahead
 from covey.networks import names
 from covey.networks.actor_critic import ActorCritic
-from covey.networks.critics.baselines import Value, features_with_memory
+from covey.networks.critics.base import anybody
+from covey.networks.critics.baselines import CounterfactualValue, Value, features_with_memory
+from covey.networks.critics.nodes import TEAM
 from covey.networks.distributions import sample_action
-from covey.networks.group_policy import PolicyInputs, PolicyOutputs
-from covey.trainers import lag, rollouts
-from covey.trainers.base import Trainer
+from covey.networks.group_policy import GroupPolicy, PolicyInputs, PolicyOutputs
+from covey.networks.layers import variables_of
+from covey.networks.policy import DecentralisedPolicy
+from covey.trainers import masking, replicas, rollouts
+from covey.trainers.config import NStepConfig, TargetConfig
 from covey.trainers.metrics import Metrics, per_agent
 from covey.trainers.policy_gradient.auxiliaries import AUXILIARY_LOSSES, label_entropy
+from covey.trainers.policy_gradient.base import RolloutTrainer
 from covey.trainers.policy_gradient.batch import PolicyBatch
 from covey.trainers.policy_gradient.config import PPOConfig
-from covey.trainers.policy_gradient.critic import Arguments, CriticUpdate
+from covey.trainers.policy_gradient.critic import (
+    Arguments,
+    CriticUpdate,
+    counterfactual_baseline,
+    value,
+)
 from covey.trainers.policy_gradient.policy_update import PolicyUpdate, entropy_bonus
 from covey.trainers.policy_gradient.ppo import PPO
+from covey.trainers.policy_gradient.sequential import GroupBatch, SequentialUpdate
 from covey.trainers.policy_gradient.trpo import TRPO
 from covey.trainers.policy_gradient.vpg import VPG
+from covey.trainers.targets import copy_statistics, follow, target_rate
 from covey.trainers.variables import Named, by_name
-from covey.types import BEHAVIOUR, ByGroup, Rollout
+from covey.types import BEHAVIOUR, ByGroup, Nest, Rollout
 
 _RULES: dict[str, type[PolicyUpdate]] = {"vpg": VPG, "ppo": PPO, "trpo": TRPO}
 # The streams of noise that each group has.
@@ -37,61 +50,89 @@ _STREAMS = "next actions", "baseline", "next baseline", "policy order", "critic 
 _CRITIC_SETTLES = 0.25  # A share of the run.
 
 
-class PolicyGradientTrainer(Trainer):
-    """One update is a whole iteration: advantages, then each group's policy and its critic."""
+class PolicyGradientTrainer(RolloutTrainer[PPOConfig]):
+    """Finds the advantages, and then improves the policies and fits the critics."""
 
     def __init__(
-        self, networks: ActorCritic[Value], config: PPOConfig, dataset: Iterator[Rollout], seed: int
+        self,
+        networks: ActorCritic[Value],
+        config: PPOConfig,
+        dataset: Iterator[Rollout],
+        seed: int,
+        targets: Mapping[str, Value] | None = None,
+        one_agent: DecentralisedPolicy | None = None,
     ) -> None:
-        """`networks` has a critic for each group."""
-        super().__init__(networks.policy, dataset, seed)
-        self._networks, self._config = networks, config
-        self._policies, self._critics = {}, {}
-        for name, policy in networks.policy.groups.items():
+        """`networks` has a critic for each group, or the team's.
+
+        A `TargetConfig` needs `targets` like those critics. A sequential update needs a policy like
+        that of the `networks`, but for `one_agent` of each group.
+        """
+        super().__init__(networks, config, dataset, seed)
+        self._critics = {
+            name: CriticUpdate(name, x, config) for name, x in networks.critics.items()
+        }
+        self._targets = dict(targets or {})
+        self._followed = (
+            variables_of(*self._targets.values()),
+            variables_of(*networks.critics.values()),
+        )
+        if targets:
+            follow(*self._followed, rate=1.0)
+
+        def rule(policy: GroupPolicy) -> PolicyUpdate:
             auxiliary = AUXILIARY_LOSSES[config.auxiliary](policy, config)
-            self._policies[name] = _RULES[config.policy_update](policy, config, auxiliary)
-            self._critics[name] = CriticUpdate(name, networks.critics[name], policy, config)
+            return _RULES[config.policy_update](policy, config, auxiliary)
 
-    def step(self) -> None:
-        batches, lags = lag.without_stale(next(self._batches), self.updates, self._config.max_lag)
-        self.learn_from(batches)
-        self._add_metrics(lags)
+        groups = {} if one_agent else networks.policy.groups
+        self._policies = {name: rule(policy) for name, policy in groups.items()}
+        self._sequence = SequentialUpdate(networks.policy, one_agent, rule) if one_agent else None
 
-    def _update(self, batch: Rollout, progress: tf.Tensor) -> Metrics:
-        networks, replayed = self._networks, self._replayed(batch)
-        batch = rollouts.cleaned(batch)
+    def _learn(self, batch: Rollout, raw: Rollout, progress: tf.Tensor) -> Metrics:
+        networks, replayed = self._networks, self._replayed(raw)
         inputs = rollouts.policy_inputs(networks.policy, batch)
         old, taken = networks.policy.evaluate(inputs), rollouts.action_vectors(self._spec, batch)
         now = networks.critic_inputs(batch.view, features_with_memory(old)), taken
-        returns, advantage = self._estimates(batch, inputs, old, now, progress)
+        paid = zero_where_not(raw.valid, raw.reward)  # Absent agents' count for the team.
+        returns, advantage = replicas.in_first(
+            lambda: self._estimates(batch, paid, inputs, old, now, progress)
+        )
 
-        factor = self._config.rate_factor(progress)
-        metrics: Metrics = {}
+        factor, sampled, batches = (
+            self._config.rate_factor(progress),
+            self._sampled(batch, taken),
+            {},
+        )
         for name, behaviour in batch.extras[BEHAVIOUR].items():
-            action = taken[name]
-            if box := self._spec.groups[name].action.box:
-                action = tf.concat([behaviour.unsquashed_action, action[..., box.size :]], axis=-1)
-            own = PolicyBatch(inputs[name], action, behaviour.log_prob, advantage[name])
-            seeds = self._seed_of(name, "policy order"), self._seed_of(name, "critic order")
-            found = self._policies[name].learn(own, old[name], replayed.get(name), seeds[0], factor)
-            found |= self._critics[name].learn(now, returns[name], seeds[1], factor)
-            found["mean_target"] = per_agent(returns[name], inputs[name].present)
-            metrics |= {f"{metric}/{name}": values for metric, values in found.items()}
-
-        # Last, since π_old must scale its observations as it did when it acted.
-        networks.update_statistics(batch.view)
-        self._updates.assign_add(1)
+            own = PolicyBatch(inputs[name], sampled[name], behaviour.log_prob, advantage[name])
+            seed = self._seed_of(name, "policy order")
+            batches[name] = GroupBatch(own, old[name], replayed.get(name), seed)
+        metrics: Metrics = {}
+        if self._sequence:
+            metrics = self._sequence.learn(batches, self._noise_seed(-1), factor)
+        for name, rule in self._policies.items():
+            metrics |= _named(rule.learn(*batches[name], factor), name)
+        for name, update in self._critics.items():
+            found = update.learn(now, returns[name], self._seed_of(name, "critic order"), factor)
+            found["mean_target"] = per_agent(returns[name], update.critic.counted(now[0]))
+            metrics |= _named(found, name)
+        if isinstance(self._config, TargetConfig):
+            follow(*self._followed, target_rate(self._updates + 1, self._config))
+            copy_statistics(*self._followed)
         return metrics
 
     def _estimates(
         self,
         batch: Rollout,
+        paid: ByGroup,
         inputs: dict[str, PolicyInputs],
         old: dict[str, PolicyOutputs],
         now: Arguments,
         progress: tf.Tensor,
     ) -> tuple[ByGroup, ByGroup]:
-        """Returns λ-returns and GAE's advantages, `[batch, time, agent]`, at a scalar progress."""
+        """Returns each critic's λ-returns and each group's advantages, `[batch, time, agent]`.
+
+        `paid` are rewards of that shape, those of absent agents included. `progress` is a scalar.
+        """
         config, policy, reached = self._config, self._networks.policy, batch.reached
         ahead = rollouts.next_outputs(policy, batch, inputs, old)
         policies = policy.distributions(reached, {name: x.raw for name, x in ahead.items()})
@@ -99,32 +140,61 @@ class PolicyGradientTrainer(Trainer):
             k: sample_action(x, self._seed_of(k, "next actions")) for k, x in policies.items()
         }
         later = self._networks.critic_inputs(reached, features_with_memory(ahead)), actions
+        bonuses = {k: self._bonus(k, batch, inputs[k], old[k], ahead[k]) for k in inputs}
 
         # An untrained critic's bootstrap would hide late rewards while the policy still explores.
         td_lambda = 1 - (1 - config.td_lambda) * tf.minimum(progress / _CRITIC_SETTLES, 1.0)
+        most = config.n_step if isinstance(config, NStepConfig) else 0
         returns, found = {}, {}
-        for name, critic in self._critics.items():
-            own, present = inputs[name], inputs[name].present
-            seeds = self._seed_of(name, "baseline"), self._seed_of(name, "next baseline")
-            baseline = critic.baseline(now, old[name].raw, own.legal, seeds[0])
-            steps = (
-                batch.reward[name] + self._bonus(name, batch, own, old[name], ahead[name]),
-                config.discount * batch.discount[name],
-                critic.baseline(later, ahead[name].raw, reached.legal.get(name, ()), seeds[1]),
-                steps_ahead(present) & ~batch.last[name],
-            )
-            returns[name] = advantages.lambda_returns(*steps, mix=td_lambda)
+        for name, critic in self._networks.critics.items():
+            baseline = self._baseline(name, critic, now, old, batch.view.legal, "baseline")
+            target = self._targets.get(name, critic)
+            next_value = self._baseline(name, target, later, ahead, reached.legal, "next baseline")
+            reward, discount, goes_on = self._outcomes(name, batch, paid, bonuses)
+            steps, present = (reward, discount, next_value, goes_on), critic.counted(now[0])
+            returns[name] = advantages.lambda_returns(*steps, td_lambda, most)
             if config.advantage == "critic":
-                outcome = critic.value(now)
+                outcome = value(critic, now)
             else:
-                outcome = advantages.lambda_returns(*steps, mix=config.gae_lambda)
+                outcome = advantages.lambda_returns(*steps, config.gae_lambda, most)
 
             found[name] = zero_where_not(present, outcome - baseline)
             if config.centre_advantages:
                 found[name] = advantages.centred(found[name], present)
             if config.shift_advantages:
                 found[name] = advantages.shifted(found[name], present)
+        if config.critic == TEAM:
+            found = {k: tf.where(x, found[TEAM], 0.0) for k, x in batch.view.present.items()}
         return returns, found
+
+    def _baseline(
+        self,
+        name: str,
+        critic: Value,
+        arguments: Arguments,
+        outputs: dict[str, PolicyOutputs],
+        legal: Nest,
+        stream: str,
+    ) -> tf.Tensor:
+        """Returns `[batch, time, agent]`, for what the policies made of the same steps."""
+        if not isinstance(critic, CounterfactualValue):
+            return value(critic, arguments)
+        policy = self._networks.policy.groups[name], outputs[name].raw, legal.get(name, ())
+        seed = self._seed_of(name, stream)
+        return counterfactual_baseline(
+            critic, arguments, *policy, self._config.baseline_draws, seed
+        )
+
+    def _outcomes(
+        self, name: str, batch: Rollout, paid: ByGroup, bonuses: ByGroup
+    ) -> tuple[tf.Tensor, ...]:
+        """Returns a critic's `[batch, time, agent]` reward, its Γ, and whether its life goes on."""
+        if self._config.critic != TEAM:
+            return batch.reward[name] + bonuses[name], *self._steps_of(name, batch)
+        reward = masking.team_reward(tree.map_structure(tf.add, paid, bonuses), self._spec)
+        goes_on = steps_ahead(anybody(batch.view.present)) & ~batch.over
+        discount = self._config.discount * batch.team_discount
+        return tuple(x[..., None] for x in (reward, discount, goes_on))
 
     def _bonus(
         self,
@@ -154,12 +224,19 @@ class PolicyGradientTrainer(Trainer):
         inputs = rollouts.policy_inputs(self._networks.policy, rollouts.cleaned(rows))
         return tree.map_structure(lambda x: tf.reshape(x, [*leading, *x.shape[1:]]), inputs)
 
-    def _seed_of(self, group: str, stream: str) -> tf.Tensor:
-        index = list(self._spec.groups).index(group)
+    def _seed_of(self, name: str, stream: str) -> tf.Tensor:
+        """The team's critic takes the streams of the first group's."""
+        index = list(self._spec.groups).index(name) if name in self._spec.groups else 0
         return self._noise_seed(index * len(_STREAMS) + _STREAMS.index(stream))
 
     def _state(self) -> Named:
-        state = by_name(names.ONLINE, self._networks.variables)
-        for name in self._spec.groups:
-            state |= self._policies[name].state(name) | self._critics[name].state()
-        return state
+        state = super()._state() | by_name(names.TARGET, self._followed[0])
+        for name, rule in self._policies.items():
+            state |= rule.state(name)
+        for update in self._critics.values():
+            state |= update.state()
+        return state | (self._sequence.state() if self._sequence else {})
+
+
+def _named(metrics: Metrics, owner: str) -> Metrics:
+    return {f"{metric}/{owner}": values for metric, values in metrics.items()}

@@ -6,6 +6,7 @@ import tensorflow as tf
 
 from covey.networks.distributions import Stochastic
 from covey.networks.group_policy import PolicyOutputs
+from covey.trainers import replicas
 from covey.trainers.metrics import Metrics, single
 from covey.trainers.per_agent_parameters import PerAgentParameters
 from covey.trainers.policy_gradient.auxiliaries import LossTerm
@@ -28,11 +29,12 @@ def trust_region_step(
     region = TrustRegion(parameters, measure, config)
     loss, g = region.gradient(training_loss or (lambda: measure()[0]))
     if training_loss:
-        loss = measure()[0]
+        loss = replicas.summed(measure)[0]
     s = region.conjugate_gradient(region.fisher_product, g)  # s ≈ A⁻¹ g.
     s_a_s = parameters.dot(s, g)  # Every iterate of conjugate gradients has sᵀAs = sᵀg.
     beta = tf.where(s_a_s > 0, tf.sqrt(2 * config.max_kl / s_a_s), 0.0)
-    return tf.sqrt(parameters.dot(g, g)), region.line_search(loss, parameters.scaled(s, -beta))
+    taken = region.line_search(loss, parameters.scaled(s, -beta), promised=beta * s_a_s)
+    return tf.sqrt(parameters.dot(g, g)), taken
 
 
 class TRPO(PolicyUpdate):
@@ -57,12 +59,12 @@ class TRPO(PolicyUpdate):
         present, sets = batch.inputs.present, self._policy.parameter_sets
 
         def measure() -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
-            new = self._policy(batch.inputs)
-            loss, kl = self._whole_loss(batch, new, term), self._kl(batch.inputs, old, new)
-            each_agents = mean_per_set(kl, present, parameter_sets=present.shape[2])
-            largest = tf.reduce_max(tf.reshape(each_agents, [sets, -1]), axis=1)
-            shaping = self._mean(kl + self._auxiliary.kl(old, new), batch)
-            return self._mean(loss, batch), shaping, largest
+            (own, own_term), own_old = self._share_of(batch, term), replicas.own_share(old)
+            new = self._policy(own.inputs)
+            loss, kl = self._whole_loss(own, new, own_term), self._kl(own.inputs, own_old, new)
+            each_agents = mean_per_set(kl, own.inputs.present, present.shape[2], present)
+            shaping = self._mean(kl + self._auxiliary.kl(own_old, new), own, batch)
+            return self._mean(loss, own, batch), shaping, each_agents
 
         def training_loss() -> tf.Tensor:
             return self._training_loss(batch, term, averages="keep")

@@ -4,12 +4,14 @@ from collections.abc import Callable, Sequence
 
 import tensorflow as tf
 
+from covey.trainers import replicas
 from covey.trainers.optimiser import dense_gradients
 from covey.trainers.per_agent_parameters import PerAgentParameters
 from covey.trainers.policy_gradient.config import PPOConfig
 
 Vector = list[tf.Tensor]  # Shaped like the variables.
-# Returns the loss, the divergence from the old policy, and the part of that to be bounded.
+# Returns a replica's part of the `[parameter set]` loss and divergence from the old policy, and of
+# each agent's divergence that is to be bounded.
 Measure = Callable[[], tuple[tf.Tensor, tf.Tensor, tf.Tensor]]
 
 # The length of the probes that give Hessian-vector products. Differences of gradients need no
@@ -27,9 +29,13 @@ class TrustRegion:
 
     def gradient(self, function: Callable[[], tf.Tensor]) -> tuple[tf.Tensor, Vector]:
         """Returns a function's values, and their gradient."""
-        with tf.GradientTape() as tape:
-            values = function()
-        return values, dense_gradients(tape, values, self._parameters.variables)
+
+        def slopes() -> tuple[tf.Tensor, Vector]:
+            with tf.GradientTape() as tape:
+                values = function()
+            return values, dense_gradients(tape, values, self._parameters.variables)
+
+        return replicas.summed(slopes)
 
     def fisher_product(self, vector: Vector) -> Vector:
         """Returns (F + damping) · vector, and leaves the weights wherever it last looked."""
@@ -61,17 +67,19 @@ class TrustRegion:
             lambda *_: True, improve, start, maximum_iterations=steps, parallel_iterations=1
         )[0]
 
-    def line_search(self, loss: tf.Tensor, full: Vector) -> tf.Tensor:
-        """Takes the first of ever shorter steps that lowers `loss` within the bound.
+    def line_search(self, loss: tf.Tensor, full: Vector, promised: tf.Tensor) -> tf.Tensor:
+        """Takes the first of ever shorter steps that lowers `loss` enough within the bound.
 
-        Returns its part of the `full` step, or 0 if none does.
+        Returns its part of the `full` step, whose slope `promised` a fall, or 0 if none does.
         """
         config = self._config
 
         def attempt(part: tf.Tensor, taken: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
             self._move(full, tf.where(taken > 0, taken, part))
-            lowered, _, divergence = self._measure()
-            accepted = (taken == 0) & (lowered < loss) & (divergence <= config.max_kl)
+            lowered, _, divergences = replicas.summed(self._measure)
+            divergence = tf.reduce_max(tf.reshape(divergences, [loss.shape[0], -1]), axis=1)
+            enough = lowered < loss - config.accept_ratio * part * promised
+            accepted = (taken == 0) & enough & (divergence <= config.max_kl)
             return part * config.backtrack_ratio, tf.where(accepted, part, taken)
 
         _, taken = tf.while_loop(

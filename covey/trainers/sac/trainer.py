@@ -15,10 +15,9 @@ import tree
 from covey.losses import critic_heads, returns
 from covey.losses.masks import weighted_sum, zero_where_not
 from covey.losses.soft_policy import value_of
-from covey.networks.actions import squashed
 from covey.networks.critics.base import CriticInputs
 from covey.networks.critics.nodes import TEAM
-from covey.networks.distributions import parts_of
+from covey.networks.distributions import action_for, parts_of
 from covey.networks.layers import variables_of
 from covey.trainers.action_value.batch import PreparedBatch, untried
 from covey.trainers.action_value.trainer import ActionValueTrainer, NetworkOutputs, Networks
@@ -131,19 +130,14 @@ class SACTrainer(ActionValueTrainer[MASACConfig]):
         draws = {}
         for name, policy in self.policy.distributions(outputs.view, outputs.policy_outputs).items():
             numbers, choices = parts_of(policy)
-            normal, gumbel = tf.split(
-                noise[name], [numbers.mean.shape[-1] if numbers else 0, -1], -1
-            )
-            action, entropy = [], [tf.zeros(normal.shape[:-1])] * len(PARTS)
+            entropy = [tf.zeros(noise[name].shape[:-1])] * len(PARTS)
             if numbers:
-                unsquashed = numbers.sample(normal)
-                action.append(squashed(unsquashed, numbers.box))
+                unsquashed = numbers.sample(noise[name][..., : numbers.mean.shape[-1]])
                 entropy[0] = -numbers.squashed_log_prob(unsquashed)
             if choices:
-                action.append(choices.sample(gumbel))
                 entropy[1] = choices.entropy()
             probs = choices.probs if choices else ()
-            draws[name] = Draw(tf.concat(action, axis=-1), probs, tf.stack(entropy, axis=-1))
+            draws[name] = Draw(action_for(policy, noise[name]), probs, tf.stack(entropy, axis=-1))
         return draws
 
     def _worth(self, entropy: ByGroup, present: ByGroup) -> dict[str, tf.Tensor]:

@@ -1,0 +1,10 @@
+"""HATRPO."""
+
+from covey.agents.builders.policy_gradient import PolicyGradientBuilder
+from covey.trainers.policy_gradient.presets import HATRPOConfig as Config
+
+__all__ = ["Builder", "Config"]
+
+
+class Builder(PolicyGradientBuilder):
+    config_type = Config
