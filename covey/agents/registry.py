@@ -174,19 +174,34 @@ AGENTS = {
     ),
 }
 
+# The field's other names for them. A run is stored under its agent's own.
+PRESETS = {
+    "ippo": "ppo",
+    "ia2c": "a2c",
+    "iddpg": "ddpg",
+    "isac": "sac",
+    "itd3": "td3",
+    "dqn": "iql",
+}
+
+
+def own_name(agent: str) -> str:
+    """Returns the agent that a preset stands for, and any other name as it is."""
+    return PRESETS.get(agent, agent)
+
 
 def config_type(agent: str) -> type:
     """Returns the settings class of a name, or of a user's builder given as an import path."""
-    if agent in AGENTS:
-        return import_paths.load(AGENTS[agent].config)
+    if entry := AGENTS.get(own_name(agent)):
+        return import_paths.load(entry.config)
     return builder_type(agent).config_type
 
 
 def builder_type(agent: str) -> type["Builder"]:
-    if agent in AGENTS:
-        return import_paths.load(_builder_path(agent))
+    if own_name(agent) in AGENTS:
+        return import_paths.load(_builder_path(own_name(agent)))
     if ":" not in agent:
-        raise unknown_name("agent", agent, AGENTS)
+        raise unknown_name("agent", agent, [*AGENTS, *PRESETS])
     found = import_paths.load(agent)
     from covey.agents.builders.base import Builder
 

@@ -25,6 +25,7 @@ def show(options: argparse.Namespace) -> None:
     """List the agents and tasks, or one agent's settings."""
     if options.agent is None:
         _print_table("Agents", {name: x.summary for name, x in registry.AGENTS.items()})
+        _print_table("Presets", {name: f"is {x}" for name, x in registry.PRESETS.items()})
         _print_table("Tasks", {name: task.summary for name, task in TASKS.items()})
         _print_table("Other environments", libraries.EXAMPLES)
         print("`covey list AGENT` shows an agent's settings.")

@@ -6,7 +6,7 @@ import os
 from typing import TYPE_CHECKING, Any
 
 from covey import launchers
-from covey.agents.registry import AGENTS
+from covey.agents.registry import AGENTS, PRESETS, own_name
 from covey.cli.values import (
     PLAYER_HELP,
     add_environment_arguments,
@@ -45,7 +45,7 @@ _USUAL_EXECUTORS = 2
 
 
 def add_train_arguments(parser: argparse.ArgumentParser) -> None:
-    agents = ", ".join(AGENTS)
+    agents = ", ".join([*AGENTS, *PRESETS])
     parser.add_argument("agent", nargs="?", metavar="AGENT", help=f"{agents}, or file.py:NAME")
     add_environment_arguments(parser)
     for name, field in fields_of(Budget).items():
@@ -110,7 +110,8 @@ def _from_file(options: argparse.Namespace) -> dict[str, Any]:
     for key in ("agent", "env"):
         if getattr(options, key) and is_unnamed(values.get(key)):
             del values[key]
-    if options.agent in AGENTS and values.get("agent", options.agent) != options.agent:
+    agent = own_name(options.agent)
+    if agent in AGENTS and own_name(values.get("agent", agent)) != agent:
         raise UsageError(
             f"{options.config} holds the settings of {values['agent']}, not {options.agent}. "
             "Leave AGENT out, or change `agent` in the file."

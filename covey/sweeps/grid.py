@@ -9,7 +9,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from covey.agents.registry import AGENTS, config_type
+from covey.agents.registry import AGENTS, PRESETS, config_type, own_name
 from covey.environments import credentials
 from covey.environments.registry import interpreter, short_name, typed_arguments
 from covey.errors import UsageError, about
@@ -45,7 +45,8 @@ def members(description: Mapping[str, Any], out: Path) -> list[Member]:
     count = len(agents) * len(environments) * len(seeds) * math.prod(map(len, varied.values()))
     if count > MOST_RUNS:
         raise UsageError(f"the sweep has {count:,} runs, and the limit is {MOST_RUNS:,}.")
-    own = {name: _table(name, common.pop(name)) for name in {*AGENTS, *agents} & common.keys()}
+    tables = {*AGENTS, *PRESETS, *agents} & common.keys()
+    own = {name: _table(name, common.pop(name)) for name in tables}
     for name in own.keys() & agents:
         _require_no_axis(own[name], f"[{name}]", "agent", "env", "seed")
     files.require_well_formed(common)
@@ -59,7 +60,7 @@ def members(description: Mapping[str, Any], out: Path) -> list[Member]:
     for environment, agent in itertools.product(map(_environment, environments), agents):
         title, named, particular = environment
         shared = {key: value for key, value in common.items() if key in known[agent]}
-        base = _typed(_merged(shared, particular, own.get(agent, {}), {"agent": agent}))
+        base = _typed(_merged(shared, particular, own.get(agent, {}), {"agent": own_name(agent)}))
         name = short_name(agent)
         for choice in _distinct(_choices(varied, known[agent]), base):
             folder = out / _folder(title, _shown(named)) / _folder(name, _shown(choice))
