@@ -1,6 +1,7 @@
 """`covey check`."""
 
 import argparse
+import collections
 import dataclasses
 from collections.abc import Iterator
 
@@ -8,6 +9,7 @@ import numpy as np
 
 from covey.agents import registry
 from covey.agents.builders import refusals
+from covey.agents.recommendations import recommended
 from covey.agents.registry import AGENTS
 from covey.cli.values import (
     ENVIRONMENT_HELP,
@@ -56,7 +58,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 @reusing_workers()
 def check(options: argparse.Namespace) -> None:
-    """Play an environment at random, and say what it is, what is wrong and which agents fit."""
+    """Play an environment at random, and say what it is, what is wrong and which agents to try."""
     require_playable(options.episodes, options.seed)
     arguments = parse_pairs("--env-arg", options.env_arg)
     source = EnvironmentSource(options.env, arguments, python=options.env_python or "")
@@ -73,12 +75,20 @@ def check(options: argparse.Namespace) -> None:
     for problem in found.problems:
         print(f"  {problem}")
     fitting = refusals.serving(facts)
-    print(f"\nAgents that fit: {', '.join(fitting)}")
+    print(f"\nAgents that fit: {', '.join(fitting)}", *_unfit(fitting), sep="\n")
+    advice = recommended(facts)
+    print("\nTry these first:", *(f"  {name}: {why}" for name, why in advice.items()), sep="\n")
+    print("", *_settings(options.agent, config, source, facts, budget.steps), sep="\n")
+
+
+def _unfit(fitting: list[str]) -> Iterator[str]:
+    lacking = collections.defaultdict(list)
     for name, entry in AGENTS.items():
         if name not in fitting:
             needs = f", and {entry.needs} in `info`" if entry.needs else ""
-            print(f"  {name} needs {' or '.join(entry.actions)} actions{needs}")
-    print("", *_settings(options.agent, config, source, facts, budget.steps), sep="\n")
+            lacking[f"{' or '.join(entry.actions)} actions{needs}"].append(name)
+    for what, names in lacking.items():
+        yield f"  {', '.join(names)} {'need' if names[1:] else 'needs'} {what}"
 
 
 def _settings(

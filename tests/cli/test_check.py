@@ -84,9 +84,9 @@ def test_numbers_that_are_not_finite_are_refused():
 
 
 def test_it_names_the_agents_that_serve_unbounded_and_mixed_actions():
-    on_policy = "vpg, ppo, trpo, mappo, coma\n"
+    on_policy = "vpg, ppo, trpo, mappo, a2c, maa2c, happo, hatrpo, mat, coma\n"
     assert f"pic, refer, {on_policy}" in call("check", f"{AWKWARD}:UnboundedActions").out
-    assert f"ddpg, pic, {on_policy}" in call("check", f"{AWKWARD}:MixedActions").out
+    assert f"masac, sac, pic, {on_policy}" in call("check", f"{AWKWARD}:MixedActions").out
 
 
 def test_it_shows_the_settings_that_covey_would_choose_and_why():
