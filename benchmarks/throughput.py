@@ -45,6 +45,20 @@ _QMIX = _DISCRETE | {
     "policy_layer_norm": False,
     "dueling": False,
 }
+_MASAC = _MATCHED | {"agent": "masac", "critic": "team", "critic_layer_norm": False}
+# One value for the team, and 32 passes over 1,280 steps in minibatches of 256, as BenchMARL makes.
+_PASSES, _MINIBATCHES = 32, 5
+_MAPPO = {
+    "agent": "mappo",
+    "env": "spread",
+    "critic": "team",
+    "rollouts": 40,
+    "rollout_length": 32,
+    **dict.fromkeys(["policy_epochs", "critic_epochs"], _PASSES),
+    **dict.fromkeys(["policy_minibatches", "critic_minibatches"], _MINIBATCHES),
+}
+# Each with the steps of Adam that one of its updates makes.
+_BESIDE_BENCHMARL = (_QMIX, 1), (_MASAC, 1), (_MAPPO, _PASSES * _MINIBATCHES)
 _MPE2 = {"env": "pettingzoo:mpe2/simple_spread", "env_args": {"continuous_actions": True}}
 TASKS = {"macaac": "constrained_navigation", "multi-explore": "treasure_grid"}
 _AGENTS, _OBSERVATION, _ACTION = 3, 18, 5
@@ -78,8 +92,9 @@ def _matched(seconds: float, threads: int) -> Iterator[tuple[str, Any]]:
         yield f"{name}_updates_per_s", updates
         yield "matmul_gflops", (peak := _matmul_rate(seconds / 4)) / 1e9
         yield f"{name}_matmul_share", updates * _operations(values) / peak
-    with rig(**_QMIX, threads=threads) as parts:
-        yield "qmix_updates_per_s", parts.updates_per_second(seconds)
+    for values, steps in _BESIDE_BENCHMARL:
+        with rig(**values, threads=threads) as parts:
+            yield f"{values['agent']}_updates_per_s", steps * parts.updates_per_second(seconds)
     with rig(agent="mad4pg", env="spread", num_copies=128) as parts:
         yield "builtin_steps_per_s", rate(lambda: parts.collect(25), seconds)
     for key, workers in (("mpe2_steps_per_s", "auto"), ("mpe2_one_process_steps_per_s", 0)):

@@ -1,4 +1,4 @@
-"""The games by which value decompositions are told apart. Both agents get the payoff."""
+"""The games by which cooperative learners are told apart. Both agents get the payoff."""
 
 import numpy as np
 
@@ -10,6 +10,7 @@ _PAYOFFS = {
     "two_step": [[[0, 0], [0, 0]], [[7, 7], [7, 7]], [[0, 1], [1, 8]]],  # Rashid et al., "QMIX".
     "penalised": [[[8, -12, -12], [-12, 0, 0], [-12, 0, 0]]],  # Son et al., "QTRAN".
     "harder": [[[8, -12, -12], [-12, 6, 0], [-12, 0, 6]]],  # Wang et al., "QPLEX".
+    "differ": [[[0, 1], [1, 0]]],  # Kuba et al., "Trust Region Policy Optimisation in MARL".
 }
 
 

@@ -149,10 +149,14 @@ class HypernetworkConfig(AgentConfig):
 
 
 @settings
-class MixerConfig(HypernetworkConfig):
+class MixingConfig(HypernetworkConfig):
+    mixing_width: int = setting(32, "the width of the mixer's hidden layer", ge=1, le=4096)
+
+
+@settings
+class MixerConfig(MixingConfig):
     """QMIX's mixer, or the user's."""
 
-    mixing_width: int = setting(32, "the width of the mixer's hidden layer", ge=1, le=4096)
     mixer: str = setting("", "a Sonnet module of your own in place of the mixer, as file.py:NAME")
 
     def unused_settings(self) -> Needs:

@@ -1,5 +1,6 @@
 import csv
 import math
+from fnmatch import fnmatch
 
 import pytest
 
@@ -18,13 +19,21 @@ _ON_POLICY = tuple(
         *("kl_before", "kl", "entropy"),
     )
 )
+_SEQUENTIAL = (
+    *(x for x in _ON_POLICY if not x.startswith("critic")),
+    *("critic_loss_after/team", "log_factor_deviation", "lag"),
+)
 
-# Each is a column of trainer.csv, or the part of one before a slash.
+# Each is a pattern of a column of trainer.csv, or of the part of one before a slash.
 _OF_ACTOR_CRITICS = {
     "mad4pg": (*_DPG, "end_atom_mass"),
     "maddpg": _DPG,
     "d4pg": (*_DPG, *_PER_AGENT_CRITIC, "end_atom_mass"),
     "ddpg": (*_DPG, *_PER_AGENT_CRITIC),
+    **dict.fromkeys(("matd3", "facmac"), _DPG),
+    "td3": (*_DPG, *_PER_AGENT_CRITIC),
+    "masac": (*_DPG, "entropy_of_*", "temperature_of_*"),
+    "sac": (*_SOFT, "entropy_of_*", "temperature_of_*"),
     "pic": (*_DPG, "critic_learning_rate", "policy_learning_rate", "critic_size"),
     "refer": (
         *("critic_loss", "value_loss", "entropy_loss", "policy_loss", "kl_loss", "mean_q"),
@@ -37,11 +46,16 @@ _OF_ACTOR_CRITICS = {
         *(*_SOFT, "extrinsic_loss", "intrinsic_loss", "entropy_minimum/agent/agent_0"),
         *("intrinsic_reward_minimum/agent/agent_0", "selector_probability", "selector_entropy"),
     ),
-    **dict.fromkeys(("vpg", "ppo", "mappo", "coma"), (*_ON_POLICY, "lag", "stale_fraction")),
+    **dict.fromkeys(
+        ("vpg", "a2c", "maa2c", "ppo", "mappo", "coma"), (*_ON_POLICY, "lag", "stale_fraction")
+    ),
+    "happo": _SEQUENTIAL,
+    "hatrpo": (*_SEQUENTIAL, "step_fraction"),
     "trpo": (*_ON_POLICY, "lag", "step_fraction"),
     "lica": ("policy_loss", "entropy", "critic_loss", "td_error", "mean_q", "mean_target", "lag"),
 }
 TRAINER_METRICS = {agent: (*x, *_GRADIENT_NORMS) for agent, x in _OF_ACTOR_CRITICS.items()} | {
+    "mat": (*(x for x in _ON_POLICY if "kl_before" not in x), "gradient_norm", "lag"),
     "iql": (*_Q_LEARNING, *_PER_AGENT_CRITIC),
     **dict.fromkeys(("vdn", "qmix", "qplex"), (*_Q_LEARNING, "critic_loss/team")),
     "wqmix": (*_Q_LEARNING, "critic_loss/team", "central_loss/team", "central_q/team"),
@@ -61,7 +75,7 @@ def test_every_agent_lists_its_metrics_here():
 def test_the_trainer_logs_every_metric_of_its_algorithm(run, variant):
     last_row = rows_of(run, "trainer")[-1]
     for metric in TRAINER_METRICS[variant.agent]:
-        cells = [cell for name, cell in last_row.items() if f"{name}/".startswith(f"{metric}/")]
+        cells = [cell for name, cell in last_row.items() if fnmatch(f"{name}/", f"{metric}/*")]
         assert cells, f"{metric} is not among {list(last_row)}"
         assert all(math.isfinite(float(cell)) for cell in cells), metric
 

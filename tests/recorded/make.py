@@ -30,7 +30,6 @@ _TINY = {
     "sequence_length": 3,
     "cell_table_size": 11,
     "kinds": "minimum,covering",
-    "limits": {"cost": 1},
     "label_steps": 2,
     "label_batch_size": 2,
     "filter_warm_up": 2,
@@ -38,6 +37,7 @@ _TINY = {
 }
 _CONTINUOUS = {"env_args": {"continuous": True}}
 _LABELS = {"labels": {"cue": 3}}
+_LIMITS = {"limits": {"cost": 1}}
 _APART = {"shared_weights": False}
 
 # Each agent as it comes, and then the settings that take other paths through its trainer.
@@ -61,7 +61,8 @@ CASES = {agent: {"agent": agent} for agent in registry.AGENTS} | {
         "refer_targets": _CONTINUOUS | _APART | {"target_update_period": 2, "annealing_rate": 0.1},
         "maac_sampled": _APART | {"policy_gradient": "sampled", "own_action": "output"},
         "maac-medium_filter": {"fault_filter": True, "filter_tolerance": 100.0, "medium_l2": 0.1},
-        "macaac_critic": {"cost_estimate": "critic", "critic_l2": 0.1},
+        "macaac": _LIMITS,
+        "macaac_critic": _LIMITS | {"cost_estimate": "critic", "critic_l2": 0.1},
         "multi-explore_copies": {"target_update_period": 2, "extrinsic_head": True},
         "ppo_head": _LABELS | _APART | {"auxiliary": "head", "label_replay": True},
         "ppo_classifiers": _LABELS | {"auxiliary": "classifiers", "recurrent": True},
@@ -70,6 +71,9 @@ CASES = {agent: {"agent": agent} for agent in registry.AGENTS} | {
         | {"auxiliary": "classifiers", "true_labels": True, "label_entropy_bonus": 0.3},
         "trpo_head": _LABELS | _CONTINUOUS | {"auxiliary": "head", "label_loss": "advantage"},
         "coma_continuous": _CONTINUOUS | {"advantage": "critic", "baseline_draws": 2},
+        **dict.fromkeys(["matd3", "facmac", "masac", "hatrpo"], _CONTINUOUS),
+        "masac_limits": _LIMITS | {"recurrent": True},
+        "mat_continuous": _CONTINUOUS | _APART | _LIMITS | {"critic_state": True},
         "wqmix_recurrent": _APART | {"recurrent": True, "double_q": False},
         "lica_gumbel": _APART | {"gumbel": True, "recurrent": False, "target_update_period": 2},
     }.items()

@@ -41,13 +41,13 @@ _TINY = {
     "critic_epochs": 1,
     "policy_minibatches": 1,
     "critic_minibatches": 1,
-    "limits": "{cost=1}",
     "filter_warm_up": 2,
     "selector_episodes": 1,
     "label_steps": 1,
 }
 _CUES = "--env=tests.stored.named:Cues"
 _CONTINUOUS = _CUES, "--env-arg=continuous=true"
+_LIMITS = "--set=limits={cost=1}"
 _SIDES = '--env-arg=agents=["red_0","red_1","blue_0"]'
 _LABELS = _CUES, "--set=labels={cue=3}", "--set=label_replay_size=100"
 _NAMESAKES = "--set=network_factory=tests.stored.named:make_namesakes"
@@ -66,7 +66,7 @@ RUNS = {
     "refer": ("refer", *_CONTINUOUS),
     "maac": ("maac", _CUES),
     "maac-medium": ("maac-medium", _CUES, "--set=fault_filter=true"),
-    "macaac": ("macaac", _CUES),
+    "macaac": ("macaac", _CUES, _LIMITS),
     "multi-explore": ("multi-explore", _CUES),
     "vpg": ("vpg", _CUES),
     "ppo": ("ppo", *_CONTINUOUS),
@@ -80,6 +80,16 @@ RUNS = {
     "wqmix": ("wqmix", _CUES, "--set=recurrent=true"),
     "qplex": ("qplex", _CUES, "--set=advantage_heads=2", "--set=advantage_layers=4"),
     "mfq": ("mfq", _CUES),
+    "td3": ("td3", *_CONTINUOUS),
+    "matd3": ("matd3", *_CONTINUOUS),
+    "facmac": ("facmac", _CUES, _SIDES),
+    "sac": ("sac", _CUES),
+    "masac": ("masac", *_CONTINUOUS, _LIMITS),
+    "a2c": ("a2c", _CUES),
+    "maa2c": ("maa2c", *_CONTINUOUS, _LIMITS),
+    "happo": ("happo", _CUES, _SIDES),
+    "hatrpo": ("hatrpo", *_CONTINUOUS),
+    "mat": ("mat", _CUES, _SIDES),
     "prioritised": ("vdn", _CUES, "--set=prioritised=true", "--set=repeatable=true"),
     "recurrent": ("mad4pg", *_CONTINUOUS, "--set=recurrent=true"),  # It ends before any update.
     "recurrent_trained": ("mad4pg", *_CONTINUOUS, "--set=recurrent=true", "--steps=200"),

@@ -8,6 +8,7 @@ from covey.trainers.config import (
     ActorCriticConfig,
     ClippingConfig,
     HorizonConfig,
+    MixingConfig,
     OnPolicyConfig,
     RecurrentConfig,
     TargetConfig,
@@ -16,7 +17,13 @@ from covey.trainers.config import (
 
 @settings
 class LICAConfig(
-    ActorCriticConfig, HorizonConfig, ClippingConfig, TargetConfig, RecurrentConfig, OnPolicyConfig
+    ActorCriticConfig,
+    HorizonConfig,
+    ClippingConfig,
+    TargetConfig,
+    RecurrentConfig,
+    OnPolicyConfig,
+    MixingConfig,
 ):
     policy_layers: Layers = inherited(ActorCriticConfig, "policy_layers", (64,))
     recurrent: bool = inherited(RecurrentConfig, "recurrent", True)
@@ -32,7 +39,6 @@ class LICAConfig(
     critic_body: Literal["mixing", "mlp"] = setting(
         "mixing", "weights that the state generates, or an MLP over the state and the actions"
     )
-    mixing_width: int = setting(32, "the width of the critic's hidden layer", ge=1, le=4096)
     hypernetwork_width: int = setting(
         128, "the hidden layer of what generates its weights; 0 leaves it out", ge=0, le=65_536
     )
