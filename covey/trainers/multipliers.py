@@ -23,6 +23,7 @@ from covey.types import ByGroup, Experience, Rollout
 B = TypeVar("B", Experience, Rollout)
 
 _UNIT = 0.1  # Near 0, a price is in this share of the rewards' deviation for a mean step's cost.
+_NEGLIGIBLE = 0.01  # Of the largest cost yet. Or any trace would break a limit of 0 in full.
 _LARGEST_LOG = 10.0  # So that a limit which cannot be met leaves the numbers finite.
 
 
@@ -58,6 +59,10 @@ class Multipliers:
         }
 
     def priced(self, batch: B) -> B:
+        """Returns what an update learns from: the `charged` `[batch, time, ...]` rows."""
+        return self.charged(batch)
+
+    def charged(self, batch: B) -> B:
         """Pays r - Σ λ c in `[batch, time, ...]` rows. They hold no λ, so old ones go as new."""
         prices = {
             k: tf.reduce_sum(self._values * x[..., :-1], -1) for k, x in self.costs(batch).items()
@@ -109,6 +114,7 @@ class ControlledMultipliers(Multipliers):
         self._progress = tf.Variable(0.0, trainable=False)
 
     def priced(self, batch: B) -> B:
+        """Also learns the size of the rewards."""
         steps = batch.valid.shape[1]
         acted = joined(batch.view.present)[:, :steps] & batch.valid[..., None]
         self._rewards.update(joined(batch.reward), acted)
@@ -125,7 +131,8 @@ class ControlledMultipliers(Multipliers):
     def _move(self, costs: tf.Tensor, progress: tf.Tensor, due: tf.Tensor) -> None:
         config = self._config
         aim = (1 - config.limit_margin) * self._limits
-        excess = tf.where(due, tf.math.divide_no_nan(costs - aim, tf.abs(costs) + aim), 0.0)
+        size = tf.maximum(tf.abs(costs) + aim, _NEGLIGIBLE * self._largest)
+        excess = tf.where(due, tf.math.divide_no_nan(costs - aim, size), 0.0)
         elapsed = tf.nn.relu(progress - self._progress)  # A longer budget sets progress back.
         self._progress.assign(progress)
         self._integral.assign(_held(self._integral + config.integral_gain * elapsed * excess))

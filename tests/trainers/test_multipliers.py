@@ -112,6 +112,26 @@ def test_a_limit_of_zero_has_no_price_until_it_is_broken():
     assert stepped(multipliers, 0.11, [4, 0, 20]) == pytest.approx(expected, 1e-3)
 
 
+def test_the_last_trace_of_a_cost_hardly_raises_the_price_under_a_limit_of_zero():
+    multipliers = controller(limits={"bumps": 0.0, "noise": 0.0}, proportional_gain=0.0)
+    stepped(multipliers, 0.01, [4, 0, 20])
+    expected = 0.3 / (4 / 20) * np.expm1(60 * 0.01 + 60 * 0.5 * 4e-4 / 0.04)
+    assert stepped(multipliers, 0.51, [4e-4, 0, 20])[0] == pytest.approx(expected, 2e-3)
+
+
+def test_the_critics_loss_counts_the_prices_and_changes_nothing():
+    learner = shared_learner(TRIO, agent=matd3, limits=LIMITS, cost_window=1)
+    batch, trainer = learner.batch(), learner.trainer
+    for costs in batch.extras[COSTS].values():
+        costs[:] = 0
+        costs[..., 0, 0] = 1
+    poorer = trainer.critic_loss(batch._replace(reward={"trio": batch.reward["trio"] - 2}))
+    state = learner.start | {"multipliers": np.float32([2, 0])}
+    trainer.restore(state)
+    assert trainer.critic_loss(batch) == pytest.approx(poorer, 1e-5)
+    np.testing.assert_equal(trainer.save(), state)
+
+
 @pytest.mark.parametrize("seed", range(3))
 def test_the_controller_charges_the_same_share_of_reward_in_any_units(seed):
     def run(reward_unit, cost_units):

@@ -160,6 +160,16 @@ def test_the_temperature_falls_while_there_is_entropy_to_spare_and_else_rises(lo
     assert found[0] == pytest.approx([0, step], 1e-3)  # Adam's first step is its rate.
 
 
+def test_the_temperature_waits_while_a_loaded_policy_is_held_back(monkeypatch):
+    learner = with_constants(learner_of(team_of(ONE_CHOICE)), 0.0, [0.0] * 3)
+    monkeypatch.setattr(learner.trainer, "critic_warm_up", 1)
+    moved = []
+    for _ in range(2):
+        learner.update(learner.batch())
+        moved.append(learner.trainer.save()["temperature/group_solo/log_factor"].any())
+    assert moved == [False, True]
+
+
 def test_the_temperature_starts_at_a_tenth_of_the_deviation_of_the_first_counted_rewards():
     temperature = Temperature("solo", TEAM.groups["solo"], shared=True, initial=0.0)
     for rewards, counted in (

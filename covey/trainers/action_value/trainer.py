@@ -181,6 +181,8 @@ class ActionValueTrainer(PhasedTrainer, Generic[C]):
     def critic_loss(self, batch: Experience) -> float:
         """Returns the critic's loss on `[batch, time, ...]` rows, and changes nothing."""
         tensors = tree.map_structure(tf.convert_to_tensor, batch)
+        if self._multipliers:
+            tensors = self._multipliers.charged(tensors)
         rows = prepared(tensors, self._spec, self._config, self._noise_seed)
         return float(self._critic_loss(rows, self._evaluate(self._online, rows, after=False))[0])
 

@@ -19,6 +19,7 @@ from covey.networks.critics.base import CriticInputs
 from covey.networks.critics.nodes import TEAM
 from covey.networks.distributions import action_for, parts_of
 from covey.networks.layers import variables_of
+from covey.specs import DiscreteAction
 from covey.trainers.action_value.batch import PreparedBatch, untried
 from covey.trainers.action_value.trainer import ActionValueTrainer, NetworkOutputs, Networks
 from covey.trainers.metrics import Metrics, per_agent
@@ -109,7 +110,7 @@ class SACTrainer(ActionValueTrainer[MASACConfig]):
         """An action of several choices is worth the sum of its options' values."""
         found = super()._taken_values(inputs, actions)
         for name, each in found.items():
-            if name != TEAM and (discrete := self._spec.groups[name].action.discrete):
+            if discrete := self._options_of(name):
                 chosen = actions[name][..., -discrete.size :]
                 found[name] = [value_of(q, chosen)[..., None] for q in each]
         return found
@@ -120,10 +121,15 @@ class SACTrainer(ActionValueTrainer[MASACConfig]):
         """Returns `[batch, time, critic]`: the lower twin's, exactly averaged over own choices."""
         actions, values = {name: x.action for name, x in draws.items()}, {}
         for name, each in self._estimates(networks, inputs, actions).items():
+            if discrete := self._options_of(name):
+                each[:] = [_evenly_divided(q, discrete.choices) for q in each]
             lower = critic_heads.lowest([q[..., None] for q in each])[..., 0]
-            probs = draws[name].probs if self._config.critic != TEAM else ()
-            values[name] = lower[..., 0] if isinstance(probs, tuple) else value_of(lower, probs)
+            values[name] = value_of(lower, draws[name].probs) if discrete else lower[..., 0]
         return values
+
+    def _options_of(self, critic: str) -> DiscreteAction | None:
+        """Returns the choices whose options a set of critics values, if any."""
+        return None if self._config.critic == TEAM else self._spec.groups[critic].action.discrete
 
     def _draws(self, outputs: NetworkOutputs, noise: ByGroup) -> dict[str, Draw]:
         """`noise` is `[batch, time, agent, action.size]`."""
@@ -182,11 +188,18 @@ class SACTrainer(ActionValueTrainer[MASACConfig]):
         for name, temperature in self._temperatures.items():
             owner = TEAM if self._config.critic == TEAM else name
             temperature.start(rows.returns[owner].reward, rows.critic_weights[owner] > 0)
+        # Targets hold α H too, and rewards that are all 0 would leave it no room.
+        nat = {name: tf.ones([*x.shape, len(PARTS)]) for name, x in rows.acted.items()}
+        for name, bonus in self._worth(nat, rows.acted).items():
+            reward, discount, _ = rows.returns[name]
+            counted = rows.critic_weights[name] > 0
+            self._online.critic.scales[name].cover(reward + bonus, discount, counted, False)
         return rows
 
     def _backward(self, findings: Findings, progress: tf.Tensor) -> Metrics:
         metrics = super()._backward(findings, progress)
-        due = self._policy_schedule.trains(self._updates)
+        # The entropy of a policy that is held back cannot answer α.
+        due = (self._updates >= self.critic_warm_up) & self._policy_schedule.trains(self._updates)
         self._temperature_optimiser.apply(findings.gradients[1][_TEMPERATURES], due=due)
         for temperature in self._temperatures.values():
             temperature.hold()
@@ -201,3 +214,14 @@ class SACTrainer(ActionValueTrainer[MASACConfig]):
             | by_name("temperature", variables_of(*self._temperatures.values()))
             | self._temperature_optimiser.state("temperature_optimiser")
         )
+
+
+def _evenly_divided(q: tf.Tensor, choices: tuple[int, ...]) -> tf.Tensor:
+    """Gives the `[..., options]` values of each choice one mean, and keeps every action's sum.
+
+    Only those sums are fitted, so twins could else differ by a constant that moves among choices.
+    """
+    parts = tf.split(q, choices, axis=-1)
+    means = [tf.reduce_mean(x, axis=-1, keepdims=True) for x in parts]
+    share = tf.add_n(means) / len(means)
+    return tf.concat([x - mean + share for x, mean in zip(parts, means, strict=True)], axis=-1)
