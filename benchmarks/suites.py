@@ -47,6 +47,9 @@ _BATTLE = (
     "--env pettingzoo:magent2/battle --env-arg map_size=40 --env-arg max_cycles=200 "
     "--freeze blue=random"
 )
+_CHEETAH_STEPS = {"matd3": 300_000, "masac": 300_000, "facmac": 500_000, "happo": 2_000_000}
+_SPEED = "--env benchmarks.tasks.speed_limit:SpeedLimit"
+_DIFFER = "--env benchmarks.tasks.matrix_games:MatrixGame --env-arg game=differ --steps 10000"
 _RETURN, _TRAINING_RETURN = ("evaluation", "mean_return"), ("executors", "mean_return")
 
 
@@ -360,6 +363,38 @@ SUITES = {
         {"mfq": Case(f"mfq {_BATTLE} --steps 20000 --set final_episodes=5", "--episodes 20")},
         curves=(),
         measures=("mean_return", "group_returns/blue", "episode_length"),
+    ),
+    "continuous_spread": Suite(
+        "MATD3 and MASAC on mpe2's continuous simple_spread",
+        {
+            agent: Case(f"{agent} {_MPE2} {_CONTINUOUS} --steps 200000", "--episodes 300")
+            for agent in ("matd3", "masac")
+        },
+    ),
+    "cheetah": Suite(
+        "HalfCheetah 2x3",
+        {
+            agent: Case(f"{agent} --env mamujoco:HalfCheetah/2x3 --steps {steps}", "--episodes 20")
+            for agent, steps in _CHEETAH_STEPS.items()
+        },
+    ),
+    "speed_limit": Suite(
+        "HalfCheetah 2x3 with a speed limit",
+        {
+            f"`{agent}`, {label}": Case(f"{agent} {_SPEED} --steps {steps}{flag}", "--episodes 20")
+            for agent, steps in (("mappo", 500_000), ("masac", 100_000))
+            for label, flag in (("no limit", ""), ("≤ 50", " --set limits={speeding=50}"))
+        },
+        curves=(_RETURN, ("evaluation", "cost/speeding")),
+        measures=("mean_return", "costs/speeding"),
+    ),
+    "differ": Suite(
+        "A game that pays two agents without identities for choosing differently",
+        {
+            agent: Case(f"{agent} {_DIFFER}{' --set agent_identity=false' * (agent != 'happo')}")
+            for agent in ("ppo", "mappo", "happo", "mat")
+        },
+        curves=(),
     ),
     "prioritised": Suite(
         "QMIX on lbforaging 8x8-2p-2f-coop, for a short run",
