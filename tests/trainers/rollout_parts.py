@@ -5,14 +5,15 @@ import inspect
 from unittest import mock
 
 import numpy as np
+import tensorflow as tf
 import tree
 
-from covey.agents import lica, ppo
+from covey.agents import a2c, happo, hatrpo, lica, mat, ppo
 from covey.environments.signals import LABELS, NO_LABEL
 from covey.executors.rollouts import blank_extras
 from covey.networks.distributions import sample_action
 from covey.replay.rollouts import blank_rollout
-from covey.specs import ArraySpec, BoxAction, DiscreteAction, GroupSpec, TeamSpec
+from covey.specs import ArraySpec, BoxAction, DiscreteAction, GroupSpec, MixedAction, TeamSpec
 from covey.trainers import replicas
 from covey.types import BEHAVIOUR
 from tests.trainers import eager
@@ -24,6 +25,9 @@ GROUPS = {
     "scouts": GroupSpec(("a", "b", "c"), ArraySpec((2,)), DiscreteAction((), (3,), (0,), True)),
     "tower": GroupSpec(("t",), ArraySpec((3,)), DiscreteAction((2,), (2, 3), (0, 0))),
 }
+MIXED = MixedAction(BoxAction((1,), (-1.0,), (1.0,)), DiscreteAction((), (3,), (0,), True))
+
+_WEIGHTS = "/w", "/b", "/start", "/actors", "_norm/offset"
 
 # The rates and the small terms are large here, so that a mistake in any of them shows.
 _COMMON = {
@@ -98,6 +102,27 @@ _SETTINGS = {
         "straight_through": False,
     },
 }
+_SETTINGS[a2c] = _SETTINGS[ppo] | {
+    "policy_update": "vpg",
+    "gae_lambda": 1.0,
+    "td_lambda": 1.0,
+    "centre_advantages": False,
+    "entropy_mode": "regularized",
+    "entropy_weight": 0.3,
+    "n_step": 2,
+    "target_update_rate": 0.25,
+}
+_SETTINGS[happo] = _SETTINGS[ppo] | {"shared_weights": False, "critic": "team"}
+_SETTINGS[hatrpo] = _SETTINGS[happo] | {"policy_update": "trpo"}
+_SETTINGS[mat] = {k: x for k, x in _SETTINGS[ppo].items() if hasattr(mat.Config(), k)} | {
+    "learning_rate": 0.05,
+    "entropy_weight": 0.3,
+    "value_weight": 0.6,
+    "attention_width": 4,
+    "attention_heads": 2,
+    "blocks": 1,
+    "critic_state": True,
+}
 
 
 def team(*groups):
@@ -126,15 +151,15 @@ class Learner:
         samples: each group's next actions, as the last update sampled them.
     """
 
-    def __init__(self, *groups, agent=ppo, spec=None, **changes):
+    def __init__(self, *groups, agent=ppo, spec=None, factory=None, **changes):
         self.spec, self.builder = spec or team(*groups), builder_of(agent, **changes)
-        self.config = self.builder.config
+        self.config, self.builder.network_factory = self.builder.config, factory
         with replicas.scope(self.config.replicas):
             self.trainer = self.builder.make_trainer(self.spec, iter(()), seed=7)
         self.initial, rng = self.trainer.save(), np.random.default_rng(1)
-        self.start = dict(self.initial)
+        self.start, self.samples = dict(self.initial), []
         for name, array in sorted(self.start.items()):
-            if name.startswith(("online", "target")) and name.endswith(("/w", "/b")):
+            if name.startswith(("online", "target")) and name.endswith(_WEIGHTS):
                 self.start[name] = rng.normal(0, 0.6, array.shape).astype(np.float32)
             elif name.endswith(("/returns/mean", "/returns/variance", "/returns/batches")):
                 self.start[name] = np.float32(2 if name.endswith("variance") else 1)
@@ -148,8 +173,16 @@ class Learner:
             self.samples.append(sample_action(*arguments))
             return self.samples[-1]
 
-        with mock.patch.object(inspect.getmodule(self.trainer), "sample_action", sample_and_keep):
+        module = inspect.getmodule(self.trainer)
+        with mock.patch.object(module, "sample_action", sample_and_keep, create=True):
             return eager.update(self.trainer, batch, PROGRESS), self.trainer.save()
+
+    def compiled_update(self, batch, changes=None):
+        """Does the same through the compiled step that a run uses."""
+        self.trainer.restore(self.start | (changes or {}))
+        self.trainer.progress = PROGRESS
+        self.trainer.learn_from(tree.map_structure(lambda x: tf.constant(x[None]), batch))
+        return self.trainer.take_metrics(), self.trainer.save()
 
 
 learner_of = functools.cache(Learner)
@@ -191,10 +224,12 @@ def rollouts(learner, seed=1):
 
 def _fill_actions(batch, name, spec, rng):
     action, (log_prob, unsquashed, *_) = batch.action[name], batch.extras[BEHAVIOUR][name]
-    if isinstance(spec, BoxAction):
+    if spec.box:
         unsquashed *= 0.7
-        action[:] = np.tanh(unsquashed)
+        action[..., : spec.box.size] = np.tanh(unsquashed)
         log_prob[:] = rng.uniform(-4, -2, log_prob.shape)
+        action = action[..., spec.box.size :]
+    if not (spec := spec.discrete):
         return
     action[:] = rng.integers(0, spec.choices, action.shape)
     log_prob[:] = rng.uniform(-0.5, 0.5, log_prob.shape) - np.log(spec.choices).sum()
@@ -204,11 +239,14 @@ def _fill_actions(batch, name, spec, rng):
             rng.random(legal.shape) < 0.7,
             rng.random(later.shape)[..., 1:] < 0.7,
         )
-        np.put_along_axis(legal, action, True, axis=-1)
+        np.put_along_axis(legal, action.astype(int), True, axis=-1)
 
 
-def spoiled(batch):
-    """Returns a copy with NaN, or else other values, in padding and the slots of absent agents."""
+def spoiled(batch, team_reward=False):
+    """Returns a copy with NaN, or else other values, in padding and the slots of absent agents.
+
+    What is paid to an absent agent stays if it counts for a `team_reward`.
+    """
 
     def spoil(array, where):
         array[where] = np.nan if array.dtype.kind == "f" else array[where] == 0
@@ -220,7 +258,9 @@ def spoiled(batch):
             fields = [view.observation, view.legal, view.first]
             if view is batch.view:
                 extras = (batch.extras.get(key, {}) for key in (BEHAVIOUR, LABELS))
-                fields += [batch.action, batch.reward, batch.discount, batch.last, *extras]
+                fields += [batch.action, batch.discount, batch.last, *extras]
+                fields += [] if team_reward else [batch.reward]
+                spoil(batch.reward[name], ~batch.valid)
             for field in fields:
                 for array in tree.flatten(field.get(name, ())):
                     spoil(array, ~present | ~batch.valid[..., None])

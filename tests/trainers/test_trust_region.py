@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from covey.agents import trpo
+from covey.agents import hatrpo, trpo
 from covey.networks.layers import AgentLinear
 from covey.trainers.per_agent_parameters import PerAgentParameters
 from covey.trainers.policy_gradient.trpo import trust_region_step
@@ -16,7 +16,7 @@ FISHERS = np.float32([[[2, 1, 0], [1, 3, 1], [0, 1, 1]], [[9, 0, 2], [0, 1, 0], 
 GRADIENTS = np.float32([[1, -2, 0.5], [30, 10, -20]])
 
 
-def step(bound_factors=(1.1, 1.1), bends=(0, 0), gradients=GRADIENTS, damping=0.0):
+def step(bound_factors=(1.1, 1.1), bends=(0, 0), gradients=GRADIENTS, damping=0.0, **settings):
     """Returns two agents' moves, their gradients' norms, and the parts that they took of a step.
 
     A loss is g·x + bend · KL, and what is bounded is the KL times a factor.
@@ -34,9 +34,8 @@ def step(bound_factors=(1.1, 1.1), bends=(0, 0), gradients=GRADIENTS, damping=0.
         return tf.reduce_sum(gradients * move, 1) + kl * bends, kl, kl * bound_factors
 
     start = weights()
-    config = trpo.Config(
-        max_kl=0.01, conjugate_gradient_steps=4, damping=damping, backtrack_ratio=0.8, backtracks=4
-    )
+    settings |= {"conjugate_gradient_steps": 4, "backtrack_ratio": 0.8, "backtracks": 4}
+    config = trpo.Config(max_kl=0.01, damping=damping, **settings)
     norms, taken = trust_region_step(PerAgentParameters([layer], 2), measure, config)
     return (weights() - start).numpy(), norms.numpy(), taken.numpy()
 
@@ -58,6 +57,18 @@ def test_each_agent_takes_the_first_step_that_is_within_its_bound():
     moves, _, taken = step(bound_factors=(1.1, 3.0))
     np.testing.assert_allclose(taken, [0.8, 0.8**3], 1e-6)
     np.testing.assert_allclose(moves, taken[:, None] * full_steps(), atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("ratio", "parts"), [(0.0, [1, 1]), (hatrpo.Config().accept_ratio, [0.64, 1]), (0.7, [0, 0.64])]
+)
+def test_a_step_must_realise_its_share_of_the_gain_that_its_slope_predicts(ratio, parts):
+    # A part p of the full step realises 1 - 0.7 p of its gain for one agent, and 1 - 0.4 p.
+    predicted = -(GRADIENTS * full_steps()).sum(axis=1)
+    bends = np.float32([0.7, 0.4] * predicted / 0.01)
+    moves, _, taken = step((0.99, 0.99), bends, accept_ratio=ratio)
+    np.testing.assert_allclose(taken, parts, 1e-6)
+    np.testing.assert_allclose(moves, np.array(parts)[:, None] * full_steps(), atol=1e-5)
 
 
 @pytest.mark.parametrize(
