@@ -7,6 +7,7 @@ from covey.agents import a2c, happo, mat
 from tests.trainers.maac_parts import assert_same
 from tests.trainers.rollout_parts import Learner, rollouts, spoiled
 from tests.trainers.test_auxiliaries import with_replay
+from tests.trainers.test_sequential import Normalised
 
 # Twenty steps make minibatches of five, which two replicas cannot share evenly.
 POLICY_STEPS = {"policy_epochs": 2, "policy_minibatches": 4, "max_gradient_norm": 0.5}
@@ -17,6 +18,13 @@ def case(name, groups, default=False, **settings):
     return pytest.param(
         groups.split(), settings, id=name, marks=[] if default else pytest.mark.full
     )
+
+
+def assert_copies_agree(trainer):
+    """Checkpoints and executors get only the first replica's."""
+    for name, variable in trainer._all_state().items():
+        first, second = trainer._strategy.experimental_local_results(variable)
+        assert np.array_equal(first, second), name
 
 
 def settled_adams(learner):
@@ -51,7 +59,11 @@ def test_two_replicas_make_the_update_of_one(groups, settings):
     for name in groups:
         head = f"online/policy/group_{name}/head/w"
         assert abs(state[head] - start[head]).max() > 10 * tolerance
-    # A checkpoint holds only the first replica's copies.
-    for name, variable in two.trainer._all_state().items():
-        first, second = two.trainer._strategy.experimental_local_results(variable)
-        assert np.array_equal(first, second), name
+    assert_copies_agree(two.trainer)
+
+
+@pytest.mark.full
+def test_replicas_are_left_with_the_same_averages_where_a_batch_norm_follows_dropout():
+    learner = Learner("scouts", factory=lambda role, group: Normalised(), replicas=2)
+    learner.compiled_update(spoiled(rollouts(learner)))
+    assert_copies_agree(learner.trainer)
