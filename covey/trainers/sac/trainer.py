@@ -15,6 +15,7 @@ import tree
 from covey.losses import critic_heads, returns
 from covey.losses.masks import weighted_sum, zero_where_not
 from covey.losses.soft_policy import value_of
+from covey.networks.actions import squashed
 from covey.networks.critics.base import CriticInputs
 from covey.networks.critics.nodes import TEAM
 from covey.networks.distributions import action_for, parts_of
@@ -99,7 +100,9 @@ class SACTrainer(ActionValueTrainer[MASACConfig]):
             )
             loss = -bonus - (tf.stop_gradient if of_team else tf.identity)(values[owner])
             if (box := self._spec.groups[name].action.box) and not box.bounded:
-                loss += untried(box, draw.action, batch.tried[name])
+                # Of the mean alone: samples must go further, or the range would never grow.
+                mean = now.policy_outputs[name][..., : box.size]
+                loss += untried(box, squashed(mean, box), batch.tried[name])
             wanted = self._target_entropy(name, now.view.legal.get(name))
             total += weighted_sum(loss + temperature.loss(draw.entropy, wanted), weights)
             metrics[f"policy_loss/{name}"] = per_agent(loss, counted)
