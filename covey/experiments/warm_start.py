@@ -59,6 +59,10 @@ def initialise(trainer: Trainer, origins: Origins) -> list[str]:
     paths = origins if isinstance(origins, Mapping) else dict.fromkeys(team.groups, origins)
     if unknown := paths.keys() - team.groups.keys():
         raise unknown_name("group to initialise:", min(unknown), team.groups)
+    if not trainer.policy.separable and len({paths.get(name) for name in team.groups}) > 1:
+        raise UsageError(
+            "this policy is one network for the team. Give --init-from one RUN for all."
+        )
     donors = {path: _read(path) for path in paths.values()}
     lines = []
     loaded: dict[str, np.ndarray] = {}
@@ -72,7 +76,7 @@ def initialise(trainer: Trainer, origins: Origins) -> list[str]:
         try:
             taken = _fitted(donors[path], team, is_policy, group, {x: state[x] for x in names})
         except UsageError as error:
-            if is_policy and group:
+            if is_policy and (group or not trainer.policy.separable):
                 raise UsageError(f"cannot take {what} from {path}: {error}") from None
             lines.append(f"{what} starts afresh: {error}")
             continue

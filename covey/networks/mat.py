@@ -46,6 +46,8 @@ class TransformerPolicy(DecentralisedPolicy):
     Its `features` are the encoder's codes. Agents choose in the order of the groups and their axes.
     """
 
+    separable = False
+
     def __init__(
         self, spec: TeamSpec, *, width: int, heads: int, blocks: int, **arguments: Any
     ) -> None:
@@ -95,8 +97,8 @@ class TransformerPolicy(DecentralisedPolicy):
         }
         start = tf.zeros_like(codes[:, :, :1]) + self._start
         tokens = tf.concat([start, joined(taken)], axis=2)[:, :, :-1]
-        for block in self._decoder:
-            tokens = block(tokens, codes, visible, lambda _, known: known)
+        for block, seen in zip(self._decoder, visible, strict=True):
+            tokens = block(tokens, codes, seen, lambda _, known: known)
         hidden = by_group(self._hidden(tokens), self.spec)
         return {name: group.head(hidden[name]) for name, group in self.groups.items()}, {}
 
@@ -132,7 +134,7 @@ class TransformerPolicy(DecentralisedPolicy):
         first: int,
         view: View,
         codes: tf.Tensor,
-        visible: tf.Tensor,
+        visible: list[tf.Tensor],
         noise: tf.Tensor | None,
         index: tf.Tensor,
         token: tf.Tensor,
@@ -146,7 +148,7 @@ class TransformerPolicy(DecentralisedPolicy):
             first: how many agents come before that group.
             view: `[batch, 1, ...]`.
             codes: `[batch, 1, all agents, width]`.
-            visible: bool `[batch, 1, all agents, all agents]`.
+            visible: bool `[batch, 1, all agents, all agents]` for each block.
             noise: the group's `[batch, 1, agent, action.size]`, or None for the likeliest actions.
             index: int32 scalar, the agent's place in its group.
             token: `[batch, 1, 1, width]`, of the action before its own.
@@ -162,9 +164,9 @@ class TransformerPolicy(DecentralisedPolicy):
             caches[slot] += place * known
             return caches[slot]
 
-        own = tf.gather(codes, first + agent, axis=2), tf.gather(visible, first + agent, axis=2)
+        code, *seen = (tf.gather(x, first + agent, axis=2) for x in (codes, *visible))
         for number, block in enumerate(self._decoder):
-            token = block(token, *own, functools.partial(remember, number))
+            token = block(token, code, seen[number], functools.partial(remember, number))
         raw = group.head(tf.repeat(self._hidden(token), group.parameter_sets, axis=2))
         outputs = tf.where((tf.range(size) == index)[:, None], raw, outputs)
         mine = outputs, view.legal.get(name, ()), () if noise is None else noise
@@ -172,11 +174,15 @@ class TransformerPolicy(DecentralisedPolicy):
         action = action_for(group.distribution(raw, legal), None if noise is None else drawn)
         return index + 1, self._embeddings[name].of_actions(action, agent), caches, outputs
 
-    def _visible(self, view: View) -> tf.Tensor:
-        """Returns bool `[batch, time, agent, token]`: the start, and the actions before its own."""
-        present = joined(view.present)
-        taken = tf.concat([tf.ones_like(present[:, :, :1]), present], axis=2)[:, :, :-1]
-        return taken[:, :, None] & np.tri(self.spec.num_agents, dtype=bool)
+    def _visible(self, view: View) -> list[tf.Tensor]:
+        """Returns bool `[batch, time, agent, token]` for each block of the decoder.
+
+        The first reads the start and the actions, which stand one place after their agents.
+        """
+        present, count = joined(view.present), self.spec.num_agents
+        taken = tf.concat([tf.ones_like(present[:, :, :1]), present], axis=2)[:, :, None, :-1]
+        later = [present[:, :, None] | np.eye(count, dtype=bool)] * (self._blocks - 1)
+        return [x & np.tri(count, dtype=bool) for x in (taken, *later)]
 
     def _hidden(self, tokens: tf.Tensor) -> tf.Tensor:
         """Returns what the heads read, for `[batch, time, agent, width]`."""

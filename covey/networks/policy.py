@@ -23,7 +23,10 @@ class Policy(snt.Module):
     Attributes:
         spec: the team.
         memory_layout: the parts of an agent's memory.
+        separable: whether a group's weights are of use without those that serve the whole team.
     """
+
+    separable = True
 
     def __init__(self, spec: TeamSpec, memory_layout: MemoryLayout) -> None:
         super().__init__(name=names.POLICY)

@@ -68,6 +68,17 @@ def test_only_the_named_groups_are_loaded(tmp_path):
     assert "the policy of blue starts afresh" in lines
 
 
+def test_a_transformer_is_loaded_whole_or_not_at_all(tmp_path):
+    old, new, deeper = (new_trainer("red_0", "blue_0", agent="mat", blocks=x) for x in (1, 1, 2))
+    path = snapshot_of(old, tmp_path / "a")
+    with pytest.raises(covey.UsageError, match="cannot take the policy of the team"):
+        warm_start.initialise(deeper, path)
+    with pytest.raises(covey.UsageError, match="one RUN for all"):
+        warm_start.initialise(new, {"red": path})
+    warm_start.initialise(new, path)
+    assert outputs(new, "red") == outputs(old, "red")
+
+
 @pytest.mark.full
 @pytest.mark.parametrize("chain", [tf.keras.Sequential, snt.Sequential])
 def test_keras_layers_are_loaded_whatever_names_they_were_given(chain, tmp_path):

@@ -83,7 +83,6 @@ def test_a_stopped_entropy_changes_the_loss_and_no_weight():
         (MAX_ENTROPY | {"entropy_stop_gradient": False}, "entropy_stop_gradient = true"),
         ({"entropy_weight": 0.1}, "entropy_weight needs"),
         ({"advantage": "critic"}, "counterfactual"),
-        ({"replicas": 2}, "no replicas"),
         ({"label_entropy_bonus": 0.1}, "label_entropy_bonus needs"),
         ({"auxiliary": "head", "true_labels": True}, "true_labels needs"),
         ({"auxiliary": "head", "label_replay": True, "label_steps": 0}, "label_steps"),

@@ -5,6 +5,7 @@ from collections.abc import Callable
 import sonnet as snt
 import tensorflow as tf
 
+from covey.networks.layers import variables_of
 from covey.networks.modes import training
 from covey.trainers import replicas
 
@@ -26,3 +27,7 @@ def renew_averages(module: snt.Module, call: Callable[[], object]) -> None:
         return ()
 
     replicas.in_each(renew)
+    if tf.distribute.has_strategy():  # Each replica had a dropout of its own. The first one acts.
+        for variable in variables_of(module):
+            if not variable.trainable:
+                variable.assign(tf.identity(variable))
