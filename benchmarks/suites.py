@@ -47,7 +47,7 @@ _BATTLE = (
     "--env pettingzoo:magent2/battle --env-arg map_size=40 --env-arg max_cycles=200 "
     "--freeze blue=random"
 )
-_CHEETAH_STEPS = {"matd3": 300_000, "masac": 300_000, "facmac": 500_000, "happo": 2_000_000}
+_CHEETAH_STEPS = {"matd3": 200_000, "masac": 200_000, "facmac": 500_000, "happo": 1_000_000}
 _SPEED = "--env benchmarks.tasks.speed_limit:SpeedLimit"
 _DIFFER = "--env benchmarks.tasks.matrix_games:MatrixGame --env-arg game=differ --steps 10000"
 _RETURN, _TRAINING_RETURN = ("evaluation", "mean_return"), ("executors", "mean_return")
@@ -367,7 +367,7 @@ SUITES = {
     "continuous_spread": Suite(
         "MATD3 and MASAC on mpe2's continuous simple_spread",
         {
-            agent: Case(f"{agent} {_MPE2} {_CONTINUOUS} --steps 200000", "--episodes 300")
+            agent: Case(f"{agent} {_MPE2} {_CONTINUOUS} --steps 100000", "--episodes 300")
             for agent in ("matd3", "masac")
         },
     ),

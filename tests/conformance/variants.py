@@ -63,16 +63,6 @@ def small_builder(agent, **changes):
     return make_builder(agent, small_settings(agent, **changes))
 
 
-def takes_replicas(agent):
-    try:
-        small_builder(agent, replicas=2)
-    except covey.UsageError as error:
-        if "takes no replicas: " in str(error):
-            return False
-        raise
-    return True
-
-
 def refusal(agent, factory, **env_args):
     """Returns the message with which an agent refuses an environment, or None if it serves it."""
     builder = small_builder(agent)
@@ -161,8 +151,7 @@ def _variants_of(agent):
     kinds = [x for x in (True, False) if not refusal(agent, Investment, continuous_actions=x)]
     assert kinds, f"{agent} serves neither kind of action"
     memories = (False, True) if has_setting(agent, "recurrent") else (False,)
-    replicas = (1, 2) if takes_replicas(agent) else (1,)
-    return [Variant(agent, *rest) for rest in itertools.product(kinds, memories, replicas)]
+    return [Variant(agent, *rest) for rest in itertools.product(kinds, memories, (1, 2))]
 
 
 VARIANTS = [variant for agent in registry.AGENTS for variant in _variants_of(agent)]
