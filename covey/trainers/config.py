@@ -175,7 +175,7 @@ class LimitsConfig(AgentConfig):
     )
     cost_window: Auto[int] = setting(
         None,
-        "about how many episodes count as recent. auto: a hundredth of the run's, from 5 to 200",
+        "about how many episodes count as recent. auto: a fortieth of the run's, from 5 to 200",
         ge=1,
         le=10**6,
     )
@@ -187,10 +187,10 @@ class LimitsConfig(AgentConfig):
     )
     largest_initial_multiplier: float = setting(1.0, "each λ starts uniform below this", ge=0)
     proportional_gain: float = setting(
-        2.0, "how much log λ follows the relative excess at once", ge=0, le=100
+        1.0, "how much log λ follows the relative excess at once", ge=0, le=100
     )
     integral_gain: float = setting(
-        60.0, "how far a relative excess of 1 would move log λ in a whole run", ge=0, le=10**6
+        40.0, "how far a relative excess of 1 would move log λ in a whole run", ge=0, le=10**6
     )
     limit_margin: float = setting(0.1, "the controller aims this share below a limit", ge=0, lt=1)
 

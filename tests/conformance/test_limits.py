@@ -44,7 +44,12 @@ class Furnace(VectorisedTask):
     [
         ("mappo", 40_000, {}),
         pytest.param("masac", 12_000, {"samples_per_insert": 64}, marks=pytest.mark.full),
-        pytest.param("masac", 12_000, {"recurrent": True}, marks=pytest.mark.full),
+        pytest.param(
+            "masac",
+            12_000,
+            {"recurrent": True, "batch_size": 25, "samples_per_insert": 64},
+            marks=pytest.mark.full,
+        ),
         pytest.param("mat", 40_000, {}, marks=pytest.mark.full),
     ],
 )

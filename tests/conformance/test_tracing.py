@@ -12,7 +12,7 @@ def test_no_function_is_traced_twice_on_a_device(run, variant):
 
 def test_no_function_is_made_again_for_each_evaluation_or_save(run):
     # The executor and the evaluator each have their own, and there were at least four evaluations.
-    made = collections.Counter(name for name, _ in run.traces)
+    made = collections.Counter(run.outermost)
     assert max(made.values()) <= 2, made
 
 

@@ -26,6 +26,7 @@ PLAIN = {
     "largest_initial_multiplier": 0,
     "multiplier_rate": 0,
 }
+SMALL_BATCHES = {"lica": 1000, "a2c": 4000, "maa2c": 4000}  # Their updates, for as many steps.
 
 
 class Timeless(awkward.Plain):
@@ -52,7 +53,7 @@ def learner(request):
         for _ in range(4):
             parts.fill(parts.table.rows_per_call)
             batches.append(tree.map_structure(np.array, next(parts.trainer._batches)))
-        updates = 2400 if has_setting(agent, "batch_size") else 1000 if agent == "lica" else 400
+        updates = 2400 if has_setting(agent, "batch_size") else SMALL_BATCHES.get(agent, 400)
         yield parts.trainer, start, batches, updates // parts.table.updates_per_call
 
 

@@ -25,6 +25,7 @@ class WatchedRun:
         state: what the trainer held at the end.
         batches: the last `[updates, batch, ...]` arrays that it sampled.
         traces: the name and the tracing count of each `tf.function` that Covey made.
+        outermost: the names of those that were not made while another was being traced.
     """
 
     directory: Path
@@ -34,6 +35,7 @@ class WatchedRun:
     state: dict[str, np.ndarray] = dataclasses.field(default_factory=dict)
     batches: Any = None
     traces: list[tuple[str, int]] = dataclasses.field(default_factory=list)
+    outermost: list[str] = dataclasses.field(default_factory=list)
 
     def state_after(self, batches):
         """Returns the trainer's state if it goes on from the run's end with `batches`."""
@@ -58,7 +60,7 @@ def run_watched(experiment):
 
     def noting_function(function, *arguments, **options):
         make_function(function, *arguments, **options)
-        functions.append(function)
+        functions.append((function, tf.inside_function()))
 
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(builder_type, "make_trainer", noting_trainer)
@@ -66,9 +68,10 @@ def run_watched(experiment):
         run.result = local.run(experiment)
     run.state = run.trainer.save()
     run.batches = run.batches and tree.map_structure(np.array, run.batches)
-    for function in functions:
+    for function, inner in functions:
         source = function.python_function
         source = source.func if isinstance(source, functools.partial) else source
         if getattr(source, "__module__", "").startswith("covey."):
             run.traces.append((source.__qualname__, function.experimental_get_tracing_count()))
+            run.outermost += [] if inner else [source.__qualname__]
     return run

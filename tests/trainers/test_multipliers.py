@@ -26,7 +26,8 @@ def _devices_for_replicas():
 
 def multipliers_of(rule, **changes):
     usual = {"limits": LIMITS, "cost_window": 1, "discount": 0.5, "multiplier_rule": rule}
-    return multipliers_for(matd3.Config(**usual | changes), seed=0)
+    gains = {"proportional_gain": 2.0, "integral_gain": 60.0}
+    return multipliers_for(matd3.Config(**usual | gains | changes), seed=0)
 
 
 def priced(multipliers, rewards, costs=None, steps=None):

@@ -45,6 +45,10 @@ class ActionValueBuilder(OffPolicyBuilder[C]):
     def resolve(self, profile: Profile, steps: int) -> C:
         require_actions(profile, *EVERY_KIND)
         config = self._with_own_chosen(with_limits_checked(self.config, profile, steps), profile)
+        if config.limits:
+            config = fill(
+                config, "the policy must settle within its limits", learning_rate_decay=1.0
+            )
         critic = TEAM if profile.cooperative else "centralised"
         config = _with_body_chosen(fill(config, profile.cooperation, critic=critic), profile)
         _require_known_agents(config, profile.spec)

@@ -21,7 +21,7 @@ _USUAL_EPISODE = 200  # Steps, where no time limit is known.
 def with_limits_checked(config: C, profile: Profile, steps: int) -> C:
     if not config.has_limits:
         return fill(config, cost_window=200)
-    window = min(max(steps // (profile.time_limit or _USUAL_EPISODE) // 100, 5), 200)
+    window = min(max(steps // (profile.time_limit or _USUAL_EPISODE) // 40, 5), 200)
     config = fill(config, "prices must follow the policy closely", cost_window=window)
     return dataclasses.replace(config, limits=_limits(config.limits, profile))
 

@@ -14,7 +14,7 @@ _OWN_SETTINGS = {
     "refer": ("c_max", "mask_far_samples"),
     "lica": ("mixing_width", "adaptive_entropy"),
 }
-_CONTROLLER = {"proportional_gain": 2.0, "integral_gain": 60.0, "limit_margin": 0.1}
+_CONTROLLER = {"proportional_gain": 1.0, "integral_gain": 40.0, "limit_margin": 0.1}
 _NO_LIMITS = _CONTROLLER | {
     "limits": {},
     "cost_window": 200,
