@@ -47,7 +47,7 @@ _BATTLE = (
     "--env pettingzoo:magent2/battle --env-arg map_size=40 --env-arg max_cycles=200 "
     "--freeze blue=random"
 )
-_CHEETAH_STEPS = {"matd3": 200_000, "masac": 200_000, "facmac": 500_000, "happo": 1_000_000}
+_CHEETAH_STEPS = {"matd3": 500_000, "masac": 200_000, "facmac": 500_000, "happo": 1_000_000}
 _SPEED = "--env benchmarks.tasks.speed_limit:SpeedLimit"
 _DIFFER = "--env benchmarks.tasks.matrix_games:MatrixGame --env-arg game=differ --steps 10000"
 _RETURN, _TRAINING_RETURN = ("evaluation", "mean_return"), ("executors", "mean_return")

@@ -57,7 +57,8 @@ class ActionValueConfig(
 
     learning_rate_decay: Auto[float] = setting(
         1.0,
-        "the part of the rates that is lost by the last step. auto: 1, or 0.5 for a graph without limits",
+        "the part of the rates that is lost by the last step. "
+        "auto: 1, or 0.5 for a graph without limits",
         ge=0,
         le=1,
     )
