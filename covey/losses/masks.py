@@ -31,6 +31,12 @@ def weighted_sum(values: tf.Tensor, weights: tf.Tensor) -> tf.Tensor:
     return tf.reduce_sum(values * weights)
 
 
+def deviation(values: tf.Tensor, mask: tf.Tensor) -> tf.Tensor:
+    """Returns the scalar standard deviation of `values` where the bool `mask` of their shape is."""
+    weights, values = mean_weights(mask), zero_where_not(mask, values)
+    return tf.sqrt(weighted_sum(tf.square(values - weighted_sum(values, weights)), weights))
+
+
 def zero_where_not(mask: tf.Tensor, nest: Nest) -> Nest:
     """Zeroes `[*mask.shape, ...]` tensors where the bool `mask` is false, whatever they hold."""
 

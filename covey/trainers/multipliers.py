@@ -13,6 +13,7 @@ import tensorflow as tf
 from covey.environments.signals import COSTS
 from covey.executors.costs import EPISODE_COSTS
 from covey.losses.clipping import clip
+from covey.losses.masks import deviation
 from covey.networks.layers import joined
 from covey.networks.normalisers import RunningMoments
 from covey.trainers.config import LimitsConfig
@@ -24,6 +25,7 @@ B = TypeVar("B", Experience, Rollout)
 
 _UNIT = 0.1  # Near 0, a price is in this share of the rewards' deviation for a mean step's cost.
 _NEGLIGIBLE = 0.01  # Of the largest cost yet. Or any trace would break a limit of 0 in full.
+_DECISIVE = 2.0  # How much more a batch's prices vary than its rewards, where λ's rise has halved.
 _LARGEST_LOG = 10.0  # So that a limit which cannot be met leaves the numbers finite.
 
 
@@ -111,17 +113,22 @@ class ControlledMultipliers(Multipliers):
         self._rewards = RunningMoments((), "rewards")
         self._integral = tf.Variable(tf.zeros_like(self._limits), trainable=False)
         self._largest = tf.Variable(self._limits, trainable=False)  # Of the limit and every J.
+        self._leverage = tf.Variable(tf.zeros_like(self._limits), trainable=False)  # σ_c / σ_r.
         self._progress = tf.Variable(0.0, trainable=False)
 
     def priced(self, batch: B) -> B:
-        """Also learns the size of the rewards."""
+        """Also learns how much rewards and costs vary."""
         steps = batch.valid.shape[1]
         acted = joined(batch.view.present)[:, :steps] & batch.valid[..., None]
-        self._rewards.update(joined(batch.reward), acted)
+        reward, costs = joined(batch.reward), joined(self.costs(batch))
+        self._rewards.update(reward, acted)
+        own = [deviation(costs[..., index], acted) for index in range(len(self._names))]
+        self._leverage.assign(tf.math.divide_no_nan(tf.stack(own), deviation(reward, acted)))
         return super().priced(batch)
 
     def state(self) -> Named:
         own = {"integral": self._integral, "largest": self._largest, "progress": self._progress}
+        own["leverage"] = self._leverage
         named: Named = {f"controller/{name}": variable for name, variable in own.items()}
         return super().state() | named | by_name("controller", self._rewards.variables)
 
@@ -135,7 +142,11 @@ class ControlledMultipliers(Multipliers):
         excess = tf.where(due, tf.math.divide_no_nan(costs - aim, size), 0.0)
         elapsed = tf.nn.relu(progress - self._progress)  # A longer budget sets progress back.
         self._progress.assign(progress)
-        self._integral.assign(_held(self._integral + config.integral_gain * elapsed * excess))
+        # A price that already outweighs the rewards cannot hurry the policy, and would overshoot.
+        brake = tf.where(excess > 0, 1 + tf.square(self._values * self._leverage / _DECISIVE), 1.0)
+        self._integral.assign(
+            _held(self._integral + config.integral_gain * elapsed * excess / brake)
+        )
         self._largest.assign(tf.maximum(self._largest, costs))
         # Beside rewards that are all alike, such as 0, any price decides.
         spread = tf.where(self._rewards.variance > 0, self._rewards.stddev(), 1.0)

@@ -113,6 +113,19 @@ def test_a_limit_of_zero_has_no_price_until_it_is_broken():
     assert stepped(multipliers, 0.11, [4, 0, 20]) == pytest.approx(expected, 1e-3)
 
 
+def test_a_price_that_outweighs_the_rewards_rises_slowly_and_falls_as_fast_as_ever():
+    multipliers, unit = multipliers_of("pi", proportional_gain=0.0), 0.3 / (5.4 / 20)
+    priced(multipliers, [1, 7], [[0, 0, 1], [2, 0, 1]])  # The deviations are 3 and 1.
+    multipliers.state()["multipliers"].assign([12, 0])
+    integral = 60 * 0.1 * 0.5 / (1 + (12 / 3 / 2) ** 2)
+    assert stepped(multipliers, 0.1, [5.4, 0, 20])[0] == pytest.approx(
+        unit * np.expm1(integral), 1e-3
+    )
+    multipliers.state()["multipliers"].assign([12, 0])
+    found = stepped(multipliers, 0.105, [0, 0, 20])[0]
+    assert found == pytest.approx(unit * np.expm1(integral - 60 * 0.005), 1e-3)
+
+
 def test_the_last_trace_of_a_cost_hardly_raises_the_price_under_a_limit_of_zero():
     multipliers = controller(limits={"bumps": 0.0, "noise": 0.0}, proportional_gain=0.0)
     stepped(multipliers, 0.01, [4, 0, 20])

@@ -64,7 +64,7 @@ _GAINED: dict[tuple[str, ...], dict[str, Any]] = {
         "horizon": 0,
         "sequential": False,
         "accept_ratio": 0.0,
-        **_NO_LIMITS,
+        **_NO_LIMITS | {"proportional_gain": 2.0, "integral_gain": 60.0},
     },
 }
 

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 import pydantic
 
 from covey.needs import Needs, unless
-from covey.settings import LARGEST_COUNT, Auto, Layers, setting, settings
+from covey.settings import LARGEST_COUNT, Auto, Layers, inherited, setting, settings
 from covey.trainers.config import (
     ActorCriticConfig,
     ClippingConfig,
@@ -26,6 +26,10 @@ Classes = Annotated[
 @settings
 class SurrogateConfig(PolicyConfig, HorizonConfig, ClippingConfig, OnPolicyConfig, LimitsConfig):
     """What MAT shares with PPO."""
+
+    # Advantages follow a price at once, where a critic of replay has first to learn it.
+    proportional_gain: float = inherited(LimitsConfig, "proportional_gain", 2.0)
+    integral_gain: float = inherited(LimitsConfig, "integral_gain", 60.0)
 
     max_lag: int = setting(
         0,

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import tensorflow as tf
 import tree
 
-from covey.losses.masks import mean_weights, weighted_sum
+from covey.losses.masks import deviation
 from covey.networks.critics.base import anybody
 from covey.networks.group_policy import GroupPolicy, PolicyInputs, PolicyOutputs
 from covey.networks.policy import DecentralisedPolicy
@@ -85,12 +85,10 @@ class SequentialUpdate:
         _, log_factor, totals = tf.while_loop(
             lambda index, *_: index < order.shape[0], body, (0, start, zeros), parallel_iterations=1
         )
-        weights = mean_weights(real)
-        spread = tf.sqrt(
-            weighted_sum((log_factor - weighted_sum(log_factor, weights)) ** 2, weights)
-        )
         metrics = {f"{key}/{name}": x for name, each in totals.items() for key, x in each.items()}
-        return metrics | {"log_factor_deviation": single(spread, tf.reduce_any(real))}
+        return metrics | {
+            "log_factor_deviation": single(deviation(log_factor, real), tf.reduce_any(real))
+        }
 
     def state(self) -> Named:
         return {name: x for slices in self._slices.values() for name, x in slices.state.items()}

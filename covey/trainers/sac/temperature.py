@@ -4,7 +4,7 @@ import sonnet as snt
 import tensorflow as tf
 
 from covey.losses.clipping import clip
-from covey.losses.masks import mean_weights, weighted_sum
+from covey.losses.masks import deviation, mean_weights, weighted_sum
 from covey.networks import names
 from covey.specs import GroupSpec
 
@@ -31,9 +31,9 @@ class Temperature(snt.Module):
 
     def start(self, reward: tf.Tensor, counted: tf.Tensor) -> None:
         """Suits α to the first rewards that it sees, where the bool `counted` of their shape is."""
-        weights = mean_weights(counted)
-        mean = weighted_sum(reward, weights)
-        size = tf.sqrt(weighted_sum(tf.square(reward - mean), weights)) + 1e-3 * tf.abs(mean)
+        size = deviation(reward, counted) + 1e-3 * tf.abs(
+            weighted_sum(reward, mean_weights(counted))
+        )
         chosen = tf.where(size > 0, _SHARE_OF_DEVIATION * size, _WITHOUT_REWARDS)
         unset = (self._initial == 0) & tf.reduce_any(counted)
         self._initial.assign(tf.where(unset, chosen, self._initial))
