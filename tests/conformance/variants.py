@@ -143,6 +143,8 @@ BY_DEFAULT = {
         Variant("mappo", continuous=True),
         Variant("lica", continuous=False, recurrent=True),
         Variant("mfq", continuous=False, recurrent=True),
+        Variant("masac", continuous=True),
+        Variant("mat", continuous=False),
     ),
 }[sys.version_info.minor]
 

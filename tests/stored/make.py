@@ -48,6 +48,7 @@ _TINY = {
 _CUES = "--env=tests.stored.named:Cues"
 _CONTINUOUS = _CUES, "--env-arg=continuous=true"
 _LIMITS = "--set=limits={cost=1}"
+_SCALAR = "--set=atoms=1"
 _SIDES = '--env-arg=agents=["red_0","red_1","blue_0"]'
 _LABELS = _CUES, "--set=labels={cue=3}", "--set=label_replay_size=100"
 _NAMESAKES = "--set=network_factory=tests.stored.named:make_namesakes"
@@ -80,9 +81,9 @@ RUNS = {
     "wqmix": ("wqmix", _CUES, "--set=recurrent=true"),
     "qplex": ("qplex", _CUES, "--set=advantage_heads=2", "--set=advantage_layers=4"),
     "mfq": ("mfq", _CUES),
-    "td3": ("td3", *_CONTINUOUS),
-    "matd3": ("matd3", *_CONTINUOUS),
-    "facmac": ("facmac", _CUES, _SIDES),
+    "td3": ("td3", *_CONTINUOUS, _SCALAR),
+    "matd3": ("matd3", *_CONTINUOUS, _SCALAR),
+    "facmac": ("facmac", _CUES, _SIDES, _SCALAR),
     "sac": ("sac", _CUES),
     "masac": ("masac", *_CONTINUOUS, _LIMITS),
     "a2c": ("a2c", _CUES),

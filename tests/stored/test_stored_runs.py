@@ -35,6 +35,7 @@ CONTENTS = {
     "version-1": "f85557f2ae30dd91",
     "version-2": "39232e40e1c2ac0f",
     "version-3-q-learning": "134b9e17e646f5a6",
+    "version-3-actor-critics": "d9ce763f7cdac815",
 }
 
 
