@@ -367,7 +367,7 @@ SUITES = {
     "continuous_spread": Suite(
         "MATD3 and MASAC on mpe2's continuous simple_spread",
         {
-            agent: Case(f"{agent} {_MPE2} {_CONTINUOUS} --steps 100000", "--episodes 300")
+            agent: Case(f"{agent} {_MPE2} {_CONTINUOUS} --steps 200000", "--episodes 300")
             for agent in ("matd3", "masac")
         },
     ),
