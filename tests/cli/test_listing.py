@@ -40,7 +40,7 @@ def test_help_lists_and_argument_errors_do_not_import_tensorflow():
 
 def test_list_names_every_agent_and_task():
     names = re.findall(r"^  (\S+)", call("list").out, re.MULTILINE)
-    assert names == [*registry.AGENTS, *TASKS, *libraries.EXAMPLES]
+    assert names == [*registry.AGENTS, *registry.PRESETS, *TASKS, *libraries.EXAMPLES]
 
 
 @pytest.mark.parametrize("agent", registry.AGENTS)

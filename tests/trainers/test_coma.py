@@ -6,12 +6,14 @@ import tensorflow as tf
 import tree
 
 from covey.networks.critics.base import CriticInputs
+from covey.trainers.policy_gradient.critic import counterfactual_baseline, value
 from tests.trainers.rollout_networks_in_numpy import one_hot
 from tests.trainers.rollout_parts import Learner, learner_of
 from tests.trainers.rollout_updates_in_numpy import checked_update
 
 pytestmark = pytest.mark.xdist_group("rollouts")
 SEED = np.int64([3, 4])
+TEAM = "arms", "scouts", "tower"
 
 
 @pytest.mark.parametrize(
@@ -36,21 +38,23 @@ def test_the_entropy_bonus_reaches_a_counterfactual_advantage():
 
 def scene(group):
     """Returns a group's critic, and its arguments for one step with everybody present."""
-    learner = learner_of("arms", "scouts", "tower", critic="counterfactual", baseline_draws=1000)
+    learner = learner_of(*TEAM, critic="counterfactual")
     learner.trainer.restore(learner.start)
     rng, groups = np.random.default_rng(0), learner.spec.groups.items()
     features = {x: rng.normal(size=(1, 1, g.size, *g.observation.shape)) for x, g in groups}
     action = {x: rng.random((1, 1, g.size, g.action.size)) for x, g in groups}
     features, action = tree.map_structure(np.float32, (features, action))
     inputs = CriticInputs(features, learner.spec.per_agent(1, 1, fill=True))
-    return learner.trainer._critics[group], (inputs, action)
+    return learner.trainer._networks.critics[group], (inputs, action)
 
 
 def baseline(critic, arguments, outputs):
     agents = arguments[0].present[critic._group].shape[2]
     outputs = tf.constant(np.tile(np.float32(outputs), (1, 1, agents, 1)))
     legal = tf.ones_like(outputs, bool)
-    found = critic.baseline(tree.map_structure(tf.constant, arguments), outputs, legal, SEED)
+    policy = learner_of(*TEAM, critic="counterfactual").trainer.policy.groups[critic._group]
+    arguments = tree.map_structure(tf.constant, arguments)
+    found = counterfactual_baseline(critic, arguments, policy, outputs, legal, 1000, SEED)
     return found.numpy()[0, 0]
 
 
@@ -58,7 +62,7 @@ def first_agents_values(critic, arguments, actions):
     """Returns its Q for each of `[k, size]` actions."""
     inputs, action = tree.map_structure(lambda x: np.repeat(x, len(actions), axis=0), arguments)
     action[critic._group][:, 0, 0] = actions
-    return critic.value(tree.map_structure(tf.constant, (inputs, action))).numpy()[:, 0, 0]
+    return value(critic, tree.map_structure(tf.constant, (inputs, action))).numpy()[:, 0, 0]
 
 
 def assert_near_the_mean(found, values, weights):
