@@ -35,7 +35,7 @@ class MACAACTrainer(MAACTrainer[MACAACConfig]):
         multipliers = multipliers_for(self._config, self._seed)
         assert multipliers
         self._multipliers = multipliers
-        self._critics = [*map(penalty_critic, range(len(self._config.limits)))]
+        self._penalty_critics = [*map(penalty_critic, range(len(self._config.limits)))]
         self._one_over_horizon = tf.Variable(0.0, trainable=False)  # Of the batch in hand.
 
     def _rewards(self, batch: Experience, rows: PreparedBatch) -> dict[str, ByGroup]:
@@ -43,7 +43,7 @@ class MACAACTrainer(MAACTrainer[MACAACConfig]):
         costs = masking.only(acted, self._multipliers.costs(batch))
         priced = self._multipliers.priced(batch)
         rewards = super()._rewards(priced._replace(reward=masking.only(acted, priced.reward)), rows)
-        for index, critic in enumerate(self._critics):
+        for index, critic in enumerate(self._penalty_critics):
             rewards[critic] = {name: x[..., index] for name, x in costs.items()}
         # A steady cost of 1 is worth H = Σ γ^k + Γ H, and the last cost of a row is that 1.
         lost = tf.reduce_sum(zero_where_not(joined(acted), 1 - joined(rows.discount)))
@@ -62,7 +62,7 @@ class MACAACTrainer(MAACTrainer[MACAACConfig]):
     def _valued_costs(self, metrics: Metrics) -> tf.Tensor:
         """Returns the penalty critics' `[cost]` estimates, as if costs were spread evenly."""
         values = []
-        for critic in self._critics:
+        for critic in self._penalty_critics:
             groups = [metrics[f"{critic}_value/{name}"] for name in self._spec.groups]
             total, count = (tf.reduce_sum(tf.concat(x, axis=0)) for x in zip(*groups, strict=True))
             values.append(tf.math.divide_no_nan(total, count))
