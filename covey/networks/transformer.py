@@ -3,10 +3,11 @@
 import math
 from collections.abc import Callable
 
+import numpy as np
 import sonnet as snt
 import tensorflow as tf
 
-from covey.networks.layers import AgentLinear
+from covey.networks.layers import AgentLinear, linear
 
 _UNSEEN_SCORE = -1e9
 _MOST_KEYS_BROADCAST = 16  # For few, XLA's fused broadcasts beat thousands of tiny products.
@@ -31,9 +32,17 @@ class _Attention(snt.Module):
         super().__init__(name=name)
         self._heads, self._size = heads, width // heads
         self._query = AgentLinear(width, 1, "query")
-        self.keys_and_values = AgentLinear(2 * width, 1, "keys_and_values")
+        self._keys_and_values = AgentLinear(2 * width, 1, "keys_and_values")
         self._output = AgentLinear(width, 1, "output", gain=0.1)
         self._norm = layer_norm("norm")
+
+    def keys_and_values(self, tokens: tf.Tensor) -> tf.Tensor:
+        """Maps `[batch, time, key, width]` to `[batch, time, key, 2 × width]`.
+
+        A softmax ignores the keys' bias, which Adam would move by its rounding errors.
+        """
+        w, b = self._keys_and_values.weights_for(width := tokens.shape[-1])
+        return linear(tokens, w, b * np.repeat(np.float32([0, 1]), width))
 
     def __call__(self, tokens: tf.Tensor, known: tf.Tensor, visible: tf.Tensor) -> tf.Tensor:
         """Takes `[batch, time, query, width]`, and `keys_and_values`, `[batch, time, key, ...]`.

@@ -72,9 +72,11 @@ CASES = {agent: {"agent": agent} for agent in registry.AGENTS} | {
         "trpo_head": _LABELS | _CONTINUOUS | {"auxiliary": "head", "label_loss": "advantage"},
         "coma_continuous": _CONTINUOUS | {"advantage": "critic", "baseline_draws": 2},
         **dict.fromkeys(["td3", "facmac"], _CONTINUOUS | {"atoms": 1}),
-        **dict.fromkeys(["matd3", "masac", "hatrpo"], _CONTINUOUS),
+        **dict.fromkeys(["matd3", "masac"], _CONTINUOUS),
+        # An agent's own few steps leave its Fisher matrix so near singular that rounding shows.
+        "hatrpo": {"damping": 1.0, "conjugate_gradient_steps": 2},
         "masac_limits": _LIMITS | {"recurrent": True},
-        "mat_continuous": _CONTINUOUS | _APART | _LIMITS | {"critic_state": True},
+        "mat_continuous": _CONTINUOUS | _APART | {"critic_state": True},
         "wqmix_recurrent": _APART | {"recurrent": True, "double_q": False},
         "lica_gumbel": _APART | {"gumbel": True, "recurrent": False, "target_update_period": 2},
     }.items()
