@@ -1,4 +1,4 @@
-"""Which agents to try first on an environment. docs/agents/README.md has the evidence."""
+"""Which agents to try first on an environment, as the table in docs/agents/README.md says."""
 
 from collections.abc import Iterator
 
