@@ -42,7 +42,7 @@ class _Attention(snt.Module):
         A softmax ignores the keys' bias, which Adam would move by its rounding errors.
         """
         w, b = self._keys_and_values.weights_for(width := tokens.shape[-1])
-        return linear(tokens, w, b * np.repeat(np.float32([0, 1]), width))
+        return linear(tokens, w, b * np.repeat(np.arange(2, dtype="f4"), width))
 
     def __call__(self, tokens: tf.Tensor, known: tf.Tensor, visible: tf.Tensor) -> tf.Tensor:
         """Takes `[batch, time, query, width]`, and `keys_and_values`, `[batch, time, key, ...]`.
