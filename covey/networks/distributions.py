@@ -181,9 +181,8 @@ def sample_action(policy: Stochastic, seed: tf.Tensor) -> tf.Tensor:
         seeds = tf.unstack(tf.random.stateless_uniform([2, 2], seed, None, None, tf.int64))
         return tf.concat([*map(sample_action, policy, seeds)], axis=-1)
     if isinstance(policy, Gaussian):
-        noise = tf.random.stateless_normal(policy.mean.shape, seed)
-        return squashed(policy.sample(noise), policy.box)
-    return policy.sample(gumbel_noise(policy.logits.shape, seed))
+        return action_for(policy, tf.random.stateless_normal(policy.mean.shape, seed))
+    return action_for(policy, gumbel_noise(policy.logits.shape, seed))
 
 
 def action_for(policy: Stochastic, noise: tf.Tensor | None) -> tf.Tensor:

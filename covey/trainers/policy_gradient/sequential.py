@@ -45,12 +45,8 @@ class SequentialUpdate:
         one_agent: DecentralisedPolicy,
         make_rule: Callable[[GroupPolicy], PolicyUpdate],
     ) -> None:
-        self._spec, self._policies, self._rules, self._slices = (
-            policy.spec,
-            one_agent.groups,
-            {},
-            {},
-        )
+        self._spec, self._policies = policy.spec, one_agent.groups
+        self._rules, self._slices = {}, {}
         for name, own in one_agent.groups.items():
             own.normaliser = policy.groups[name].normaliser
             self._rules[name] = make_rule(own)

@@ -97,11 +97,8 @@ class PolicyGradientTrainer(RolloutTrainer[PPOConfig]):
             lambda: self._estimates(batch, paid, inputs, old, now, progress)
         )
 
-        factor, sampled, batches = (
-            self._config.rate_factor(progress),
-            self._sampled(batch, taken),
-            {},
-        )
+        factor = self._config.rate_factor(progress)
+        sampled, batches = self._sampled(batch, taken), {}
         for name, behaviour in batch.extras[BEHAVIOUR].items():
             own = PolicyBatch(inputs[name], sampled[name], behaviour.log_prob, advantage[name])
             seed = self._seed_of(name, "policy order")
