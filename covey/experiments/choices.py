@@ -76,7 +76,7 @@ def explained(experiment: Experiment, reasons: Mapping[str, str], profile: Profi
     """Takes what `resolved` returns. Gives a line for each choice that has an effect."""
     config = experiment.agent.config
     values = as_values(config) | as_values(experiment.settings)
-    unused = config.unused_settings() if hasattr(config, "unused_settings") else {}
+    unused = experiment.agent.unused_settings(profile.spec)
     chosen = {
         f"{name} = {value_text(value)}": reasons[name]
         for name, value in values.items()

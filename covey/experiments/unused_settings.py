@@ -43,7 +43,7 @@ def without_unused_settings(
         for role in sorted(trial.replaced_roles):
             names = [name for name in resolved.settings_of_role(role) if name in fields]
             replaced |= dict.fromkeys(names, f"network_factory gives the {role!r} network")
-    needs = config.unused_settings() if hasattr(config, "unused_settings") else {}
+    needs = builder.unused_settings(profile.spec)
     # A run from another's config stays its like, so that reports pool the two.
     reasons = {x: f"it needs {need}" for x, need in needs.items() if x not in inherited} | replaced
     neutral = {name: (resumed or {}).get(name, fields[name].default) for name in reasons}

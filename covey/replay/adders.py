@@ -144,14 +144,9 @@ class NStepAdder(Adder):
         discount: float,
         trails: Collection[str] = (),
         late_rewards: LateRewards | None = None,
-        entropy_parts: tuple[int, ...] = (),
     ) -> None:
-        """A row keeps the extras of its first step, and those named in `trails` of every step.
-
-        `entropy_parts` is the shape of an agent's entropy in one step.
-        """
+        """A row keeps the extras of its first step, and those named in `trails` of every step."""
         super().__init__(writer, rng, late_rewards)
-        self._parts = entropy_parts
         self._n_step = n_step
         self._discount = discount
         self._trails = trails
@@ -159,11 +154,14 @@ class NStepAdder(Adder):
     def add(self, record: Record) -> None:
         if ENTROPY in self._writer.layout.structure.extras and ENTROPY not in record.extras:
             # The executor is a user's, which does not say how likely its actions were.
-            unknown = {
-                k: np.zeros((*x.shape, *self._parts), np.float32) for k, x in record.reward.items()
-            }
+            unknown = {name: self._no_entropy(name, len(record.over)) for name in record.reward}
             record = record._replace(extras=record.extras | {ENTROPY: unknown})
         super().add(record)
+
+    def _no_entropy(self, group: str, batch: int) -> np.ndarray:
+        """Returns one step's zeros. A row's have an axis of time, and in a trail one of steps."""
+        shape = self._writer.layout.shapes[f"extras/{ENTROPY}/{group}"]
+        return np.zeros((batch, *shape[1 : -1 if ENTROPY in self._trails else None]), np.float32)
 
     def _take_rows(self, flush: bool) -> Experience | None:
         num_starts = len(self._records) - (0 if flush else self._n_step - 1)

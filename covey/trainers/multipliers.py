@@ -30,7 +30,7 @@ _LARGEST_LOG = 10.0  # So that a limit which cannot be met leaves the numbers fi
 
 
 class Multipliers:
-    """Each λ rises while its cost is above its limit. Here it is by gradient ascent.
+    """Each λ rises while its cost is above its limit, by gradient ascent or by a controller.
 
     Attributes:
         recent: `[cost + 1]`, the running means of an episode's costs, and then of its length.
@@ -39,7 +39,12 @@ class Multipliers:
     def __init__(self, config: LimitsConfig, seed: int) -> None:
         self._config, self._names = config, sorted(config.limits)
         self._limits = np.array([config.limits[name] for name in self._names], np.float32)
-        self._values = tf.Variable(self._initial(seed), trainable=False)
+        self._controller = (
+            _Controller(config, self._limits) if config.multiplier_rule == "pi" else None
+        )
+        uniform = np.random.default_rng(seed).uniform(size=len(self._names)).astype(np.float32)
+        largest = 0 if self._controller else config.largest_initial_multiplier
+        self._values = tf.Variable(largest * uniform, trainable=False)
         self._episodes = tf.Variable(0.0, trainable=False)  # Counts up to the window.
         self.recent = tf.Variable(tf.zeros(len(self._names) + 1), trainable=False)
 
@@ -60,11 +65,14 @@ class Multipliers:
             for name, x in batch.extras[COSTS].items()
         }
 
-    def priced(self, batch: B) -> B:
-        """Returns what an update learns from: the `charged` `[batch, time, ...]` rows."""
-        return self.charged(batch)
+    def observe(self, batch: Experience | Rollout) -> None:
+        """Learns how much rewards and costs vary, from `[batch, time, ...]` rows."""
+        if self._controller:
+            steps = batch.valid.shape[1]
+            acted = joined(batch.view.present)[:, :steps] & batch.valid[..., None]
+            self._controller.observe(joined(batch.reward), joined(self.costs(batch)), acted)
 
-    def charged(self, batch: B) -> B:
+    def priced(self, batch: B) -> B:
         """Pays r - Σ λ c in `[batch, time, ...]` rows. They hold no λ, so old ones go as new."""
         prices = {
             k: tf.reduce_sum(self._values * x[..., :-1], -1) for k, x in self.costs(batch).items()
@@ -78,8 +86,14 @@ class Multipliers:
 
         `[cost]` estimates of a mean episode's `costs` take the place of the measured ones.
         """
-        measured = self.recent[:-1]
-        self._move(measured if costs is None else costs, progress, (self._episodes > 0) & due)
+        measured, due = self.recent[:-1], (self._episodes > 0) & due
+        costs = measured if costs is None else costs
+        if self._controller:
+            moved = self._controller.step(self._values, costs, self.recent[-1], progress, due)
+        else:
+            moved = self._values + self._config.multiplier_rate * (costs - self._limits)
+            moved = tf.where(due, tf.where(moved < 0, 0.0, moved), self._values)
+        self._values.assign(moved)
         return self.named("multiplier", self._values) | self.named("measured_cost", measured)
 
     def named(self, metric: str, values: tf.Tensor) -> Metrics:
@@ -91,51 +105,45 @@ class Multipliers:
             "multipliers": self._values,
             "recent_episodes/count": self._episodes,
             "recent_episodes/means": self.recent,
-        }
-
-    def _initial(self, seed: int) -> np.ndarray:
-        uniform = np.random.default_rng(seed).uniform(size=len(self._names)).astype(np.float32)
-        return self._config.largest_initial_multiplier * uniform
-
-    def _move(self, costs: tf.Tensor, progress: tf.Tensor, due: tf.Tensor) -> None:
-        moved = self._values + self._config.multiplier_rate * (costs - self._limits)
-        self._values.assign(tf.where(due, tf.where(moved < 0, 0.0, moved), self._values))
+        } | (self._controller.state() if self._controller else {})
 
 
-class ControlledMultipliers(Multipliers):
+class _Controller:
     """λ = u (exp x - 1), where a PI controller sets x by the excess (J - d) / (J + d).
 
     u is the rewards' deviation over the costs' size. So no gain has a unit, and λ can span decades.
     """
 
-    def __init__(self, config: LimitsConfig, seed: int) -> None:
-        super().__init__(config, seed)
+    def __init__(self, config: LimitsConfig, limits: np.ndarray) -> None:
+        """Takes `[cost]` limits."""
+        self._config, self._limits = config, limits
         self._rewards = RunningMoments((), "rewards")
         self._integral = tf.Variable(tf.zeros_like(self._limits), trainable=False)
         self._largest = tf.Variable(self._limits, trainable=False)  # Of the limit and every J.
         self._leverage = tf.Variable(tf.zeros_like(self._limits), trainable=False)  # σ_c / σ_r.
         self._progress = tf.Variable(0.0, trainable=False)
 
-    def priced(self, batch: B) -> B:
-        """Also learns how much rewards and costs vary."""
-        steps = batch.valid.shape[1]
-        acted = joined(batch.view.present)[:, :steps] & batch.valid[..., None]
-        reward, costs = joined(batch.reward), joined(self.costs(batch))
+    def observe(self, reward: tf.Tensor, costs: tf.Tensor, acted: tf.Tensor) -> None:
+        """Takes `[batch, time, agent]` rewards and bools, and costs with a last axis of them."""
         self._rewards.update(reward, acted)
-        own = [deviation(costs[..., index], acted) for index in range(len(self._names))]
+        own = [deviation(costs[..., index], acted) for index in range(len(self._limits))]
         self._leverage.assign(tf.math.divide_no_nan(tf.stack(own), deviation(reward, acted)))
-        return super().priced(batch)
 
     def state(self) -> Named:
         own = {"integral": self._integral, "largest": self._largest, "progress": self._progress}
         own["leverage"] = self._leverage
         named: Named = {f"controller/{name}": variable for name, variable in own.items()}
-        return super().state() | named | by_name("controller", self._rewards.variables)
+        return named | by_name("controller", self._rewards.variables)
 
-    def _initial(self, seed: int) -> np.ndarray:
-        return np.zeros_like(self._limits)
-
-    def _move(self, costs: tf.Tensor, progress: tf.Tensor, due: tf.Tensor) -> None:
+    def step(
+        self,
+        values: tf.Tensor,
+        costs: tf.Tensor,
+        length: tf.Tensor,
+        progress: tf.Tensor,
+        due: tf.Tensor,
+    ) -> tf.Tensor:
+        """Returns the next λ, for `[cost]` λ and J. The rest are scalars."""
         config = self._config
         aim = (1 - config.limit_margin) * self._limits
         size = tf.maximum(tf.abs(costs) + aim, _NEGLIGIBLE * self._largest)
@@ -143,22 +151,21 @@ class ControlledMultipliers(Multipliers):
         elapsed = tf.nn.relu(progress - self._progress)  # A longer budget sets progress back.
         self._progress.assign(progress)
         # A price that already outweighs the rewards cannot hurry the policy, and would overshoot.
-        brake = tf.where(excess > 0, 1 + tf.square(self._values * self._leverage / _DECISIVE), 1.0)
+        brake = tf.where(excess > 0, 1 + tf.square(values * self._leverage / _DECISIVE), 1.0)
         self._integral.assign(
             _held(self._integral + config.integral_gain * elapsed * excess / brake)
         )
         self._largest.assign(tf.maximum(self._largest, costs))
         # Beside rewards that are all alike, such as 0, any price decides.
         spread = tf.where(self._rewards.variance > 0, self._rewards.stddev(), 1.0)
-        unit = _UNIT * tf.math.divide_no_nan(spread * self.recent[-1], self._largest)
+        unit = _UNIT * tf.math.divide_no_nan(spread * length, self._largest)
         output = _held(self._integral + config.proportional_gain * excess)
-        self._values.assign(unit * tf.math.expm1(output))
+        return unit * tf.math.expm1(output)
 
 
 def multipliers_for(config: LimitsConfig, seed: int) -> Multipliers | None:
     """Returns None if there are no limits."""
-    kind = ControlledMultipliers if config.multiplier_rule == "pi" else Multipliers
-    return kind(config, seed) if config.limits else None
+    return Multipliers(config, seed) if config.limits else None
 
 
 def _held(values: tf.Tensor) -> tf.Tensor:

@@ -23,13 +23,13 @@ def answering(*wanted):
 policy_factory = answering("policy")
 
 
-def checked(agent, factory=None, resumed=None, inherited=(), **settings):
+def checked(agent, factory=None, resumed=None, inherited=(), continuous=False, **settings):
     """Returns the config that the run would have, and what the user would be told."""
     settings |= {"limits": {"cost": 1}} if agent == "macaac" else {}
     builder = registry.builder_type(agent)(
         build(registry.config_type(agent), settings), network_factory=factory
     )
-    source = EnvironmentSource(Investment, {"continuous_actions": agent == "refer"})
+    source = EnvironmentSource(Investment, {"continuous_actions": continuous or agent == "refer"})
     facts = profile(source, builder.needs_state)
     builder, lines = without_unused_settings(builder, facts, 1000, resumed, inherited)
     return builder.config, lines
@@ -134,3 +134,23 @@ def test_a_stored_config_trains_again_without_the_settings_that_it_ignored(store
     status, _, err = call(*flags)
     assert status == 0 and "has no effect" in err
     assert config_file.read(tmp_path / "new" / "config.toml")["policy_layers"] == [64, 64]
+
+
+@pytest.mark.parametrize(
+    ("agent", "setting", "value", "continuous"),
+    [
+        ("matd3", "target_noise", 0.4, True),
+        ("mad4pg", "action_noise", 0.2, True),
+        ("maddpg", "straight_through", False, False),
+        ("masac", "target_entropy", -2.0, True),
+        ("sac", "target_entropy_share", 0.5, False),
+        ("mappo", "min_deviation", 0.1, True),
+        ("mat", "initial_deviation", 0.4, True),
+    ],
+)
+def test_a_setting_for_one_kind_of_action_needs_that_kind(agent, setting, value, continuous):
+    kept, lines = checked(agent, continuous=continuous, **{setting: value})
+    assert (getattr(kept, setting), lines) == (value, [])
+    reset, (line,) = checked(agent, continuous=not continuous, **{setting: value})
+    assert reset == registry.config_type(agent)()
+    assert f"needs {'continuous' if continuous else 'discrete'} actions" in line

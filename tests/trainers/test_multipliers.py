@@ -37,7 +37,9 @@ def priced(multipliers, rewards, costs=None, steps=None):
     batch.reward["solo"][0, :, 0] = rewards
     if costs is not None:
         batch.extras[COSTS]["solo"] = np.float32(costs)[None, :, None]
-    return multipliers.priced(tree.map_structure(tf.constant, batch)).reward["solo"].numpy().ravel()
+    batch = tree.map_structure(tf.constant, batch)
+    multipliers.observe(batch)
+    return multipliers.priced(batch).reward["solo"].numpy().ravel()
 
 
 def stepped(multipliers, progress, episode=None):

@@ -12,6 +12,7 @@ from covey.agents.builders.limits import score_within
 from covey.environments.profile import Profile
 from covey.errors import UsageError
 from covey.executors.base import Executor
+from covey.needs import Needs, unless
 from covey.networks.custom import NetworkFactory
 from covey.networks.policy import Policy
 from covey.replay.adders import Adder
@@ -58,6 +59,13 @@ def with_discount_for_goals(config: C, profile: Profile) -> C:
         reason = "rewards are sparse, and a snapshot must not wait for ever"
         return fill(config, reason, discount=_mild_discount(limit))
     return config
+
+
+def needing_actions(spec: TeamSpec, continuous: list[str], discrete: list[str]) -> Needs:
+    """Returns those of the settings for each kind of action whose kind no agent has."""
+    actions = [group.action for group in spec.groups.values()]
+    numbers = unless(any(x.box for x in actions), "continuous actions", *continuous)
+    return numbers | unless(any(x.discrete for x in actions), "discrete actions", *discrete)
 
 
 def _mild_discount(time_limit: int) -> float:
@@ -115,6 +123,11 @@ class Builder(abc.ABC, Generic[C]):
         Raises:
             UsageError: if the agent cannot serve the environment with these settings.
         """
+
+    def unused_settings(self, spec: TeamSpec) -> Needs:
+        """Returns the settings that have no effect beside the others, or on these agents."""
+        del spec
+        return self.config.unused_settings() if hasattr(self.config, "unused_settings") else {}
 
     def settings_of_role(self, role: str) -> tuple[str, ...]:
         """Returns the settings that shape only the network which a factory's `role` replaces."""

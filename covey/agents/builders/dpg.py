@@ -4,9 +4,11 @@ from collections.abc import Iterator
 from typing import Any
 
 from covey.agents.builders.action_value import ActionValueBuilder
+from covey.agents.builders.base import needing_actions
 from covey.environments.profile import Profile
 from covey.executors.base import Executor
 from covey.executors.noise import NoisyExecutor
+from covey.needs import Needs
 from covey.settings import fill
 from covey.specs import BoxAction, TeamSpec
 from covey.trainers.dpg.config import DPGConfig
@@ -29,6 +31,11 @@ class DPGBuilder(ActionValueBuilder[DPGConfig]):
     def make_trainer(self, spec: TeamSpec, dataset: Iterator[Nest], seed: int) -> DPGTrainer:
         online, target = self.make_networks(spec), self.make_networks(spec)
         return DPGTrainer(online, target, self.config, dataset, seed)
+
+    def unused_settings(self, spec: TeamSpec) -> Needs:
+        noise = ["action_noise", "min_noise_share", "target_noise", "target_noise_clip"]
+        own = needing_actions(spec, noise, ["loss_noise", "straight_through"])
+        return super().unused_settings(spec) | own
 
     def _with_own_chosen(self, config: DPGConfig, profile: Profile) -> DPGConfig:
         return _with_penalty_chosen(_with_noise_chosen(config), profile.spec)

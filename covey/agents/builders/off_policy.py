@@ -52,7 +52,6 @@ class OffPolicyBuilder(Builder[C]):
     _usual_batch = 256  # In steps.
     _usual_call = 16  # In updates.
     _trails: tuple[str, ...] = ()  # The extras that a row keeps for each of its n steps.
-    _entropy_parts: tuple[int, ...] = ()  # The shape of an agent's entropy in one step.
 
     @property
     def replicas(self) -> int:
@@ -112,8 +111,7 @@ class OffPolicyBuilder(Builder[C]):
         if self._in_sequences:
             adder: Adder = SequenceAdder(writer, rng, settings.sequence_length, late, trails)
         else:
-            parts = self._entropy_parts
-            adder = NStepAdder(writer, rng, settings.n_step, discount, trails, late, parts)
+            adder = NStepAdder(writer, rng, settings.n_step, discount, trails, late)
         return self._with_horizon(adder)
 
     def make_dataset(self, tables: list[TableSpec], replay: Replay) -> Iterator[Nest]:

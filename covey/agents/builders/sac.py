@@ -4,11 +4,12 @@ from collections.abc import Iterator
 from typing import Any
 
 from covey.agents.builders.action_value import ActionValueBuilder
-from covey.agents.builders.base import policy_arguments, with_discount_for_goals
+from covey.agents.builders.base import needing_actions, policy_arguments, with_discount_for_goals
 from covey.environments.profile import Profile
 from covey.errors import UsageError
 from covey.executors.base import Executor
 from covey.executors.soft import Kept, SoftExecutor
+from covey.needs import Needs
 from covey.networks.critics.nodes import TEAM
 from covey.networks.heads import ConditionalGaussianHead
 from covey.networks.policy import DecentralisedPolicy
@@ -24,8 +25,6 @@ from covey.types import Experience, Nest
 class SACBuilder(ActionValueBuilder[MASACConfig]):
     """Its `network_factory` is asked for the roles "observation", "policy" and "critic"."""
 
-    _entropy_parts = (len(PARTS),)
-
     def make_policy(self, spec: TeamSpec) -> DecentralisedPolicy:
         own: dict[str, Any] = {"memory": self.memory_layout, "head": ConditionalGaussianHead}
         return DecentralisedPolicy(spec, **own | policy_arguments(self))
@@ -33,7 +32,7 @@ class SACBuilder(ActionValueBuilder[MASACConfig]):
     def blank_row(self, spec: TeamSpec) -> Experience:
         """A sequence holds no entropy, as the trainer sees the states between its steps."""
         row = super().blank_row(spec)
-        entropy = {} if self._in_sequences else blank_entropy(spec, *self._entropy_parts)
+        entropy = {} if self._in_sequences else blank_entropy(spec, len(PARTS))
         return row._replace(extras=row.extras | entropy)
 
     def make_executor(self, spec: TeamSpec, *arguments: Any) -> Executor:
@@ -44,6 +43,10 @@ class SACBuilder(ActionValueBuilder[MASACConfig]):
     def make_trainer(self, spec: TeamSpec, dataset: Iterator[Nest], seed: int) -> SACTrainer:
         online, target = self.make_networks(spec), self.make_networks(spec)
         return SACTrainer(online, target, self.config, dataset, seed)
+
+    def unused_settings(self, spec: TeamSpec) -> Needs:
+        own = needing_actions(spec, ["target_entropy"], ["target_entropy_share"])
+        return super().unused_settings(spec) | own
 
     def _with_own_chosen(self, config: MASACConfig, profile: Profile) -> MASACConfig:
         if any(group.action.discrete for group in profile.spec.groups.values()):

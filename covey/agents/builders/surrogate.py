@@ -6,10 +6,11 @@ from typing import Any, TypeVar
 
 import tensorflow as tf
 
-from covey.agents.builders.base import network_arguments, with_discount_for_goals
+from covey.agents.builders.base import needing_actions, network_arguments, with_discount_for_goals
 from covey.agents.builders.limits import with_limits_checked
 from covey.agents.builders.on_policy import OnPolicyBuilder, is_short_sighted
 from covey.environments.profile import Profile
+from covey.needs import Needs
 from covey.networks.critics.baselines import Value
 from covey.networks.heads import HeadFactory, stochastic_head
 from covey.networks.names import CRITIC
@@ -26,6 +27,10 @@ class SurrogateBuilder(OnPolicyBuilder[C]):
     @property
     def _max_lag(self) -> int:
         return self.config.max_lag
+
+    def unused_settings(self, spec: TeamSpec) -> Needs:
+        own = needing_actions(spec, ["initial_deviation", "min_deviation"], [])
+        return super().unused_settings(spec) | own
 
     def _with_surrogate_chosen(self, config: C, profile: Profile, steps: int) -> C:
         config = with_discount_for_goals(with_limits_checked(config, profile, steps), profile)

@@ -127,7 +127,9 @@ class ActionValueTrainer(PhasedTrainer, Generic[C]):
         return total, metrics, extremes, row_errors(errors, counted) if errors else ()
 
     def _prepare(self, batch: Experience) -> PreparedBatch:
-        batch = self._multipliers.priced(batch) if self._multipliers else batch
+        if self._multipliers:
+            self._multipliers.observe(batch)
+            batch = self._multipliers.priced(batch)
         rows = prepared(batch, self._spec, self._config, self._noise_seed)
         self._online.update_statistics(rows.view)
         for name, units in self._online.critic.scales.items():
@@ -182,7 +184,7 @@ class ActionValueTrainer(PhasedTrainer, Generic[C]):
         """Returns the critic's loss on `[batch, time, ...]` rows, and changes nothing."""
         tensors = tree.map_structure(tf.convert_to_tensor, batch)
         if self._multipliers:
-            tensors = self._multipliers.charged(tensors)
+            tensors = self._multipliers.priced(tensors)
         rows = prepared(tensors, self._spec, self._config, self._noise_seed)
         return float(self._critic_loss(rows, self._evaluate(self._online, rows, after=False))[0])
 

@@ -41,6 +41,7 @@ class MACAACTrainer(MAACTrainer[MACAACConfig]):
     def _rewards(self, batch: Experience, rows: PreparedBatch) -> dict[str, ByGroup]:
         acted = rows.acted
         costs = masking.only(acted, self._multipliers.costs(batch))
+        self._multipliers.observe(batch)
         priced = self._multipliers.priced(batch)
         rewards = super()._rewards(priced._replace(reward=masking.only(acted, priced.reward)), rows)
         for index, critic in enumerate(self._penalty_critics):

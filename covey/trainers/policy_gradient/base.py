@@ -44,6 +44,7 @@ class RolloutTrainer(Trainer, Generic[C]):
         metrics: Metrics = {}
         if self._multipliers:
             metrics = self._multipliers.step(progress)
+            self._multipliers.observe(batch)
             batch = self._multipliers.priced(batch)
         clean = rollouts.cleaned(batch)
         metrics |= self._learn(clean, batch, progress)
