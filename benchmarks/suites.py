@@ -40,6 +40,7 @@ _PATIENT_CRITIC = (
     "policy_learning_rate=0.005 target_update_period=12"
 )
 _Q_LEARNERS = "iql", "vdn", "qmix", "wqmix", "qplex"
+_ON_POLICY = "happo", "hatrpo", "maa2c", "mat"
 _AT_RANDOM = "--set final_epsilon=1 --set discount=1 --set td_lambda=0"
 _GAME = f"--env benchmarks.tasks.matrix_games:MatrixGame {_AT_RANDOM} --env-arg game="
 _FORAGING = "qmix --env lbforaging:8x8-2p-2f-coop"
@@ -102,9 +103,9 @@ def _task(name: str, env: str, episodes: int, **steps: int) -> dict[str, Case]:
     }
 
 
-def _trade(task: type[Trade]) -> dict[str, Case]:
+def _trade(task: type[Trade], **others: int) -> dict[str, Case]:
     env = f"{task.__module__}:{task.__name__}"
-    cases = _task(task.__name__.lower(), env, 1000, mad4pg=50_000, mappo=300_000)
+    cases = _task(task.__name__.lower(), env, 1000, mad4pg=50_000, mappo=300_000, **others)
     rule = functools.cache(lambda: mean_return(task(), task.rule, episodes=3000))
     return {label: dataclasses.replace(case, rule=rule) for label, case in cases.items()}
 
@@ -121,11 +122,16 @@ SUITES = {
             mappo=200_000,
         )
         | _task("speaker-listener", "pettingzoo:mpe2/simple_speaker_listener", 300, mad4pg=200_000)
-        | _task("lbforaging 8x8-2p-2f-coop", "lbforaging:8x8-2p-2f-coop", 300, mappo=500_000)
-        | _task("multiwalker", "pettingzoo:sisl/multiwalker", 50, mad4pg=100_000)
+        | _task(
+            "lbforaging 8x8-2p-2f-coop",
+            "lbforaging:8x8-2p-2f-coop",
+            300,
+            **dict.fromkeys(["mappo", "happo", "maa2c", "mat"], 500_000),
+        )
+        | _task("multiwalker", "pettingzoo:sisl/multiwalker", 50, mad4pg=100_000, masac=100_000)
         | _task("HalfCheetah 2x3", "mamujoco:HalfCheetah/2x3", 20, mad4pg=200_000)
         | _trade(Feeder)
-        | _trade(Irrigation),
+        | _trade(Irrigation, masac=50_000, matd3=50_000, **dict.fromkeys(_ON_POLICY, 300_000)),
     ),
     "reporting": Suite(
         "Tasks that defaults are never tuned on",
@@ -135,7 +141,15 @@ SUITES = {
         )
         | _task("rware tiny-4ag-easy", "rware:tiny-4ag-easy", 30, mappo=300_000)
         | _task("pursuit", "pettingzoo:sisl/pursuit", 10, mappo=40_000)
-        | _task("Hopper 3x1", "mamujoco:Hopper/3x1", 30, mad4pg=150_000, mappo=300_000)
+        | _task(
+            "Hopper 3x1",
+            "mamujoco:Hopper/3x1",
+            30,
+            mad4pg=150_000,
+            masac=150_000,
+            mappo=300_000,
+            happo=300_000,
+        )
         | _trade(Restocking),
     ),
     "spread": Suite(
