@@ -24,6 +24,7 @@ from covey.settings import fields_of
 _DISCRETE = "--env=spread", "--env-arg=continuous_actions=false"
 _TASKS = {
     **dict.fromkeys(["lica", "maac", "iql", "vdn", "qmix", "wqmix", "qplex", "mfq"], _DISCRETE),
+    "nfsp": ("--env=openspiel:kuhn_poker",),
     "maac-medium": ("--env=unreliable_spread",),
     "macaac": ("--env=constrained_navigation",),
     "multi-explore": ("--env=treasure_grid",),

@@ -24,6 +24,7 @@ _HOMES = {
     "evaluate": "covey.evaluation.snapshot_scores",
     "load_experiment": "covey.experiments.files",
     "load_policy": "covey.evaluation.dict_policy",
+    "tournament": "covey.evaluation.tournaments",
 }
 _PACKAGES = "agents", "launchers", "parts"
 __all__ = sorted(_HOMES)  # noqa: PLE0605

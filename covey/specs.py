@@ -209,6 +209,7 @@ class GroupSpec:
         joined: the groups of one agent that it stands for, if any. They share no weights.
         made_up: whether they are only places, for agents that the environment makes up.
         waits: whether one that the environment gives no observation is still playing.
+        turns: whether they take turns, so that a step is the move of one player of the whole team.
     """
 
     agents: tuple[str, ...]
@@ -217,6 +218,7 @@ class GroupSpec:
     joined: tuple[str, ...] = ()
     made_up: bool = False
     waits: bool = False
+    turns: bool = False
 
     @property
     def size(self) -> int:
@@ -248,6 +250,24 @@ class TeamSpec:
     @property
     def num_agents(self) -> int:
         return sum(group.size for group in self.groups.values())
+
+    @property
+    def agents(self) -> tuple[str, ...]:
+        """All of them, in the order in which their groups' arrays are joined."""
+        return tuple(agent for group in self.groups.values() for agent in group.agents)
+
+    @property
+    def turns(self) -> bool:
+        return any(group.turns for group in self.groups.values())
+
+    def split(self, joined: np.ndarray) -> ByGroup:
+        """Returns each group's `[..., agent]` of a `[..., all agents]` array."""
+        ends = np.cumsum([group.size for group in self.groups.values()])
+        return dict(zip(self.groups, np.split(joined, ends[:-1], axis=-1)))
+
+    def joined(self, by_group: ByGroup) -> np.ndarray:
+        """Undoes `split`."""
+        return np.concatenate([by_group[name] for name in self.groups], axis=-1)
 
     def separated(self) -> TeamSpec:
         """Returns it with the groups that were `joined` apart again."""

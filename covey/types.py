@@ -29,7 +29,7 @@ class View(NamedTuple):
         observation: nests of `[..., agent, *shape]`, zero for an absent agent.
         legal: bool `[..., agent, options]`, only for groups whose actions are masked.
             Every choice is legal for an absent agent.
-        present: bool `[..., agent]`.
+        present: bool `[..., agent]`, who acts. In a turn-based game, only the player on turn.
         first: bool `[..., agent]`, true for the first observation of an agent's life.
         state: `[..., *shape]`, the global state, or `()` without one.
         time_left: float32 `[...]`, the share of the `horizon` that is left. Only rows of replay
@@ -47,7 +47,8 @@ class View(NamedTuple):
 class Step(NamedTuple):
     """The result of one joint action in every copy of an environment.
 
-    A copy whose episode ends restarts within the same step.
+    A copy whose episode ends restarts within the same step. In a turn-based game a step is one
+    move, and `discount` and `last` are of the players whom it ends or brings to their turn.
 
     Attributes:
         reward: float32 `[batch, agent]`. An agent that has left, or has yet to join, may be paid.

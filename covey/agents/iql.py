@@ -11,5 +11,9 @@ __all__ = ["Builder", "Config"]
 class Builder(QLearningBuilder[Config]):
     config_type = Config
 
+    @property
+    def serves_turns(self) -> bool:
+        return True
+
     def make_mixer(self, spec: TeamSpec) -> Mixer:
         return Independent()

@@ -22,6 +22,12 @@ def _candidates(profile: Profile) -> Iterator[tuple[str, str]]:
     """Yields some that may not serve its actions."""
     agents, groups = profile.spec.num_agents, profile.spec.groups.values()
     choices = all(group.action.discrete for group in groups)
+    if profile.spec.turns:
+        if profile.constant_sum and not profile.perfect_information:
+            yield "nfsp", "rivals may not see all, and its average policy is hard to exploit"
+        yield "ppo", "it serves turns, and its steps cost least"
+        yield "iql", "it serves turns, and learns from replay"
+        yield "sac", "it serves turns, and learns continuous actions from replay"
     if profile.cost_limits:
         cost, limit = min(profile.cost_limits.items())
         flag = f"--set 'limits={{{cost}={limit:g}}}'"

@@ -21,12 +21,14 @@ class Entry:
         summary: one line about it.
         actions: the kinds that it serves.
         needs: what an environment must report for it besides rewards, if anything.
+        turns: whether it serves turn-based games.
     """
 
     config: str
     summary: str
     actions: tuple[str, ...] = EVERY_KIND
     needs: Literal["costs", "cells", None] = None
+    turns: bool = False
 
 
 AGENTS = {
@@ -41,10 +43,12 @@ AGENTS = {
     "d4pg": Entry(
         "covey.trainers.dpg.presets:D4PGConfig",
         "one agent, or independent ones, with a distributional critic",
+        turns=True,
     ),
     "ddpg": Entry(
         "covey.trainers.dpg.presets:DDPGConfig",
         "one agent, or independent ones, with a scalar critic",
+        turns=True,
     ),
     "matd3": Entry(
         "covey.trainers.dpg.presets:MATD3Config",
@@ -53,6 +57,7 @@ AGENTS = {
     "td3": Entry(
         "covey.trainers.dpg.presets:TD3Config",
         "one agent, or independent ones, with twin critics",
+        turns=True,
     ),
     "facmac": Entry(
         "covey.trainers.dpg.presets:FACMACConfig",
@@ -65,6 +70,7 @@ AGENTS = {
     "sac": Entry(
         "covey.trainers.sac.config:SACConfig",
         "soft actor-critic with a learned temperature, for one agent or independent ones",
+        turns=True,
     ),
     "pic": Entry(
         "covey.trainers.dpg.presets:PICConfig",
@@ -100,26 +106,32 @@ AGENTS = {
     "vpg": Entry(
         "covey.trainers.policy_gradient.presets:VPGConfig",
         "the vanilla policy gradient; each agent learns on its own",
+        turns=True,
     ),
     "ppo": Entry(
         "covey.trainers.policy_gradient.config:PPOConfig",
         "proximal policy optimisation; each agent learns on its own",
+        turns=True,
     ),
     "trpo": Entry(
         "covey.trainers.policy_gradient.presets:TRPOConfig",
         "trust region policy optimisation; each agent learns on its own",
+        turns=True,
     ),
     "mappo": Entry(
         "covey.trainers.policy_gradient.presets:MAPPOConfig",
         "PPO with a value function that sees the global state",
+        turns=True,
     ),
     "a2c": Entry(
         "covey.trainers.policy_gradient.presets:A2CConfig",
         "advantage actor-critic; each agent learns on its own",
+        turns=True,
     ),
     "maa2c": Entry(
         "covey.trainers.policy_gradient.presets:MAA2CConfig",
         "A2C with a value function that sees the global state",
+        turns=True,
     ),
     "happo": Entry(
         "covey.trainers.policy_gradient.presets:HAPPOConfig",
@@ -146,6 +158,7 @@ AGENTS = {
         "covey.trainers.q_learning.config:IQLConfig",
         "deep Q-learning; each agent learns on its own",
         actions=(DISCRETE,),
+        turns=True,
     ),
     "vdn": Entry(
         "covey.trainers.q_learning.config:VDNConfig",
@@ -171,6 +184,12 @@ AGENTS = {
         "covey.trainers.q_learning.config:MeanFieldConfig",
         "Q-learning beside the mean action of an agent's neighbours, for very large teams",
         actions=(DISCRETE,),
+    ),
+    "nfsp": Entry(
+        "covey.trainers.nfsp.config:NFSPConfig",
+        "the average of its own best responses, for rivals who must be unpredictable, as in poker",
+        actions=(DISCRETE,),
+        turns=True,
     ),
 }
 

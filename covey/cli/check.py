@@ -42,9 +42,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument(
         "--agent",
-        default="mad4pg",
         metavar="AGENT",
-        help="whose settings to show (default: mad4pg)",
+        help="whose settings to show (default: mad4pg, or ppo for turns)",
     )
     parser.add_argument(
         "--steps",
@@ -62,7 +61,9 @@ def check(options: argparse.Namespace) -> None:
     require_playable(options.episodes, options.seed)
     arguments = parse_pairs("--env-arg", options.env_arg)
     source = EnvironmentSource(options.env, arguments, python=options.env_python or "")
-    config, budget = registry.config_type(options.agent), build(Budget, {"steps": options.steps})
+    budget = build(Budget, {"steps": options.steps})
+    if options.agent:
+        registry.config_type(options.agent)  # It refuses a wrong name before any play.
     try:
         facts = profile(source, with_state=True)
         found = inspect(source, options.episodes, options.seed)
@@ -75,28 +76,29 @@ def check(options: argparse.Namespace) -> None:
     for problem in found.problems:
         print(f"  {problem}")
     fitting = refusals.serving(facts)
-    print(f"\nAgents that fit: {', '.join(fitting)}", *_unfit(fitting), sep="\n")
+    print(f"\nAgents that fit: {', '.join(fitting)}", *_unfit(fitting, facts.spec.turns), sep="\n")
     advice = recommended(facts)
     print("\nTry these first:", *(f"  {name}: {why}" for name, why in advice.items()), sep="\n")
-    print("", *_settings(options.agent, config, source, facts, budget.steps), sep="\n")
+    agent = options.agent or ("ppo" if facts.spec.turns else "mad4pg")
+    print("", *_settings(agent, source, facts, budget.steps), sep="\n")
 
 
-def _unfit(fitting: list[str]) -> Iterator[str]:
+def _unfit(fitting: list[str], turns: bool) -> Iterator[str]:
     lacking = collections.defaultdict(list)
     for name, entry in AGENTS.items():
-        if name not in fitting:
+        if turns and not entry.turns:
+            lacking["agents that act at the same time"].append(name)
+        elif name not in fitting:
             needs = f", and {entry.needs} in `info`" if entry.needs else ""
             lacking[f"{' or '.join(entry.actions)} actions{needs}"].append(name)
     for what, names in lacking.items():
         yield f"  {', '.join(names)} {'need' if names[1:] else 'needs'} {what}"
 
 
-def _settings(
-    agent: str, config: type, source: EnvironmentSource, facts: Profile, steps: int
-) -> list[str]:
+def _settings(agent: str, source: EnvironmentSource, facts: Profile, steps: int) -> list[str]:
     from covey.experiments import choices  # It imports TensorFlow.
 
-    builder = registry.builder_type(agent)(build(config, {}))
+    builder = registry.builder_type(agent)(build(registry.config_type(agent), {}))
     if not builder.needs_state:
         facts = dataclasses.replace(facts, spec=TeamSpec(facts.spec.groups))
     experiment = Experiment(agent=builder, environment_factory=source.factory, steps=steps)
@@ -122,9 +124,14 @@ def _play(facts: Profile, found: Inspection) -> Iterator[str]:
     summary = means(found.episodes)
     origin = "its own" if facts.has_own_state else "the observations, joined"
     yield f"State: {nest_text(facts.spec.state)} ({origin})"
+    if facts.spec.turns:
+        yield "Players take turns, and a step is one move"
     yield f"Time limit: {facts.time_limit or 'none seen'}"
     if facts.spec.num_agents > 1:
         yield f"Cooperative: {'yes' if facts.cooperative else 'no'} ({facts.cooperation})"
+    if facts.sides:
+        gain = "one's gain is another's loss" if facts.constant_sum else "their rewards pull apart"
+        yield f"Sides: {' against '.join(facts.sides)} ({gain})"
     reported = {"Costs": facts.costs, "Labels": facts.labels, "Numbers in info": facts.info}
     yield from (f"{kind}: {', '.join(names)}" for kind, names in reported.items() if names)
     played = f"Random play: {found.steps:,} steps, {summary['episodes']:,} episodes"

@@ -9,8 +9,8 @@ from covey.cli.values import (
     PLAYER_HELP,
     add_environment_arguments,
     add_pairs,
+    add_play_arguments,
     parse_pairs,
-    whole_number,
 )
 from covey.evaluation import snapshot_scores
 from covey.evaluation.play import LONGEST_EPISODE
@@ -21,11 +21,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "path", metavar="DIR_OR_SNAPSHOT", help="a run, for its latest snapshot, or a snapshot"
     )
     add_environment_arguments(parser, " (default: the one that it was trained on)")
-    parser.add_argument(
-        "--episodes", type=whole_number, default=100, metavar="N", help="(default: 100)"
-    )
-    parser.add_argument("--seed", type=whole_number, default=0, metavar="N", help="(default: 0)")
+    add_play_arguments(parser)
     add_pairs(parser, "--player", "GROUP=PLAYER", f"leave a group to {PLAYER_HELP}")
+    add_pairs(
+        parser,
+        "--opponent",
+        "PLAYER",
+        f"play {PLAYER_HELP} on each side (default for rivals: random)",
+    )
     parser.add_argument(
         "--video", metavar="FILE", help="film a few episodes: .gif, .webp, .mp4, .webm"
     )
@@ -44,6 +47,8 @@ def evaluate(options: argparse.Namespace) -> None:
         seed=options.seed,
         random=options.random,
         players=parse_pairs("--player", options.player, str),
+        opponents=options.opponent,
+        sample=options.sample,
         video=options.video,
     )
     if options.json:
@@ -62,7 +67,13 @@ def _summary(player: str, scores: Mapping[str, Any]) -> str:
     lines = [f"{player}: mean return {mean}, team return {team}, {scores['episodes']:,} episodes"]
     if scores["unfinished"]:
         lines.append(f"  {scores['unfinished']:,} were cut off after {LONGEST_EPISODE:,} steps")
-    if len(scores["group_returns"]) > 1:
+    lines += [
+        f"  against {name}: {x['return']:.4g}, ahead in {x['wins']:.1%} of the games "
+        f"and behind in {x['losses']:.1%}"
+        for name, x in scores.get("against", {}).items()
+    ]
+    lines += [f"  as {name}: {x:.4g}" for name, x in scores.get("return_as", {}).items()]
+    if "against" not in scores and len(scores["group_returns"]) > 1:
         lines += [f"  {name}: {value:.4g}" for name, value in scores["group_returns"].items()]
     for kind, label in (("costs", "{} cost"), ("tallies", "{}")):
         lines += [

@@ -11,7 +11,7 @@ import threading
 from collections.abc import Sequence
 from typing import NoReturn
 
-from covey.cli import check, evaluate, listing, report, sweep, train
+from covey.cli import check, evaluate, listing, play, report, sweep, tournament, train
 from covey.console import as_argument, discard, say
 from covey.environments.credentials import hidden_text
 from covey.errors import (
@@ -34,6 +34,8 @@ _COMMANDS = {
     "train": (train.add_train_arguments, train.train),
     "resume": (train.add_resume_arguments, train.resume),
     "evaluate": (evaluate.add_arguments, evaluate.evaluate),
+    "tournament": (tournament.add_arguments, tournament.tournament),
+    "play": (play.add_arguments, play.play),
     "sweep": (sweep.add_arguments, sweep.sweep),
     "report": (report.add_arguments, report.report),
     "list": (listing.add_arguments, listing.show),

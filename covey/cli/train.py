@@ -21,6 +21,7 @@ from covey.environments import credentials
 from covey.environments.registry import normalised, short_name
 from covey.errors import UsageError, unknown_name
 from covey.evaluation.play import LONGEST_EPISODE, UNFINISHED
+from covey.evaluation.seats import LOSSES_AGAINST, WINS_AGAINST
 from covey.executors.episodes import COST, named
 from covey.experiments.experiment import Budget, Experiment, RunSettings
 from covey.experiments.files import (
@@ -62,6 +63,13 @@ def add_train_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--config", metavar="FILE.toml", help="settings, which flags override")
     add_pairs(parser, "--init-from", "[GROUP=]RUN", "a run or snapshot whose weights to start from")
     add_pairs(parser, "--freeze", "GROUP=PLAYER", f"leave a group untrained, to {PLAYER_HELP}")
+    add_pairs(
+        parser,
+        "--learner",
+        "GROUP=AGENT",
+        "train a group with another agent; --set GROUP.KEY=VALUE sets it up",
+    )
+    add_pairs(parser, "--opponent", "PLAYER", f"score rivals against {PLAYER_HELP}, too")
     _add_shared_arguments(parser)
 
 
@@ -78,6 +86,11 @@ def train(options: argparse.Namespace) -> None:
     _check_launcher(options)
     changes = _changes(options, "agent", "env", "env_python", *fields_of(Budget))
     changes |= _origins(options.init_from)
+    changes |= {"evaluation_opponents": options.opponent} if options.opponent else {}
+    learners = parse_pairs("--learner", options.learner, str)
+    changes |= {f"{group}.agent": agent for group, agent in learners.items()}
+    if learners and not (options.agent or options.config):
+        changes["agent"] = next(iter(learners.values()))
     tables = {
         "env_args": parse_pairs("--env-arg", options.env_arg),
         "frozen": parse_pairs("--freeze", options.freeze, str),
@@ -117,7 +130,7 @@ def _from_file(options: argparse.Namespace) -> dict[str, Any]:
             "Leave AGENT out, or change `agent` in the file."
         )
     if options.env and not _is_same_environment(values.get("env", options.env), options.env):
-        for key in ("env_args", "env_python"):  # They belong to the file's environment.
+        for key in ("env_args", "env_python", "sides"):  # They belong to the file's environment.
             values.pop(key, None)
     return values
 
@@ -203,6 +216,11 @@ def _print_result(result: "Result") -> None:
     print(f"Trained for {result.steps:,} steps and {result.updates:,} updates.")
     if not result.updates:
         print("That was too few steps for an update. Raise --steps, or lower min_replay_size.")
+    for name, wins in named(means, WINS_AGAINST).items():
+        print(
+            f"Against {name}, on every side, it ends ahead in {wins:.1%} of the games "
+            f"and behind in {means[LOSSES_AGAINST + name]:.1%}."
+        )
     print(
         f"Mean return {means['mean_return']:.4g} over {means['episodes']:.0f} fresh episodes. "
         f"The best snapshot, from {best.steps:,} steps, gets {best.means['mean_return']:.4g}."

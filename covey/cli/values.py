@@ -100,3 +100,18 @@ def add_environment_arguments(parser: argparse.ArgumentParser, more_help: str = 
     parser.add_argument("--env", help=ENVIRONMENT_HELP + more_help)
     add_environment_python(parser)
     add_pairs(parser, "--env-arg", "KEY=VALUE", "an argument of the environment")
+
+
+def add_sample_argument(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--sample",
+        action=argparse.BooleanOptionalAction,
+        help="snapshots draw their actions, or take the likeliest (default: as in their runs)",
+    )
+
+
+def add_play_arguments(parser: argparse.ArgumentParser, episodes_help: str = "") -> None:
+    more_help = f"{episodes_help} (default: 100)".strip()
+    parser.add_argument("--episodes", type=whole_number, default=100, metavar="N", help=more_help)
+    parser.add_argument("--seed", type=whole_number, default=0, metavar="N", help="(default: 0)")
+    add_sample_argument(parser)

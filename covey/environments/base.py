@@ -23,6 +23,7 @@ class Environment(abc.ABC):
         vectorised: whether many copies cost about as much as one.
         cooperative: whether the agents share one goal, or None if the task does not say.
         interchangeable: whether a group's agents could swap places, and nothing else would change.
+        perfect_information: whether players see all that has happened, or None if it does not say.
         time_limit: the most steps that an episode can take, or None if the task does not say.
         cost_limits: the most of each cost that an episode should incur, if the task says.
         label_classes: how many classes each of its labels has, if the task says.
@@ -40,6 +41,7 @@ class Environment(abc.ABC):
     vectorised: bool = False
     cooperative: bool | None = None
     interchangeable: bool = False
+    perfect_information: bool | None = None
     time_limit: int | None = None
     cost_limits: Mapping[str, float] = {}
     label_classes: Mapping[str, int] = {}
@@ -66,6 +68,10 @@ class Environment(abc.ABC):
     def render(self) -> Any:
         """Returns a picture of the first copy as uint8 `[height, width, 3]`, or None."""
         return None
+
+    def text(self) -> tuple[str | None, dict[int, str]]:
+        """Returns the first copy as text, and the names of its legal moves, where it has them."""
+        return None, {}
 
     def close(self) -> None:  # noqa: B027 - most tasks hold nothing to release.
         """Releases what the copies hold."""

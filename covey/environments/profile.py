@@ -1,6 +1,7 @@
 """What a short spell of random play says about an environment, to choose defaults by."""
 
 import dataclasses
+import math
 import statistics
 import time
 from collections.abc import Mapping
@@ -12,7 +13,8 @@ import numpy as np
 from covey.environments.base import Environment
 from covey.environments.checks import require_finite
 from covey.environments.cooperation import RewardComparison
-from covey.environments.random_play import random_actions
+from covey.environments.random_play import random_actions, random_steps
+from covey.environments.rivalry import Rivalry, Sides
 from covey.environments.signals import CELLS, COSTS, INFO, LABELS, TALLIES
 from covey.specs import TeamSpec
 from covey.types import ByGroup, Step, View
@@ -38,6 +40,11 @@ class Profile:
         time_limit: as declared, or else as seen, or None if no limit showed itself.
         seconds_per_step: the median time of a step, with a single copy.
         rewards: how the agents' rewards compared, unless it declares whether they cooperate.
+        sides: who plays with whom, if the agents are rivals.
+        constant_sum: whether what one side gains, the others lose.
+        perfect_information: whether players take turns, and nothing seems hidden or left to chance.
+        episode_length: the mean steps of the episodes that ended, if any did.
+        learners: in a run with several, by each one's name, what it sees of the environment.
         sparse: whether most episodes paid no agent anything.
         paid_share: the share of steps that paid an agent anything.
         interchangeable: whether it declares that a group's agents could swap places.
@@ -62,6 +69,11 @@ class Profile:
     time_limit: int | None
     seconds_per_step: float
     rewards: RewardComparison | None = None
+    sides: Sides = dataclasses.field(default_factory=dict)
+    constant_sum: bool = False
+    perfect_information: bool = False
+    episode_length: float | None = None
+    learners: Mapping[str, "Profile"] = dataclasses.field(default_factory=dict)
     sparse: bool = False
     paid_share: float = 1.0
     interchangeable: bool = False
@@ -80,6 +92,13 @@ class Profile:
     independence: Any = None
 
     @property
+    def steps_of_an_agent(self) -> int | None:
+        """The time limit, or about how many turns a player has in an episode."""
+        if self.spec.turns and self.episode_length:
+            return math.ceil(self.episode_length / self.spec.num_agents)
+        return self.time_limit
+
+    @property
     def cooperation(self) -> str:
         """The grounds for `cooperative`, in a few words."""
         if self.spec.num_agents == 1:
@@ -89,7 +108,7 @@ class Profile:
             return f"the environment says that its agents {verb}"
         if self.cooperative:
             return "the agents' rewards were equal in random play, and not constant"
-        if self.rewards.differ:
+        if self.rewards.differ or self.sides:
             return "the agents' rewards differed in random play"
         return "random play showed no reward that the agents share"
 
@@ -100,13 +119,27 @@ def profile(source: Source, with_state: bool) -> Profile:
         cooperative = True if environment.spec.num_agents == 1 else environment.cooperative
         all_declared = cooperative is not None and environment.time_limit is not None
         evidence = _play(environment, min_episodes=0 if all_declared else _ENOUGH_EPISODES)
+        rewards, rivalry, turns = evidence.rewards, evidence.rivalry, environment.spec.turns
+        shared = evidence.paid_alike if turns else rewards.shared
+        together = shared if cooperative is None else cooperative
+        later = random_steps(environment, seed=1, view=evidence.view)
+        while not together and rivalry.undecided:
+            rivalry.add(next(later)[1])
+        sides = {} if together else rivalry.sides
+        perfect = environment.perfect_information
+        if perfect is None:
+            perfect = turns and environment.independence.deterministic
         return Profile(
             spec=environment.spec,
             vectorised=environment.vectorised,
-            cooperative=evidence.rewards.shared if cooperative is None else cooperative,
-            time_limit=environment.time_limit or evidence.time_limit,
+            cooperative=together,
+            time_limit=None if turns else environment.time_limit or evidence.time_limit,
             seconds_per_step=statistics.median(evidence.seconds),
             rewards=evidence.rewards if cooperative is None else None,
+            sides=sides,
+            constant_sum=bool(sides) and rivalry.constant_sum,
+            perfect_information=perfect,
+            episode_length=statistics.mean(evidence.lengths) if evidence.lengths else None,
             sparse=evidence.sparse,
             paid_share=evidence.paid_steps / len(evidence.seconds),
             interchangeable=environment.interchangeable,
@@ -127,7 +160,9 @@ def profile(source: Source, with_state: bool) -> Profile:
 class _Evidence:
     """A tally of one copy's steps."""
 
-    def __init__(self) -> None:
+    def __init__(self, spec: TeamSpec, view: View) -> None:
+        self.view, self.rivalry = view, Rivalry(spec)
+        self._paid_apart = False
         self.seconds: list[float] = []
         self.lengths: list[int] = []
         self.names: dict[str, set[str]] = {key: set() for key in (COSTS, TALLIES, INFO, LABELS)}
@@ -143,13 +178,21 @@ class _Evidence:
         for key, names in self.names.items():
             names.update(step.extras.get(key, ()))
         self.has_cells |= CELLS in step.extras
-        if _joined(step.reward)[_joined(view.present)].any():
+        self.view, rewards = step.view, _joined(step.reward)
+        self.rivalry.add(step)
+        self._paid_apart |= bool(np.ptp(rewards))
+        if rewards[_joined(view.present)].any():
             self.rewarded.add(len(self.lengths))
             self.paid_steps += 1
         self.rewards.add(view, step)
         if step.over[0]:
             self.lengths.append(len(self.seconds) - sum(self.lengths))
             self._met_limit |= bool(_joined(step.discount).any())
+
+    @property
+    def paid_alike(self) -> bool:
+        """Whether every step paid all agents the same, on turn or not, and some paid anything."""
+        return bool(self.rewarded) and not self._paid_apart
 
     @property
     def sparse(self) -> bool:
@@ -163,8 +206,8 @@ class _Evidence:
 
 
 def _play(environment: Environment, min_episodes: int) -> _Evidence:
-    spec, rng, evidence = environment.spec, np.random.default_rng(0), _Evidence()
-    view = environment.reset()
+    spec, rng, view = environment.spec, np.random.default_rng(0), environment.reset()
+    evidence = _Evidence(spec, view)
     require_finite(spec, view)
     for count in range(1, _MAX_STEPS + 1):
         actions = random_actions(spec, view, rng)

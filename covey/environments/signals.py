@@ -26,6 +26,7 @@ LABELS = "labels"  # By name and group, `[batch, agent]`: the classes that go wi
 # none. One that is no agent's is `[batch, 1]`, under `WHOLE_TEAM`.
 INFO = "info"
 FROZEN = "frozen"  # By frozen group, its reward and whether it acted, each `[batch, agent]`.
+SIDES = "sides"  # Where there are opponents: by side, the `[batch]` mean of its agents' rewards.
 NO_CELL = NO_LABEL = -1
 WHOLE_TEAM = "(team)"  # No group can have this name.
 

@@ -18,7 +18,7 @@ from covey.specs import (
 )
 from covey.types import Nest
 
-_RARE_FIELDS = "joined", "made_up", "waits"
+_RARE_FIELDS = "joined", "made_up", "waits", "turns"
 
 
 def spec_to_json(spec: TeamSpec) -> dict[str, Any]:

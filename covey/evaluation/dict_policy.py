@@ -3,6 +3,7 @@
 import contextlib
 import copy
 import functools
+import numbers
 import os
 from collections.abc import Mapping
 from typing import Any
@@ -20,10 +21,13 @@ from covey.specs import ActionSpec
 
 
 class DictPolicy:
-    """Acts without noise in one environment, and keeps its own recurrent state."""
+    """Acts in one environment, and keeps its own recurrent state."""
 
-    def __init__(self, snapshot: Snapshot) -> None:
-        self._snapshot = snapshot
+    def __init__(self, snapshot: Snapshot, rng: np.random.Generator | None = None) -> None:
+        """Without an `rng` it takes the likeliest actions."""
+        if rng:
+            snapshot.require_sampling()
+        self._snapshot, self._rng = snapshot, rng
         self._spec = snapshot.description.team
         self._seats = seats_of(self._spec)
         self._made_up = [group for group in self._spec.groups.values() if group.made_up]
@@ -48,6 +52,8 @@ class DictPolicy:
                 f"the policy takes observations by agent, as in {{{next(iter(self._seats))!r}: "
                 f"observation}}, and not a {type(observations).__name__}."
             )
+        if self._spec.turns and len(observations) > 1:
+            raise UsageError("in a turn-based game, give the policy only the player on turn.")
         places = self._places(observations)
         placed = {places[agent]: x for agent, x in observations.items()}
         infos = infos and {places[agent]: infos.get(agent) for agent in observations}
@@ -61,8 +67,9 @@ class DictPolicy:
         view = view_from_dicts(self._spec, placed, infos)
         require_finite(self._spec, view)
         first = {name: now & ~self._was_present[name] for name, now in view.present.items()}
-        units, self._memory = self._snapshot(view._replace(first=first), self._memory)
-        self._was_present = view.present
+        units, self._memory = self._snapshot(view._replace(first=first), self._memory, self._rng)
+        waiting = {name: x & self._spec.turns for name, x in self._was_present.items()}
+        self._was_present = {name: x | waiting[name] for name, x in view.present.items()}
         actions = {}
         for agent in observations:
             seat = self._seats[str(places[agent])]
@@ -92,6 +99,13 @@ def _element(spec: ActionSpec, unit: np.ndarray) -> Any:
     return nests.mapped(lambda x: int(x) if isinstance(x, np.int64) else x, element)
 
 
-def load_policy(path: str | os.PathLike[str]) -> DictPolicy:
-    """Loads a snapshot, or the latest one of a run directory."""
-    return DictPolicy(Snapshot(path))
+def load_policy(
+    path: str | os.PathLike[str], sample: bool = False, seed: int | None = None
+) -> DictPolicy:
+    """Loads a snapshot, or the latest one of a run directory.
+
+    With `sample` it draws its actions from the policy, in the same way each time for one `seed`.
+    """
+    if seed is not None and not (isinstance(seed, numbers.Integral) and seed >= 0):
+        raise UsageError(f"seed = {seed!r}: it should be a whole number from 0 up.")
+    return DictPolicy(Snapshot(path), np.random.default_rng(seed) if sample else None)

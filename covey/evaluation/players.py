@@ -3,9 +3,10 @@
 import abc
 import dataclasses
 import functools
+import json
 import os
 import tempfile
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -21,12 +22,13 @@ from covey.environments.registry import EnvironmentSource
 from covey.environments.spec_files import counterpart, spaces_mismatch
 from covey.environments.wrappers.frozen import Frozen, GroupActor
 from covey.errors import UsageError, unknown_name
+from covey.executors.sampling import one_hot
 from covey.runs import snapshot_files, stored_code
 from covey.runs.provenance import PLAYER, Code
-from covey.runs.snapshot_files import SnapshotDescription
+from covey.runs.snapshot_files import DESCRIPTION_NAME, SnapshotDescription
 from covey.runs.source_digests import digest
 from covey.specs import TeamSpec
-from covey.types import View
+from covey.types import ByGroup, View
 
 if TYPE_CHECKING:
     from covey.runs.snapshots import Snapshot
@@ -42,8 +44,30 @@ class Player(abc.ABC):
     def actor(self, spec: TeamSpec, group: str, num_copies: int, seed: int) -> GroupActor:
         """Returns what plays one group of `spec`, or raises `UsageError` if it cannot."""
 
+    def team_actor(self, spec: TeamSpec, num_copies: int, seed: int) -> Callable[[View], ByGroup]:
+        """Returns what plays whoever is present."""
+        actors = {name: self.actor(spec, name, num_copies, seed) for name in spec.groups}
+        return lambda view: {name: act(view) for name, act in actors.items()}
+
+    def probabilities(self, spec: TeamSpec, group: str, view: View) -> np.ndarray | None:
+        """Returns `[batch, agent, options]` of a single choice, or None if they cannot be known.
+
+        Each of the `[batch, ...]` views stands alone.
+        """
+        discrete, act = (
+            spec.groups[group].action.discrete,
+            self.actor(spec, group, len(view.present[group]), 0),
+        )
+        assert discrete
+        chosen = act(view)
+        return one_hot(chosen, discrete.choices) if np.array_equal(chosen, act(view)) else None
+
 
 class RandomPlayer(Player):
+    def probabilities(self, spec: TeamSpec, group: str, view: View) -> np.ndarray | None:
+        legal = view.legal.get(group, np.ones(spec.groups[group].action.size))
+        return legal / legal.sum(axis=-1, keepdims=True) * view.present[group][..., None]
+
     def actor(self, spec: TeamSpec, group: str, num_copies: int, seed: int) -> GroupActor:
         alone = TeamSpec({group: spec.groups[group]})
         rng = np.random.default_rng([seed, *group.encode()])
@@ -77,10 +101,15 @@ class FunctionPlayer(Player):
 class SnapshotPlayer(Player):
     """Holds a snapshot's bytes, so that it reaches other hosts and outlasts its folder."""
 
-    def __init__(self, folder: Path) -> None:
-        self._name = str(folder)
-        self._team = SnapshotDescription.read(folder).team.separated()
+    def __init__(self, folder: Path, sample: bool | None = None) -> None:
+        """By default it samples if its run scored it so."""
+        self._name, description = str(folder), SnapshotDescription.read(folder)
+        self._team = description.team.separated()
+        self.sample = description.sample if sample is None else sample
         self.files = snapshot_files.read_files(folder)
+        if self.sample != description.sample:  # A copy of the files must play alike.
+            record = json.loads(self.files[DESCRIPTION_NAME]) | {"sample": self.sample}
+            self.files[DESCRIPTION_NAME] = json.dumps(record, indent=1).encode()
 
     @property
     def digest(self) -> str:
@@ -90,12 +119,23 @@ class SnapshotPlayer(Player):
         )
 
     def actor(self, spec: TeamSpec, group: str, num_copies: int, seed: int) -> GroupActor:
+        return self._actor(spec, group, num_copies, seed, probabilities=False)
+
+    def probabilities(self, spec: TeamSpec, group: str, view: View) -> np.ndarray | None:
+        if self._snapshot.initial_memory(1):
+            return None
+        return self._actor(spec, group, len(view.present[group]), 0, probabilities=True)(view)
+
+    def _actor(
+        self, spec: TeamSpec, group: str, num_copies: int, seed: int, probabilities: bool
+    ) -> GroupActor:
         own = counterpart(self._team, group, spec.groups[group], self._name)
         if difference := spaces_mismatch(self._team.groups[own], spec.groups[group]):
             raise UsageError(f"{self._name} cannot play group {group!r}, which {difference}.")
         # A policy with a medium also reads what its other groups observe.
         seen = {name: name for name, x in self._team.groups.items() if spec.groups.get(name) == x}
-        act = self._snapshot.actor(num_copies, seen | {own: group})
+        rng = np.random.default_rng([seed, *group.encode()]) if self.sample else None
+        act = self._snapshot.actor(num_copies, seen | {own: group}, rng, probabilities)
         return lambda view: act(view)[own]
 
     @functools.cached_property
@@ -122,15 +162,28 @@ def stored_name(player: PlayerName) -> str | None:
     return import_paths.absolute(str(player))
 
 
+def labels(players: Sequence[PlayerName]) -> list[str]:
+    """Returns a short name for each, and no two alike."""
+    whole = [getattr(x, "__name__", None) or str(x).rstrip("/") for x in players]
+    found: list[str] = []
+    for name in whole:
+        parts = [x for x in name.split("/") if x != "snapshots"]
+        endings = ("/".join(parts[-n:]) for n in range(1 + ("/snapshots/" in name), len(parts) + 1))
+        others = [f"/{x}".replace("/snapshots/", "/") for x in whole if x != name]
+        label = next((x for x in endings if not any(y.endswith(f"/{x}") for y in others)), name)
+        found.append(f"{label} ({len(found) + 1})" if label in found else label)
+    return found
+
+
 def identified(name: PlayerName, player: Player) -> Code:
     if isinstance(player, SnapshotPlayer):
         return Code(str(stored_name(name)), player.digest)
     return stored_code.identified(name)
 
 
-def functions_among(players: Mapping[str, PlayerName]) -> dict[str, str]:
+def functions_among(players: Mapping[str, PlayerName], role: str = PLAYER) -> dict[str, str]:
     """Returns the import paths, by role."""
-    return {PLAYER + k: x for k, x in players.items() if isinstance(x, str) and not _is_path(x)}
+    return {role + k: x for k, x in players.items() if isinstance(x, str) and not _is_path(x)}
 
 
 def require_players(players: object, argument: str) -> None:
@@ -145,11 +198,12 @@ def require_players(players: object, argument: str) -> None:
             )
 
 
-def load_player(player: PlayerName) -> Player:
+def load_player(player: PlayerName, sample: bool | None = None) -> Player:
+    """`sample` is for a snapshot."""
     if player == RANDOM:
         return RandomPlayer()
     if not callable(player) and _is_path(player):
-        return SnapshotPlayer(snapshot_files.locate(player))
+        return SnapshotPlayer(snapshot_files.locate(player), sample)
     function = player if callable(player) else import_paths.load(str(player))
     if not callable(function):
         raise UsageError(f"the player {player} is not a function.")

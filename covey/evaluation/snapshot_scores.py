@@ -2,27 +2,37 @@
 
 import contextlib
 import dataclasses
+import functools
+import math
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import tree
 
 from covey.environments.adapters.workers import reusing_workers
+from covey.environments.profile import profile
 from covey.environments.random_play import random_actions
 from covey.environments.registry import EnvironmentSource, Factory, normalised, resolved
+from covey.environments.rivalry import Sides, plain_sides
 from covey.environments.spec_files import mismatch
 from covey.errors import UsageError, refusing_exit
 from covey.evaluation import video as filming
 from covey.evaluation.play import UNFINISHED, copies_for, play, require_playable
 from covey.evaluation.players import (
+    RANDOM,
     Lineup,
+    Player,
     PlayerName,
+    RandomPlayer,
     functions_among,
+    labels,
     load_player,
     require_players,
 )
+from covey.evaluation.seats import LOSSES_AGAINST, RETURN_AGAINST, RETURN_AS, WINS_AGAINST, Table
 from covey.executors.episodes import COST, INFO, INFO_SUM, RETURN, TALLY, Episodes, means, named
 from covey.runs import announcements, credential_file, stored_code
 from covey.runs.migrations import descriptions
@@ -45,6 +55,8 @@ def evaluate(
     seed: int = 0,
     random: bool = False,
     players: Mapping[str, PlayerName] | None = None,
+    opponents: Sequence[PlayerName] = (),
+    sample: bool | None = None,
     video: str | os.PathLike[str] | None = None,
 ) -> dict[str, Any]:
     """Plays a snapshot without exploration noise. docs/snapshots.md lists the keys of the result.
@@ -58,6 +70,8 @@ def evaluate(
         seed: for the environment.
         random: whether to score random play too, under the key "random".
         players: by group, who plays it in the snapshot's place.
+        opponents: whom it plays on each side. By default, rivals without `players` play random.
+        sample: whether snapshots draw their actions. By default, each does as its run scored it.
         video: a file to film a few episodes into.
     """
     require_playable(episodes, seed)
@@ -65,17 +79,28 @@ def evaluate(
     video_path = None if video is None else Path(video).expanduser()
     if video_path:
         filming.require_writable(video_path)
-    match = Match(path, environment_factory, env_args or {}, players or {}, env_python)
+    if isinstance(opponents, str | os.PathLike) or callable(opponents):
+        opponents = [opponents]
+    require_players(dict(enumerate(opponents)), "opponents")
+    rivals = {k: load_player(x, sample) for k, x in zip(labels(opponents), opponents, strict=True)}
+    match = Match(path, environment_factory, env_args or {}, players or {}, env_python, sample)
+    if match.description.sides and not (rivals or players):
+        rivals = {RANDOM: RandomPlayer()}
     if video_path:
         match.film(video_path, seed)
-    scores = _summary(match.play(episodes, seed))
+    scores = _summary(match.play(episodes, seed, rivals))
     if random:
-        scores["random"] = _summary(match.play(episodes, seed, at_random=True))
+        scores["random"] = _summary(match.play(episodes, seed, rivals, at_random=True))
     return scores
 
 
 class Match:
-    """A snapshot, an environment that it fits, and the players of the other groups."""
+    """A snapshot, an environment that it fits, and the players of the other groups.
+
+    Attributes:
+        description: the snapshot's.
+        lineup: the environment and those players.
+    """
 
     def __init__(
         self,
@@ -84,9 +109,10 @@ class Match:
         arguments: Mapping[str, Any],
         players: Mapping[str, PlayerName],
         python: str | os.PathLike[str] | None = None,
+        sample: bool | None = None,
     ) -> None:
         folder = locate(path)
-        description = SnapshotDescription.read(folder)
+        self.description = description = SnapshotDescription.read(folder)
         frozen = description.frozen.keys() - players.keys()
         names = {group: frozen_player(folder, description, group) for group in frozen}
         stored = functions_among(names)
@@ -98,7 +124,7 @@ class Match:
             stays = factory is None or _is_its_own(description, factory, description.env_python)
             python = description.env_python if stays else ""
         announcements.announce(stored, description.code, given, os.fspath(python))
-        others = {group: load_player(name) for group, name in {**names, **players}.items()}
+        others = {group: load_player(name, sample) for group, name in {**names, **players}.items()}
         trained = description.team.separated().groups
         own = {name: x for name, x in trained.items() if name not in others}
         source = _named_source(folder, description, factory, arguments, os.fspath(python))
@@ -106,58 +132,88 @@ class Match:
         if description.untyped:
             groups = descriptions.frozen_groups(source, description.team, description.frozen)
             source = dataclasses.replace(source, groups={**groups, **source.groups})
-        self._lineup = _fitted(Lineup(source, others), TeamSpec(own))
+        self.lineup = _fitted(Lineup(source, others), TeamSpec(own))
         from covey.runs.snapshots import Snapshot  # Bad input is refused before TensorFlow loads.
 
         self._snapshot = Snapshot(folder)
+        self._sample = description.sample if sample is None else sample
 
-    def play(self, episodes: int, seed: int, at_random: bool = False) -> Episodes:
-        with contextlib.closing(self._lineup.make(1, seed)) as environment:
-            copies = copies_for(
-                episodes, environment.spec, environment.vectorised, environment.most_copies
-            )
-        with contextlib.closing(self._lineup.make(copies, seed)) as environment:
-            spec, rng = environment.spec, np.random.default_rng(seed)
-            act = self._actor(spec, copies)
-            played = play(
-                environment,
-                (lambda x: random_actions(spec, x, rng)) if at_random else act,
-                episodes,
-            )
+    def play(
+        self, episodes: int, seed: int, opponents: Mapping[str, Player], at_random: bool = False
+    ) -> Episodes:
+        with contextlib.closing(self.lineup.make(1, seed)) as environment:
+            spec = environment.spec
+            copies = copies_for(episodes, spec, environment.vectorised, environment.most_copies)
+        make = functools.partial(self.lineup.make, copies, seed)
+        if opponents:
+            player = RandomPlayer().team_actor if at_random else self.actor
+            table = Table(make, self._sides(spec), episodes, seed)
+            played = table.rounds(player, {name: x.team_actor for name, x in opponents.items()})
+        else:
+            rng, act = np.random.default_rng(seed), self.actor(spec, copies, seed)
+            with contextlib.closing(make()) as environment:
+                played = play(
+                    environment,
+                    (lambda x: random_actions(spec, x, rng)) if at_random else act,
+                    episodes,
+                )
         assert played is not None
         return played
 
     def film(self, path: Path, seed: int) -> None:
-        lineup = dataclasses.replace(self._lineup, source=self._lineup.source.rendering())
+        lineup = dataclasses.replace(self.lineup, source=self.lineup.source.rendering())
         with contextlib.closing(lineup.make(1, seed)) as environment:
-            filming.film(environment, self._actor(environment.spec, 1), path)
+            filming.film(environment, self.actor(environment.spec, 1, seed), path)
 
-    def _actor(self, spec: TeamSpec, copies: int) -> Callable[[View], ByGroup]:
-        return self._snapshot.actor(copies, {name: name for name in spec.groups})
+    def actor(self, spec: TeamSpec, copies: int, seed: int) -> Callable[[View], ByGroup]:
+        rng = np.random.default_rng(seed) if self._sample else None
+        return self._snapshot.actor(copies, {name: name for name in spec.groups}, rng)
+
+    def _sides(self, spec: TeamSpec) -> Sides:
+        """Those of its run, unless other players have taken some of their agents."""
+        sides: Sides = self.description.sides
+        if {*tree.flatten(sides)} != {*spec.agents}:
+            sides = profile(self.lineup, with_state=False).sides or plain_sides(spec)
+        if len(sides) < 2:
+            raise UsageError("it plays a single agent here, and so can have no opponents.")
+        return sides
+
+
+def interval_of(values: Sequence[float] | np.ndarray) -> tuple[float | None, list[float] | None]:
+    """Returns the standard error of the mean of `[value]`, and its 95% interval, if any."""
+    from scipy import stats
+
+    if len(values) < 2:
+        return None, None
+    mean, error = float(np.mean(values)), float(np.std(values, ddof=1) / np.sqrt(len(values)))
+    margin = error * float(stats.t.ppf(0.975, len(values) - 1))
+    return error, [mean - margin, mean + margin]
 
 
 def _summary(played: Episodes) -> dict[str, Any]:
-    from scipy import stats
-
-    summary, returns = means(played), played["mean_return"]
-    mean, error, interval = summary["mean_return"], None, None
-    if len(returns) > 1:
-        error = float(stats.sem(returns))
-        margin = error * float(stats.t.ppf(0.975, len(returns) - 1))
-        interval = [mean - margin, mean + margin]
+    summary, (error, interval) = means(played), interval_of(played["mean_return"])
+    against = {
+        name: {
+            "return": x,
+            "wins": summary[WINS_AGAINST + name],
+            "losses": summary[LOSSES_AGAINST + name],
+        }
+        for name, x in named(summary, RETURN_AGAINST).items()
+    }
     return {
-        "mean_return": mean,
+        "mean_return": summary["mean_return"],
         "standard_error": error,
         "interval": interval,
         "team_return": summary["team_return"],
         "group_returns": named(summary, RETURN),
         "episode_length": summary["length"],
         "episodes": summary["episodes"],
-        "unfinished": int(sum(played.get(UNFINISHED, ()))),
+        "unfinished": math.ceil(sum(played.get(UNFINISHED, ()))),
         "costs": named(summary, COST),
         "tallies": named(summary, TALLY),
         "info": named(summary, INFO),
         "info_sums": named(summary, INFO_SUM),
+        **({"against": against, "return_as": named(summary, RETURN_AS)} if against else {}),
     }
 
 

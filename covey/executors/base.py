@@ -75,7 +75,7 @@ class Executor(core.Actor):
         actions, self._extras = self._explore(observation, decision)
         if decision.memory:
             self._extras[MEMORY] = decision.memory
-            self._remember(actions)
+            self._remember(actions, observation)
         return actions
 
     def observe(self, action: ByGroup, next_timestep: Step) -> None:
@@ -100,11 +100,12 @@ class Executor(core.Actor):
         """Runs the policy on a `[batch, ...]` view."""
         return self._runner(view)
 
-    def _remember(self, actions: ByGroup) -> None:
+    def _remember(self, actions: ByGroup, view: View) -> None:
         """Puts the `[batch, agent, n]` actions in the memory, if the policy reads them there."""
         for name, group in self._spec.groups.items():
             if columns := self._columns[name].previous_action:
                 action, chosen = split_action(group.action, actions[name])
                 if discrete := group.action.discrete:
                     action = np.concatenate([action, one_hot(chosen, discrete.choices)], axis=-1)
-                self._runner.memory[name][..., columns] = action
+                moved = view.present[name][..., None] | (not group.turns)
+                np.copyto(self._runner.memory[name][..., columns], action, where=moved)

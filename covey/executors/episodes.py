@@ -15,6 +15,7 @@ from covey.types import ByGroup, Step, View
 Episodes = dict[str, list[float]]
 
 RETURN, COST, TALLY, INFO, INFO_SUM = "return/", "cost/", "tally/", "info/", "info_sum/"
+SIDE = "side/"  # Where there are opponents, before each side's name: its return.
 MOST_INFO_KEYS = 1_000  # An environment may make up keys without end, and each is two columns.
 
 
@@ -59,7 +60,7 @@ class EpisodeTracker:
         for name, (reward, present) in (acted | step.extras.get(signals.FROZEN, {})).items():
             self._returns[name] = self._returns.get(name, 0) + reward.astype(float)
             self._took_part[name] = self._took_part.get(name, False) | present | (reward != 0)
-        for prefix, key in ((COST, signals.COSTS), (TALLY, signals.TALLIES)):
+        for prefix, key in ((COST, signals.COSTS), (TALLY, signals.TALLIES), (SIDE, signals.SIDES)):
             for name, values in step.extras.get(key, {}).items():
                 self._sums[prefix + name] = self._sums.get(prefix + name, 0) + values.astype(float)
         for key, by_group in step.extras.get(signals.INFO, {}).items():

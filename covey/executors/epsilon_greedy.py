@@ -1,5 +1,7 @@
 """Exploration for the Q-learning agents."""
 
+import functools
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -9,6 +11,7 @@ from covey.executors.base import Executor
 from covey.executors.runner import Decision
 from covey.executors.sampling import sample_choices
 from covey.networks.q_learning.utilities import UtilityPolicy
+from covey.specs import TeamSpec
 from covey.types import ByGroup, Nest, View
 
 
@@ -26,14 +29,31 @@ class EpsilonGreedyExecutor(Executor):
         self._temperature = float(self._policy.temperature.numpy())
 
     def _explore(self, view: View, decision: Decision) -> tuple[ByGroup, dict[str, Nest]]:
-        actions = random_actions(self._spec, view, self._rng)
         if not self._trained:
-            return actions, {}
-        for name, group in self._spec.groups.items():
-            chosen = decision.greedy[name]
-            if self._temperature and (discrete := group.action.discrete):
-                logits = decision.outputs[name] / self._temperature
-                chosen = sample_choices(discrete, logits, view.legal.get(name), self._rng)
-            explores = self._rng.random((*chosen.shape[:2], 1)) < self._epsilon
-            actions[name] = np.where(explores, actions[name], chosen)
-        return actions, {}
+            return random_actions(self._spec, view, self._rng), {}
+        draw = functools.partial(self._softmax, view, decision) if self._temperature else None
+        return epsilon_greedy(self._spec, view, decision.greedy, self._epsilon, self._rng, draw), {}
+
+    def _softmax(self, view: View, decision: Decision, group: str) -> np.ndarray:
+        discrete, logits = self._spec.groups[group].action.discrete, decision.outputs[group]
+        assert discrete
+        return sample_choices(
+            discrete, logits / self._temperature, view.legal.get(group), self._rng
+        )
+
+
+def epsilon_greedy(
+    spec: TeamSpec,
+    view: View,
+    greedy: ByGroup,
+    epsilon: float,
+    rng: np.random.Generator,
+    draw: Callable[[str], np.ndarray] | None = None,
+) -> ByGroup:
+    """Takes and returns `[batch, agent, n]`. `draw` gives a group's in place of `greedy`."""
+    actions = random_actions(spec, view, rng)
+    for name in spec.groups:
+        chosen = draw(name) if draw else greedy[name]
+        explores = rng.random((*chosen.shape[:2], 1)) < epsilon
+        actions[name] = np.where(explores, actions[name], chosen)
+    return actions

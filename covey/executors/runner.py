@@ -7,6 +7,7 @@ import tensorflow as tf
 import tree
 
 from covey.errors import NonFiniteError
+from covey.executors.sampling import team_noise
 from covey.networks.policy import Policy
 from covey.types import ByGroup, View
 
@@ -22,9 +23,12 @@ class Decision(NamedTuple):
 class PolicyRunner:
     """A policy that is compiled for one number of copies, and carries their memory."""
 
-    def __init__(self, policy: Policy, num_copies: int) -> None:
+    def __init__(self, policy: Policy, num_copies: int, draws: bool = False) -> None:
+        """One that `draws` gives the actions that its noise picks, in place of the greedy ones."""
         self.memory = policy.initial_memory(num_copies)
-        self.blank_noise = policy.blank_noise(num_copies)
+        self.blank_noise = (
+            team_noise(policy.spec, num_copies, None) if draws else policy.blank_noise(num_copies)
+        )
         blank = policy.spec.blank_view(num_copies)._replace(state=())
         example = blank, self.memory, self.blank_noise
 
@@ -33,6 +37,9 @@ class PolicyRunner:
             view, memory, noise = tree.unflatten_as(example, arrays)
             with tf.device("CPU:0"):
                 outputs, memory = policy.sampled(view, memory, noise)
+                if draws:
+                    actions, _, memory = policy.drawn(view, outputs, memory, noise)
+                    return outputs, actions, memory
                 return outputs, policy.greedy(view, outputs), memory
 
         signature = [tf.TensorSpec(array.shape, array.dtype) for array in tree.flatten(example)]
@@ -52,3 +59,20 @@ class PolicyRunner:
             if not np.isfinite(values).all():  # Past here it would look like the environment's.
                 raise NonFiniteError(f"the policy of group {name!r} gave a NaN or an infinity")
         return Decision(outputs, greedy, before)
+
+
+class PolicyActor:
+    """Acts as a snapshot of the policy would.
+
+    Attributes:
+        rng: what it samples with, or None to take the likeliest actions.
+    """
+
+    def __init__(self, policy: Policy, num_copies: int, rng: np.random.Generator | None) -> None:
+        self.rng, self._spec, self._num_copies = rng, policy.spec, num_copies
+        self._runner = PolicyRunner(policy, num_copies, draws=rng is not None)
+
+    def __call__(self, view: View) -> ByGroup:
+        """Returns `[batch, agent, ...]` actions for a `[batch, ...]` view."""
+        noise = team_noise(self._spec, self._num_copies, self.rng) if self.rng else None
+        return self._runner(view, noise).greedy

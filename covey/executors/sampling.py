@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from covey.specs import ActionSpec, BoxAction, DiscreteAction, TeamSpec, joined_action
-from covey.types import Behaviour, Nest
+from covey.types import Behaviour, ByGroup, Nest
 
 _LOG_ROOT_TWO_PI = np.float32(0.5 * np.log(2 * np.pi))
 
@@ -32,6 +32,18 @@ def draw_noise(spec: ActionSpec, leading: Sequence[int], rng: np.random.Generato
         rng.standard_normal((*leading, spec.box.size), np.float32) if spec.box else (),
         rng.gumbel(size=(*leading, spec.discrete.size)) if spec.discrete else (),
     )
+
+
+def team_noise(spec: TeamSpec, batch: int, rng: np.random.Generator | None) -> ByGroup:
+    """Returns float32 `[batch, agent, action.size]` of both kinds, or without an `rng` zeros."""
+    return {
+        name: np.concatenate(
+            [x for x in draw_noise(g.action, (batch, g.size), rng) if len(x)], -1, dtype="f4"
+        )
+        if rng
+        else np.zeros((batch, g.size, g.action.size), np.float32)
+        for name, g in spec.groups.items()
+    }
 
 
 def sample_choices(

@@ -1,11 +1,15 @@
 """Chooses the settings that the user left open, and says why."""
 
 import dataclasses
+import math
 from collections.abc import Mapping
+from typing import Any
 
 from covey.environments.profile import Profile
-from covey.experiments import memory_guard
+from covey.experiments import learners, memory_guard
+from covey.experiments.competition import with_competition_chosen
 from covey.experiments.experiment import Experiment, RunSettings
+from covey.experiments.learners import setting_name
 from covey.experiments.ranking import chosen_measure
 from covey.replay.tables import Pacing, TableSpec
 from covey.runs.config_file import value_text
@@ -18,20 +22,31 @@ _SLOW_STEP_SECONDS = 5e-3
 _SAMPLES_OF_SLOW_STEPS = 64
 
 
+def values_of(experiment: Experiment) -> dict[str, Any]:
+    """Returns every setting, by the name that `--set` takes."""
+    return as_values(experiment.settings) | {
+        setting_name(learner, name): value
+        for learner, builder in experiment.builders.items()
+        for name, value in as_values(builder.config).items()
+    }
+
+
 def left_open(experiment: Experiment) -> list[str]:
-    given = as_values(experiment.settings) | as_values(experiment.agent.config)
-    return [name for name, value in given.items() if value == AUTO]
+    return [name for name, value in values_of(experiment).items() if value == AUTO]
 
 
 def resolved(experiment: Experiment, facts: Profile) -> tuple[Experiment, dict[str, str]]:
     """Returns it with nothing left open, and the reason for each setting that was."""
+    chosen, of_learners = learners.resolved(experiment, facts)
     with collecting_reasons() as reasons:
-        builder = experiment.agent.with_config(experiment.agent.resolve(facts, experiment.steps))
+        builder = learners.builder_of(chosen, facts)
         tables = builder.make_tables(facts.spec)
-        settings = _run_settings(experiment, facts, tables[0])
+        settings = with_competition_chosen(experiment.settings, builder, facts, experiment.steps)
+        settings = _run_settings(dataclasses.replace(chosen, settings=settings), facts, tables[0])
     memory_guard.require_room(tables, settings.num_copies)
+    reasons |= of_learners
     automatic = {name: reasons.get(name, "the agent's choice") for name in left_open(experiment)}
-    return dataclasses.replace(experiment, agent=builder, settings=settings), automatic
+    return dataclasses.replace(chosen, settings=settings), automatic
 
 
 def _run_settings(experiment: Experiment, facts: Profile, table: TableSpec) -> RunSettings:
@@ -39,6 +54,8 @@ def _run_settings(experiment: Experiment, facts: Profile, table: TableSpec) -> R
     if settings.best_by:
         settings = dataclasses.replace(settings, best_by=chosen_measure(settings.best_by, facts))
     episode = facts.time_limit or _USUAL_EPISODE
+    if facts.spec.turns and facts.episode_length:
+        episode = math.ceil(facts.episode_length)
     steps_per_copy = table.episodes_per_copy * max(episode, 10)
     # Adapted ones share only the policy's call, and a long run repays the making of more.
     affordable = 100 if facts.vectorised else min(max(steps // 20_000, 10), 50)
@@ -57,6 +74,8 @@ def _run_settings(experiment: Experiment, facts: Profile, table: TableSpec) -> R
         )
     settings = fill(settings, "the policy starts afresh", critic_warm_up=0)
 
+    if settings.sides:  # An evaluation's episode is a game on each side against each opponent.
+        episode *= len(settings.sides) * (1 + len(settings.evaluation_opponents))
     # An adapted environment's steps are dear, so it trains for five times what an evaluation plays.
     between = 5 * episode * (1 if facts.vectorised else _FEWEST_EPISODES)
     period = max(steps // 20, min(between, steps), 1000)
@@ -75,8 +94,11 @@ def _run_settings(experiment: Experiment, facts: Profile, table: TableSpec) -> R
 def explained(experiment: Experiment, reasons: Mapping[str, str], profile: Profile) -> list[str]:
     """Takes what `resolved` returns. Gives a line for each choice that has an effect."""
     config = experiment.agent.config
-    values = as_values(config) | as_values(experiment.settings)
-    unused = experiment.agent.unused_settings(profile.spec)
+    values, unused = values_of(experiment), {*experiment.settings.unused_settings()}
+    unused |= set() if experiment.settings.sides else {"opponents", "sample"}
+    for learner, builder in experiment.builders.items():
+        spec = profile.learners.get(learner, profile).spec
+        unused |= {setting_name(learner, name) for name in builder.unused_settings(spec)}
     chosen = {
         f"{name} = {value_text(value)}": reasons[name]
         for name, value in values.items()

@@ -10,14 +10,24 @@ from covey.experiments.experiment import INCIDENTAL_SETTINGS
 from covey.runs import config_file, stored_code, stored_values
 from covey.runs.directory import RunDirectory
 from covey.runs.migrations import descriptions
-from covey.runs.provenance import CODE_SETTINGS, PLAYER, Change, Code, Provenance
+from covey.runs.provenance import CODE_SETTINGS, OPPONENT, PLAYER, Change, Code, Provenance
 from covey.runs.snapshot_files import FROZEN_FOLDER
 from covey.settings import AUTO
 
 _NOT_OF_LEARNING = INCIDENTAL_SETTINGS | {
     *("steps", "evaluation_period", "evaluation_episodes", "final_episodes", "best_by"),
-    *("logger_factory", "init_from", "env_args", "frozen", "groups", *CODE_SETTINGS),
+    *(
+        "logger_factory",
+        "init_from",
+        "env_args",
+        "frozen",
+        "groups",
+        "evaluation_opponents",
+        *CODE_SETTINGS,
+    ),
 }
+# A run from before these existed has values for them that neither Covey nor its user chose.
+_OF_RIVALS = {"opponents", "sides", "sample", "pool_share", "pool_period"}
 _LONGEST_VALUE = 60
 
 
@@ -38,10 +48,15 @@ def since(
     method: list[str] = []
     for role in sorted({*before.code, *code}):
         if phrase := _code_difference(run, role, before.code.get(role), code.get(role)):
-            (task if role == "env" or role.startswith(PLAYER) else method).append(phrase)
+            (task if role == "env" or role.startswith((PLAYER, OPPONENT)) else method).append(
+                phrase
+            )
     # A setting that only one of them has came or went with a release.
-    shared = before.config.keys() & values.keys() - _NOT_OF_LEARNING
-    then, now = ({key: _plain(each[key]) for key in shared} for each in (before.config, values))
+    configs = [*map(config_file.flattened, (before.config, values))]
+    shared = configs[0].keys() & configs[1].keys() - _NOT_OF_LEARNING - {*before.code, *code}
+    then, now = ({key: _plain(each[key]) for key in shared} for each in configs)
+    scoring = shared & {"sides", "sample"}
+    task += _differing({x: then.pop(x) for x in scoring}, {x: now.pop(x) for x in scoring})
     return Change(steps, bool(task), (*task, *method, *_differing(then, now)))
 
 
@@ -52,9 +67,9 @@ def of_beginning(
     keys = "init_from", "groups"
     old, new = ({key: x[key] for key in keys if x.get(key)} for x in (before.config, values))
     yield from _differing(old, new)
-    for name in sorted({*left_open} - {*before.automatic} - _NOT_OF_LEARNING):
-        if before.config.get(name, AUTO) != AUTO:
-            yield f"{name}: {_brief(before.config[name])} to {AUTO}"
+    for name in sorted({*left_open} - {*before.automatic} - _NOT_OF_LEARNING - _OF_RIVALS):
+        if (old := config_file.flattened(before.config).get(name, AUTO)) != AUTO:
+            yield f"{name}: {_brief(old)} to {AUTO}"
 
 
 def same(old: Any, new: Any) -> bool:

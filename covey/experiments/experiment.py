@@ -3,18 +3,25 @@
 import dataclasses
 import os
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+import pydantic
 
 from covey.environments.registry import EnvironmentSource, Factory
 from covey.errors import UsageError
 from covey.evaluation.play import MOST_EPISODES
 from covey.evaluation.players import PlayerName, require_players
+from covey.needs import Needs, unless
 from covey.settings import LARGEST_COUNT, Auto, build, setting, settings
 
 if TYPE_CHECKING:
     from covey.agents.builders.base import Builder
     from covey.experiments.warm_start import Origins
     from covey.runs.user_loggers import LoggerFactory
+
+_ONE_OR_MORE_NAMES = pydantic.BeforeValidator(
+    lambda x: [os.fspath(x)] if isinstance(x, str | os.PathLike) else x
+)
 
 
 @settings
@@ -60,6 +67,27 @@ class RunSettings:
     best_by: str | None = setting(
         None, "the measure that picks the best snapshot, such as info/win; -NAME takes the lowest"
     )
+    opponents: Auto[Literal["none", "latest", "pool", "prioritised"]] = setting(
+        None,
+        "whom rivals train against: each other, or also earlier snapshots, drawn alike or by "
+        "how hard they are. auto: prioritised if one side's gain is the other's loss",
+    )
+    sides: Auto[dict[str, tuple[str | int, ...]]] = setting(
+        None, 'who plays with whom, as {red=["p0","p2"],blue=["p1","p3"]}. auto: by the rewards'
+    )
+    pool_share: Auto[float] = setting(
+        None, "the share of episodes against earlier snapshots. auto: a half", gt=0, le=1
+    )
+    pool_size: int = setting(20, "the most earlier snapshots that are kept", ge=2, le=1000)
+    pool_period: Auto[int] = setting(
+        None, "steps between them. auto: twice pool_size in a run", ge=1, le=LARGEST_COUNT
+    )
+    evaluation_opponents: Annotated[tuple[str, ...], _ONE_OR_MORE_NAMES] = setting(
+        (), "runs, snapshots or functions that rivals are scored against, besides random play"
+    )
+    sample: Auto[bool] = setting(
+        None, "evaluations and frozen snapshots draw their actions. auto: if the game needs mixing"
+    )
     log_period: Auto[int] = setting(
         None, "steps between rows of metrics. auto: 200 in a run", ge=1, le=LARGEST_COUNT
     )
@@ -81,6 +109,13 @@ class RunSettings:
     method_name: str | None = setting(
         None, "what reports call the method. auto: its agent and settings", min_length=1
     )
+
+    def unused_settings(self) -> Needs:
+        pool = unless(
+            self.opponents in ("pool", "prioritised", None), "a pool of opponents", "pool_share"
+        )
+        rivals = "sides", "pool_size", "pool_period", "evaluation_opponents"
+        return pool | unless(self.opponents != "none", "opponents", *rivals)
 
 
 NAME_SETTINGS = frozenset(["task_name", "method_name"])
@@ -109,6 +144,7 @@ class Experiment:
         environment_factory: a name as `--env` takes it, or a callable that returns an environment.
         env_args: the factory's keyword arguments.
         groups: agent ids by group name, where their prefixes should not decide.
+        learners: by group, another agent's builder that trains it instead.
         frozen: by group, who plays it instead of the agent: "random", a snapshot or a function.
         init_from: a run or a snapshot whose weights to start from, or one for each of some groups.
         logger_factory: takes "trainer", "executors" or "evaluation", and returns an Acme logger.
@@ -126,6 +162,7 @@ class Experiment:
     environment_factory: Factory
     env_args: Mapping[str, Any] = dataclasses.field(default_factory=dict)
     groups: Mapping[str, Sequence[Any]] = dataclasses.field(default_factory=dict)
+    learners: Mapping[str, "Builder[Any]"] = dataclasses.field(default_factory=dict)
     frozen: Mapping[str, PlayerName] = dataclasses.field(default_factory=dict)
     init_from: "Origins | None" = None
     logger_factory: "LoggerFactory | None" = None
@@ -142,7 +179,7 @@ class Experiment:
         budget = build(Budget, {"steps": self.steps, "seed": self.seed})
         object.__setattr__(self, "steps", budget.steps)  # 1e6 becomes an int.
         object.__setattr__(self, "seed", budget.seed)
-        for name in ("env_args", "groups", "frozen"):
+        for name in ("env_args", "groups", "learners", "frozen"):
             if not isinstance(given := getattr(self, name), Mapping):
                 raise UsageError(f"{name} should be a dict, and is a {type(given).__name__}.")
         if not isinstance(self.settings, RunSettings):
@@ -153,6 +190,11 @@ class Experiment:
             raise UsageError("init_from should be the path of a run, or a dict of those by group.")
 
     @property
+    def builders(self) -> dict[str, "Builder[Any]"]:
+        """The agent under "", and then the other learners."""
+        return {"": self.agent, **dict(sorted(self.learners.items()))}
+
+    @property
     def source(self) -> EnvironmentSource:
         return EnvironmentSource(
             self.environment_factory,
@@ -160,4 +202,5 @@ class Experiment:
             self.groups,
             python=self.settings.env_python,
             older_reading=self.older_reading,
+            apart=[*self.learners],
         )

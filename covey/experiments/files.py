@@ -13,7 +13,7 @@ from covey.environments import credentials
 from covey.environments.adapters.workers import reusing_workers
 from covey.environments.registry import EnvironmentSource, normalised, resolved
 from covey.errors import UsageError, about, unknown_name
-from covey.evaluation.players import functions_among, load_player, stored_name
+from covey.evaluation.players import functions_among, labels, load_player, stored_name
 from covey.experiments.experiment import Budget, Experiment, RunSettings
 from covey.runs import (
     announcements,
@@ -23,10 +23,10 @@ from covey.runs import (
     stored_code,
     stored_values,
 )
-from covey.runs.config_file import TABLES
+from covey.runs.config_file import LEARNERS, TABLES, flattened
 from covey.runs.directory import RunDirectory
 from covey.runs.migrations import descriptions
-from covey.runs.provenance import CODE_SETTINGS, PLAYER
+from covey.runs.provenance import CODE_SETTINGS, OPPONENT, PLAYER
 from covey.runs.snapshot_files import locate
 from covey.settings import as_values, build, fields_of
 
@@ -59,6 +59,7 @@ def experiment_from(
         environment_factory=source.factory,
         env_args=source.arguments,
         groups=source.groups,
+        learners={group: _learner(group, x) for group, x in values.get(LEARNERS, {}).items()},
         frozen=values.get("frozen", {}),
         init_from=values.get("init_from"),
         logger_factory=factories.get("logger_factory"),
@@ -68,6 +69,30 @@ def experiment_from(
         settings=run_settings,
         resume=resume,
         older_reading=older,
+    )
+
+
+def _learner_config(group: str, values: Any) -> Any:
+    try:
+        if not isinstance(values, Mapping) or not isinstance(agent := values.get("agent"), str):
+            raise UsageError(f"it has no agent. Name one with --learner {group}=AGENT.")
+        _require_named(values)
+        config, own = registry.config_type(agent), values.keys() - {"agent", "network_factory"}
+        for name in sorted(own - fields_of(config).keys()):
+            if name in setting_names(agent):
+                raise UsageError(f"{name} is of the whole run. Set it without {group}. in front.")
+            raise unknown_setting(name, agent, [*fields_of(config)])
+        return build(config, {name: values[name] for name in own})
+    except UsageError as error:
+        raise UsageError(f"the learner of {group}: {error}") from error
+
+
+def _learner(group: str, values: Mapping[str, Any]) -> Any:
+    factory = values.get("network_factory") and _function(
+        "network_factory", values["network_factory"]
+    )
+    return registry.builder_type(values["agent"])(
+        _learner_config(group, values), network_factory=factory
     )
 
 
@@ -89,6 +114,9 @@ def settings_from(values: Mapping[str, Any]) -> tuple[Budget, RunSettings, Any]:
     for name in values:
         if name not in known:
             raise unknown_setting(name, values["agent"], known)
+
+    for group, table in values.get(LEARNERS, {}).items():
+        _learner_config(group, table)
 
     def built(cls: type[Any]) -> Any:
         return build(cls, {name: value for name, value in values.items() if name in fields_of(cls)})
@@ -157,6 +185,11 @@ def require_well_formed(values: Mapping[str, Any]) -> None:
             shown = credentials.hidden(values[key])
             message = f"{key} = {shown!r}: it should be a table, as in [{key}]"
             raise UsageError(message).about(key)
+    for group, table in values.get(LEARNERS, {}).items():
+        if not isinstance(table, Mapping):
+            raise UsageError(f"[{LEARNERS}.{group}] should be a table, with an agent.").about(
+                LEARNERS
+            )
     for key in ("frozen", "init_from"):
         given = values.get(key, "")
         if not all(
@@ -209,8 +242,12 @@ def with_changes(
         additions: what is then added to the tables.
         path: the file.
     """
-    values = {**stored, **changes}
+    values = {**stored, **{key: x for key, x in changes.items() if "." not in key}}
     require_well_formed(values)
+    for key in (key for key in changes if "." in key):
+        group, _, name = key.partition(".")
+        tables = values[LEARNERS] = dict(values.get(LEARNERS, {}))
+        tables[group] = {**tables.get(group, {}), name: changes[key]}
     values |= {key: {**values.get(key, {}), **more} for key, more in additions.items()}
     if path is None:
         return values
@@ -219,11 +256,16 @@ def with_changes(
     )
     if run := run_config.run_of(path):
         _require_named(values)
-        names = {key: values.get(key) for key in (*CODE_SETTINGS, "logger_factory", "mixer")}
+        roles = *CODE_SETTINGS, "logger_factory", "mixer"
+        names = {key: x for key, x in flattened(values).items() if key.rpartition(".")[2] in roles}
         paths = {key: name for key, name in names.items() if isinstance(name, str)}
         players = {**changes.get("frozen", {}), **additions.get("frozen", {})}
         given = {*changes, *(PLAYER + group for group in players)}
         paths |= functions_among(values.get("frozen", {}))
+        named = [
+            x for x in tree.flatten(values.get("evaluation_opponents", ())) if isinstance(x, str)
+        ]
+        paths |= functions_among(dict(zip(labels(named), named, strict=True)), OPPONENT)
         python = values.get("env_python", "")
         announcements.announce(paths, provenance.read(run).code, given, python)
         untyped = run.description().get("untyped") and not python
@@ -244,6 +286,10 @@ def stored_names(experiment: Experiment) -> Names:
         names["network_factory"] = import_paths.path_of(experiment.agent.network_factory)
     if experiment.logger_factory:
         names["logger_factory"] = import_paths.path_of(experiment.logger_factory)
+    for group, learner in experiment.learners.items():
+        names[f"{group}.agent"] = registry.name_of(learner)
+        if learner.network_factory:
+            names[f"{group}.network_factory"] = import_paths.path_of(learner.network_factory)
     return names | {PLAYER + group: stored_name(x) for group, x in experiment.frozen.items()}
 
 
@@ -257,12 +303,18 @@ def config_values(experiment: Experiment, names: Names | None = None) -> dict[st
     marked = {
         k: x or stored_values.unnamed() for k, x in names.items() if x or k != "logger_factory"
     }
+    learners = {
+        group: {key: marked[f"{group}.{key}"] for key in _NAMES if f"{group}.{key}" in marked}
+        | as_values(x.config)
+        for group, x in experiment.learners.items()
+    }
     return {
         **{key: name for key, name in marked.items() if key in _NAMES},
         "steps": experiment.steps,
         "seed": experiment.seed,
         **as_values(experiment.settings),
         **as_values(experiment.agent.config),
+        **({LEARNERS: learners} if learners else {}),
         "env_args": stored_code.shown_arguments(experiment.env_args),
         "groups": {name: [*map(str, ids)] for name, ids in experiment.groups.items()},
         "frozen": {group: marked[PLAYER + group] for group in experiment.frozen},

@@ -15,25 +15,37 @@ import numpy as np
 import tree
 
 from covey import import_paths, resources
+from covey.agents import registry
 from covey.agents.builders.base import Builder
 from covey.console import warn
 from covey.environments.adapters.workers import reusing_workers
 from covey.environments.base import Environment
-from covey.environments.profile import Profile, profile
+from covey.environments.profile import Profile
 from covey.environments.spec_files import mismatch, spec_from_json
 from covey.errors import UsageError, about, refusing_exit
 from covey.evaluation.inspection import require_trainable
-from covey.evaluation.players import Lineup, Player, identified, load_player, stored_name
-from covey.experiments import choices, tensorflow_setup
+from covey.evaluation.players import (
+    RANDOM,
+    Lineup,
+    Player,
+    RandomPlayer,
+    identified,
+    labels,
+    load_player,
+    stored_name,
+)
+from covey.experiments import choices, learners, tensorflow_setup
 from covey.experiments.experiment import Experiment, RunSettings
 from covey.experiments.files import Names, stored_names
+from covey.experiments.learners import setting_name
 from covey.experiments.unused_settings import without_unused_settings
 from covey.payload import Payload
 from covey.replay.tables import TableSpec
 from covey.runs import digests, provenance, run_config, stored_code
+from covey.runs.config_file import LEARNERS
 from covey.runs.directory import RunDirectory
 from covey.runs.migrations import descriptions
-from covey.runs.provenance import PLAYER, Code
+from covey.runs.provenance import OPPONENT, PLAYER, Code
 from covey.runs.snapshot_files import SnapshotDescription, frozen_player, locate
 from covey.settings import as_values, build, fields_of
 from covey.specs import TeamSpec
@@ -62,6 +74,7 @@ class Plan:
         profile: what its environment is like.
         names: its factories' import paths. A script's own have one only in the script's process.
         players: of the frozen groups, which are not in the profile.
+        opponents: whom its evaluations play, by their labels. Only rivals have any.
         automatic: the settings that Covey chose, and the user did not, each with its reason.
         left_open: those that were given as auto, which a resume takes from its run.
         code: what it runs, by role.
@@ -73,6 +86,7 @@ class Plan:
     profile: Profile
     names: Names
     players: Mapping[str, Player]
+    opponents: Mapping[str, Player]
     automatic: Mapping[str, str]
     left_open: list[str]
     code: Mapping[str, Code]
@@ -81,7 +95,7 @@ class Plan:
 
     @property
     def builder(self) -> Builder[Any]:
-        return self.experiment.agent
+        return learners.builder_of(self.experiment, self.profile)
 
     @property
     def settings(self) -> RunSettings:
@@ -144,11 +158,16 @@ class Plan:
 def prepare(experiment: Experiment) -> Plan:
     """Returns the plan, or raises `UsageError`. It writes nothing into a run."""
     import_paths.require_not_loading()
-    if not isinstance(experiment.agent, Builder):
-        raise UsageError("agent must be a builder, such as covey.agents.mad4pg.Builder().")
+    if not all(isinstance(x, Builder) for x in experiment.builders.values()):
+        what = "each of the learners" if isinstance(experiment.agent, Builder) else "agent"
+        raise UsageError(f"{what} must be a builder, such as covey.agents.mad4pg.Builder().")
+    experiment = learners.with_groups_shared(experiment)
     run = None if experiment.directory is None else RunDirectory(experiment.directory)
     resumed = run if run and experiment.resume and run.exists() else None
-    agent_code, left_open = _agent_code(experiment), choices.left_open(experiment)
+    agent_code = {
+        setting_name(name, "agent"): _agent_code(x) for name, x in experiment.builders.items()
+    }
+    left_open = choices.left_open(experiment)
     implied: dict[str, Any] = {}
     if resumed:
         provenance.require_intact(resumed)
@@ -165,48 +184,68 @@ def prepare(experiment: Experiment) -> Plan:
     experiment = dataclasses.replace(experiment, settings=settings)
     # Before any of it has run, and so changed the values that it holds.
     names, factory = stored_names(experiment), stored_code.held(source.factory, source.python)
-    code = {"agent": agent_code} | _code(experiment, players)
+    named = settings.evaluation_opponents
+    with about("evaluation_opponents"):
+        opponents = [*map(load_player, named)]
+    code = agent_code | _code(experiment, players)
+    code |= {
+        OPPONENT + k: identified(x, y)
+        for k, x, y in zip(labels(named), named, opponents, strict=True)
+    }
     arguments = stored_code.shown_arguments(experiment.env_args)
     experiment = dataclasses.replace(experiment, environment_factory=factory)
     require_trainable(experiment.source, resuming=bool(resumed))
     if experiment.init_from and not resumed:
         experiment = _with_the_donors_groups(experiment)
-    facts = profile(Lineup(experiment.source, players), experiment.agent.needs_state)
+    facts = learners.profiled(experiment, players)
     if resumed and (
         difference := mismatch(spec_from_json(resumed.description()["team"]), facts.spec)
     ):
         raise UsageError(f"the environment is no longer the run's: {difference}.")
-    copies, warm_start = experiment.settings.num_copies, bool(experiment.init_from)
-    facts = dataclasses.replace(facts, num_copies=copies, warm_start=warm_start)
     experiment = _with_settings_that_count(experiment, facts, resumed)
     resolved, automatic = choices.resolved(experiment, facts)
     directory = run.path if run else _new_directory(names)
     resolved = dataclasses.replace(resolved, directory=directory, resume=bool(resumed))
-    return Plan(resolved, facts, names, players, automatic, left_open, code, arguments, implied)
+    fixed = {RANDOM: RandomPlayer(), **dict(zip(labels(named), opponents, strict=True))}
+    fixed = fixed if resolved.settings.sides else {}
+    for opponent in opponents:
+        opponent.team_actor(facts.spec, 1, 0)  # It refuses a team that it cannot play.
+    return Plan(
+        resolved, facts, names, players, fixed, automatic, left_open, code, arguments, implied
+    )
 
 
 def _with_settings_that_count(
     experiment: Experiment, facts: Profile, resumed: RunDirectory | None
 ) -> Experiment:
-    if experiment.agent.network_factory:  # Its networks are about to be tried in this process.
-        tensorflow_setup.configure_to_train(experiment)
-    stored = run_config.read(resumed).values if resumed else None
-    agent, lines = without_unused_settings(
-        experiment.agent, facts, experiment.steps, stored, experiment.inherited
-    )
-    for line in lines:
-        warn(line)
-    return dataclasses.replace(experiment, agent=agent)
+    if any(x.network_factory for x in experiment.builders.values()):
+        tensorflow_setup.configure_to_train(
+            experiment
+        )  # They are about to be tried in this process.
+    stored, builders = run_config.read(resumed).values if resumed else None, {}
+    for name, builder in experiment.builders.items():
+        builders[name], lines = without_unused_settings(
+            builder,
+            facts.learners.get(name, facts),
+            experiment.steps,
+            stored and _stored_for(name, stored),
+            experiment.inherited,
+        )
+        for line in lines:
+            warn(setting_name(name, line))
+    return learners.with_builders(experiment, builders)
+
+
+def _stored_for(learner: str, stored: Mapping[str, Any]) -> Mapping[str, Any]:
+    return stored.get(LEARNERS, {}).get(learner, {}) if learner else stored
 
 
 def _code(experiment: Experiment, players: Mapping[str, Player]) -> dict[str, Code]:
-    builder = experiment.agent
-    used = {
-        "env": experiment.environment_factory,
-        "network_factory": builder.network_factory,
-        "cell_function": getattr(builder.config, "cell_function", None),
-        "mixer": getattr(builder, "own_mixer", None),
-    }
+    used: dict[str, Any] = {"env": experiment.environment_factory}
+    for name, builder in experiment.builders.items():
+        used[setting_name(name, "network_factory")] = builder.network_factory
+        used[setting_name(name, "cell_function")] = getattr(builder.config, "cell_function", None)
+        used[setting_name(name, "mixer")] = getattr(builder, "own_mixer", None)
     code = {}
     for role, target in used.items():
         if target is not None and target != "":
@@ -216,9 +255,8 @@ def _code(experiment: Experiment, players: Mapping[str, Player]) -> dict[str, Co
     return code | {PLAYER + k: identified(x, players[k]) for k, x in experiment.frozen.items()}
 
 
-def _agent_code(experiment: Experiment) -> Code:
-    builder, name = experiment.agent, stored_names(experiment)["agent"]
-    if name and ":" not in name:
+def _agent_code(builder: Builder[Any]) -> Code:
+    if (name := registry.name_of(builder)) and ":" not in name:
         return Code(name)
     code = stored_code.identified(type(builder))
     # A subclass may have been given more than its settings.
@@ -236,7 +274,8 @@ def _players(experiment: Experiment, resumed: RunDirectory | None) -> dict[str, 
             for group, name in description.frozen.items():
                 if name and group in names and stored_name(experiment.frozen[group]) == name:
                     names[group] = frozen_player(folder, description, group)
-    return {group: load_player(name) for group, name in names.items()}
+    sample = None if resumed else experiment.settings.sample or None
+    return {group: load_player(name, sample) for group, name in names.items()}
 
 
 def _with_stored_choices(experiment: Experiment, run: RunDirectory) -> Experiment:
@@ -245,15 +284,24 @@ def _with_stored_choices(experiment: Experiment, run: RunDirectory) -> Experimen
     if trained and given and trained != given and ":" not in trained + given:
         raise UsageError(f"{run.path} is a run of {trained}, and cannot go on as {given}.")
     stored = run_config.read(run).values
+    if (before := stored.get(LEARNERS, {})).keys() != experiment.learners.keys():
+        raise UsageError(
+            f"{run.path} has learners of their own for {', '.join(before) or 'no group'}, and "
+            "cannot go on with others. Start a new run, with --init-from."
+        )
     run_config.require_settings(run, stored, choices.left_open(experiment))
 
-    def kept(instance: T) -> T:
-        names = stored.keys() & fields_of(type(instance)).keys()
-        unset = {name: stored[name] for name in names if getattr(instance, name) is None}
+    def kept(instance: T, learner: str = "") -> T:
+        own = _stored_for(learner, stored)
+        names = own.keys() & fields_of(type(instance)).keys()
+        unset = {name: own[name] for name in names if getattr(instance, name) is None}
         return build(type(instance), as_values(instance) | unset)
 
-    agent = experiment.agent.with_config(kept(experiment.agent.config))
-    return dataclasses.replace(experiment, agent=agent, settings=kept(experiment.settings))
+    builders = {
+        name: x.with_config(kept(x.config, name)) for name, x in experiment.builders.items()
+    }
+    experiment = dataclasses.replace(experiment, settings=kept(experiment.settings))
+    return learners.with_builders(experiment, builders)
 
 
 def _with_older_reading(

@@ -4,7 +4,13 @@ from collections.abc import Callable, Mapping
 
 from covey.environments.profile import Profile
 from covey.errors import UsageError, unknown_name
+from covey.evaluation.seats import MEASURES, RETURN_AGAINST
 from covey.executors.episodes import COST, INFO, INFO_SUM, RETURN, TALLY
+from covey.experiments.experiment import RunSettings
+
+LEAD_OVER_BEST = (
+    "lead_over_best"  # Among rivals: its return less the best snapshot's, in their games.
+)
 
 Means = Mapping[str, float]
 
@@ -15,7 +21,7 @@ def chosen_measure(best_by: str, facts: Profile) -> str:
     families = {RETURN: facts.spec.groups, COST: facts.costs, TALLY: facts.tallies}
     known = ["mean_return", "team_return", "length"]
     known += [prefix + x for prefix, names in families.items() for x in names]
-    if name in known or name.startswith((INFO, INFO_SUM)):
+    if name in known or name.startswith((INFO, INFO_SUM, *MEASURES)):
         return best_by
     if name in facts.info:
         return sign + INFO + name
@@ -31,3 +37,16 @@ def rank(best_by: str | None, score: Callable[[Means], float], means: Means) -> 
         return (score(means),)
     value = means.get(best_by.removeprefix("-"), 0.0)
     return -value if best_by.startswith("-") else value, score(means)
+
+
+def beats_best(
+    settings: RunSettings, score: Callable[[Means], float], means: Means, best: Means
+) -> bool:
+    """Among rivals it goes by the total of a round robin, of the two and the fixed opponents.
+
+    Random play alone is soon beaten every time, and would not tell better policies apart.
+    """
+    if settings.best_by or LEAD_OVER_BEST not in means:
+        return rank(settings.best_by, score, means) > rank(settings.best_by, score, best)
+    fixed = sum(name.startswith(RETURN_AGAINST) for name in means)
+    return fixed * (score(means) - score(best)) + means[LEAD_OVER_BEST] > 0

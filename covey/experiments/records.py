@@ -64,10 +64,9 @@ def resume(plan: Plan, run: RunDirectory, steps: int) -> Resumption:
     # The run may have fallen back to a checkpoint from before a change.
     changes = [dataclasses.replace(x, steps=min(x.steps, steps)) for x in before.changes]
     changes = [x for x in (*changes, change) if x.what and x.steps]
-    automatic = [
-        x for x in before.automatic if differences.same(before.config.get(x), values.get(x))
-    ]
-    automatic += [name for name in plan.automatic if name not in before.config]
+    then, now = map(config_file.flattened, (before.config, values))
+    automatic = [x for x in before.automatic if differences.same(then.get(x), now.get(x))]
+    automatic += [name for name in plan.automatic if name not in then]
     credential_file.write(run.path, plan.experiment.env_args)
     run.update(config_file.as_text(values), _description(plan, values, changes, automatic))
     if repair:
@@ -89,6 +88,8 @@ def origin(plan: Plan) -> dict[str, Any]:
         "older_reading": experiment.older_reading,
         "groups": {name: [*map(str, ids)] for name, ids in experiment.groups.items()},
         "frozen": {group: names[PLAYER + group] for group in experiment.frozen},
+        "sides": {name: [*ids] for name, ids in plan.settings.sides.items()},
+        "sample": plan.settings.sample,
         "code": {role: dataclasses.asdict(code) for role, code in plan.code.items()},
         **({"implied": plan.implied} if any(plan.implied.values()) else {}),
     }

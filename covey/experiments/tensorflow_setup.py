@@ -34,7 +34,8 @@ def configure(threads: int, replicas: int = 1, use_gpu: bool = True) -> None:
 
 def configure_to_train(experiment: Experiment) -> None:
     # It may come before `prepare`, which refuses an agent that is not a builder.
-    configure(experiment.settings.threads, getattr(experiment.agent, "replicas", 1))
+    replicas = max(getattr(x, "replicas", 1) for x in experiment.builders.values())
+    configure(experiment.settings.threads, replicas)
 
 
 @functools.cache

@@ -6,9 +6,11 @@ import json
 import os
 import re
 from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, cast
 
 import numpy as np
 
+from covey.agents.learners.training import LEARNERS, JointTrainer
 from covey.environments.spec_files import counterpart, spaces_mismatch, spec_from_json
 from covey.errors import UsageError, unknown_name
 from covey.networks.names import (
@@ -55,6 +57,8 @@ def initialise(trainer: Trainer, origins: Origins) -> list[str]:
     Raises:
         UsageError: if a policy does not fit. The trainer is then unchanged.
     """
+    if isinstance(joint := cast(Any, trainer), JointTrainer):
+        return _initialise_each(joint, origins)
     team, state = trainer.policy.spec, trainer.save()
     paths = origins if isinstance(origins, Mapping) else dict.fromkeys(team.groups, origins)
     if unknown := paths.keys() - team.groups.keys():
@@ -93,6 +97,20 @@ def initialise(trainer: Trainer, origins: Origins) -> list[str]:
     return lines
 
 
+def _initialise_each(joint: JointTrainer, origins: Origins) -> list[str]:
+    groups = joint.policy.spec.groups
+    paths = origins if isinstance(origins, Mapping) else dict.fromkeys(groups, origins)
+    if unknown := paths.keys() - groups.keys():
+        raise unknown_name("group to initialise:", min(unknown), groups)
+    return [
+        line
+        for trainer in joint.trainers.values()
+        for line in initialise(
+            trainer, {k: x for k, x in paths.items() if k in trainer.policy.spec.groups}
+        )
+    ]
+
+
 def _ungrouped(wanted: Arrays, donors: Sequence[_Donor]) -> Arrays:
     """Returns the policy's weights whose names show no group, as a `keras.Sequential`'s do not."""
     if len(donors) == 1:
@@ -110,7 +128,9 @@ def _ungrouped(wanted: Arrays, donors: Sequence[_Donor]) -> Arrays:
 
 def _read(path: str | os.PathLike[str]) -> _Donor:
     run = RunDirectory(os.path.expanduser(path))
-    if run.exists() and (checkpoint := CheckpointStore(run.checkpoints_path).latest()):
+    checkpoint = CheckpointStore(run.checkpoints_path).latest() if run.exists() else None
+    # The critics of several learners may have like names, so such a run gives only its policies.
+    if checkpoint and not any(name.startswith(LEARNERS) for name in checkpoint.arrays):
         team = spec_from_json(run.description()["team"])
         return _Donor(team, migrated(checkpoint.arrays, checkpoint.format_version, team))
     folder = locate(path)

@@ -91,9 +91,9 @@ class Categorical:
         """`[..., size]`, zero for an illegal option."""
         return tf.exp(self.log_probs)
 
-    def mode(self) -> tf.Tensor:
-        """Returns the likeliest action, int32 `[..., len(choices)]`."""
-        return self._argmax(self._masked)
+    def mode(self, noise: tf.Tensor | None = None) -> tf.Tensor:
+        """Returns int32 `[..., len(choices)]`: the likeliest, or for Gumbel noise a sample."""
+        return self._argmax(self._masked if noise is None else self._masked + noise)
 
     def sample(self, noise: tf.Tensor) -> tf.Tensor:
         """Returns `[..., size]` for Gumbel noise of that shape."""
@@ -197,6 +197,21 @@ def action_for(policy: Stochastic, noise: tf.Tensor | None) -> tf.Tensor:
     if choices:
         parts.append(choices.sample(0.0 if noise is None else noise[..., -sum(choices.choices) :]))
     return tf.concat(parts, axis=-1)
+
+
+def moved_by(policy: Any, noise: tf.Tensor) -> tf.Tensor:
+    """Returns an action as `mode` does, for noise as `action_for` takes it. A point stays."""
+    if isinstance(policy, Mixed):
+        numbers, choices = tf.split(noise, [-1, sum(policy.choices.choices)], axis=-1)
+        chosen = tf.cast(moved_by(policy.choices, choices), tf.float32)
+        return tf.concat([moved_by(policy.numbers, numbers), chosen], axis=-1)
+    if isinstance(policy, Categorical):
+        return policy.mode(noise)
+    return (
+        squashed(policy.sample(noise), policy.box)
+        if isinstance(policy, Gaussian)
+        else policy.mode()
+    )
 
 
 def relaxed_action(

@@ -118,6 +118,7 @@ class GroupPolicy(snt.Module):
         super().__init__(name=names.of_group(name))
         self.parameter_sets = sets = group.parameter_sets(shared_weights)
         self._identity, self._masked = identity and sets < group.size, group.masked
+        self._turns = group.turns
         self.normaliser = Normaliser(group.observation, standardise)
         self.encoder = observation_network(network_factory, name, group, sets)
         torso = custom_network(network_factory, "policy", name, sets)
@@ -135,6 +136,11 @@ class GroupPolicy(snt.Module):
     def features(self, observation: Nest, present: tf.Tensor) -> tf.Tensor:
         """Maps a nest of `[batch, time, agent, ...]` to `[batch, time, agent, feature]`."""
         scaled = self.normaliser(observation, present)
+        if self.encoder and self._turns and self.parameter_sets == 1:
+            # One player is on turn, and the others' observations are zero.
+            own = tree.map_structure(lambda x: tf.reduce_sum(x, axis=2, keepdims=True), scaled)
+            encoded = self.encoder(own, tf.reduce_any(present, axis=2, keepdims=True))
+            return tf.where(present[..., None], encoded, 0.0)
         if self.encoder:
             return zero_where_not(present, self.encoder(scaled, present))
         return tf.concat([flatten(array) for array in tree.flatten(scaled)], axis=-1)
@@ -155,7 +161,8 @@ class GroupPolicy(snt.Module):
             features = self.features(inputs.observation, inputs.present)
         torso_inputs = self.torso_inputs(features, inputs)
         hidden, label_logits = self._torso(torso_inputs, inputs.present), ()
-        cores = (self._core(hidden, inputs.first, inputs.cores[0]),) if self._core else ()
+        waits = ~inputs.present if self._turns else ()
+        cores = (self._core(hidden, inputs.first, inputs.cores[0], waits),) if self._core else ()
         hidden = tf.concat([hidden, *cores], axis=-1)
         if self.auxiliary:
             hidden, label_logits, its_cores = self.auxiliary(hidden, torso_inputs, inputs)

@@ -13,6 +13,9 @@ from covey.types import Nest
 
 _FEATURES = 64
 _FILTERS = 16, 32, 32, 32, 32, 32
+_LARGEST_BOARD = 25  # In cells a side.
+_PATTERNS, _PATTERN_SIDE = 48, 4
+_MOST_PLANES = 16  # More are mixed down to these, cell by cell.
 
 
 def observation_network(
@@ -23,7 +26,7 @@ def observation_network(
         return custom
     if not any(spec.channel_axis is not None for spec in tree.flatten(group.observation)):
         return None
-    return PerAgent([ImageEncoder(group.observation) for _ in range(parameter_sets)])
+    return PerAgent([ImageEncoder(group.observation, group.turns) for _ in range(parameter_sets)])
 
 
 def state_network(factory: NetworkFactory | None, spec: TeamSpec) -> PerAgent | None:
@@ -36,10 +39,13 @@ def state_network(factory: NetworkFactory | None, spec: TeamSpec) -> PerAgent | 
 class ImageEncoder(snt.Module):
     """Encodes each image of an observation, and joins the embeddings with its other parts."""
 
-    def __init__(self, specs: Nest) -> None:
+    def __init__(self, specs: Nest, boards: bool = False) -> None:
+        """With `boards`, every cell counts, unless the image is too large for a board."""
         super().__init__(name="images")
         self._towers = {
-            str(index): _Convolutions(spec, f"image_{index}")
+            str(index): (_Board if boards and _is_board(spec) else _Convolutions)(
+                spec, f"image_{index}"
+            )
             for index, spec in enumerate(tree.flatten(specs))
             if spec.channel_axis is not None
         }
@@ -73,13 +79,40 @@ class _Convolutions(snt.Module):
 
     def __call__(self, image: tf.Tensor) -> tf.Tensor:
         """Maps `[rows, *spec.shape]` to `[rows, feature]`."""
-        if len(image.shape) == 3:
-            image = image[..., None]
-        elif self._axis == 0:
-            image = tf.transpose(image, [0, 2, 3, 1])
+        image = _channels_last(image, self._axis)
         for layer in self._layers:
             image = tf.nn.relu(layer(image))
         return tf.tanh(self._norm(self._linear(flatten(image, keep=1))))
+
+
+class _Board(snt.Module):
+    """Finds patterns of a few cells everywhere, and keeps their places. It has no stride."""
+
+    def __init__(self, spec: ArraySpec, name: str) -> None:
+        super().__init__(name=name)
+        self._axis, planes = spec.channel_axis, (*spec.shape, 1)[spec.channel_axis or 0]
+        self._planes = snt.Linear(_MOST_PLANES, name="planes") if planes > _MOST_PLANES else None
+        self._patterns = _Convolution(_PATTERNS, _PATTERN_SIDE, stride=1, name="patterns")
+
+    def __call__(self, board: tf.Tensor) -> tf.Tensor:
+        """Maps `[rows, *spec.shape]` to `[rows, feature]`."""
+        board = _channels_last(board, self._axis)
+        board = self._planes(board) if self._planes else board
+        found = tf.nn.relu(self._patterns(board))
+        return tf.concat([flatten(found, keep=1), flatten(board, keep=1)], axis=-1)
+
+
+def _is_board(spec: ArraySpec) -> bool:
+    return (
+        max(n for axis, n in enumerate(spec.shape) if axis != spec.channel_axis) <= _LARGEST_BOARD
+    )
+
+
+def _channels_last(image: tf.Tensor, axis: int | None) -> tf.Tensor:
+    """Maps `[rows, *spec.shape]` to `[rows, height, width, channel]`."""
+    if len(image.shape) == 3:
+        return image[..., None]
+    return tf.transpose(image, [0, 2, 3, 1]) if axis == 0 else image
 
 
 class _Convolution(snt.Module):

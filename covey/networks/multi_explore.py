@@ -60,9 +60,13 @@ class MultiHeadPolicy(DecentralisedPolicy):
         self.head_probabilities = tf.Variable(even, trainable=False, name="head_probabilities")
         self.best_head = tf.Variable(0, trainable=False, name="best_head")
 
-    def greedy(self, view: View, outputs: ByGroup) -> ByGroup:
-        by_head = super().greedy(view, outputs)
-        return {name: tf.gather(x, self.best_head, axis=2) for name, x in by_head.items()}
+    def acting(self, view: View, outputs: ByGroup) -> dict[str, Any]:
+        return {
+            name: Categorical(
+                x.choices, tf.gather(x.logits, self.best_head, axis=2), view.legal.get(name)
+            )
+            for name, x in self.distributions(view, outputs).items()
+        }
 
 
 class _Branches(snt.Module):

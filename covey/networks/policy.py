@@ -11,6 +11,7 @@ import tree
 
 from covey.networks import names
 from covey.networks.actions import as_vector
+from covey.networks.distributions import Categorical, moved_by, parts_of
 from covey.networks.group_policy import GroupPolicy, PolicyInputs, PolicyOutputs
 from covey.networks.memory import Memory, MemoryLayout
 from covey.specs import TeamSpec
@@ -24,9 +25,10 @@ class Policy(snt.Module):
         spec: the team.
         memory_layout: the parts of an agent's memory.
         separable: whether a group's weights are of use without those that serve the whole team.
+        stochastic: whether it is meant to be sampled. The outputs of a Q-learner are no logits.
     """
 
-    separable = True
+    separable = stochastic = True
 
     def __init__(self, spec: TeamSpec, memory_layout: MemoryLayout) -> None:
         super().__init__(name=names.POLICY)
@@ -55,9 +57,38 @@ class Policy(snt.Module):
     def distributions(self, view: View, outputs: ByGroup) -> dict[str, Any]:
         """Returns what each group's raw `[..., agent, n]` outputs in a `[...]` view stand for."""
 
+    def acting(self, view: View, outputs: ByGroup) -> dict[str, Any]:
+        """Returns the `distributions` that a snapshot acts by, one for each agent."""
+        return self.distributions(view, outputs)
+
     def greedy(self, view: View, outputs: ByGroup) -> ByGroup:
         """Returns `[..., agent, n]` actions without noise, in Covey's units."""
-        return {name: x.mode() for name, x in self.distributions(view, outputs).items()}
+        return {name: x.mode() for name, x in self.acting(view, outputs).items()}
+
+    def drawn(
+        self, view: View, outputs: ByGroup, memory: ByGroup, noise: ByGroup
+    ) -> tuple[ByGroup, ByGroup, ByGroup]:
+        """Returns actions as `greedy` does, their choices' probabilities, and the memory of them.
+
+        Args:
+            view: `[batch, ...]`.
+            outputs: what `sampled` gave for it and this noise, as is the `memory`.
+            noise: `[batch, agent, action.size]`, as `action_for` takes it.
+        """
+        actions, probabilities, memory = self.greedy(view, outputs), {}, dict(memory)
+        for name, distribution in (self.acting(view, outputs) if self.stochastic else {}).items():
+            actions[name] = moved_by(distribution, noise[name])
+            if isinstance(choices := parts_of(distribution)[1], Categorical):
+                probabilities[name] = choices.probs
+            group = self.spec.groups[name]
+            if columns := self.memory_layout.columns(group).previous_action:
+                before, old, after = tf.split(
+                    memory[name], [columns.start, group.action.size, -1], -1
+                )
+                taken = as_vector(group.action, actions[name])
+                taken = tf.where(view.present[name][..., None], taken, old)
+                memory[name] = tf.concat([before, taken, after], axis=-1)
+        return actions, probabilities, memory
 
     def load(self, weights: Sequence[np.ndarray]) -> None:
         """Takes the values of the variables of a policy that was made alike."""
@@ -129,6 +160,9 @@ class DecentralisedPolicy(Policy):
             previous, labels = tree.map_structure(lambda x: x[:, None], others)
             if actions and self.memory_layout.previous_action:
                 earlier = actions[name][:, : view.first[name].shape[1] - 1]
+                if group.turns:  # A player's turns in a row follow each other without a gap.
+                    moved = view.present[name][:, : earlier.shape[1], :, None]
+                    earlier = tf.where(moved, earlier, previous)
                 previous = tf.concat([previous, earlier], axis=1)
             inputs[name] = PolicyInputs.of(view, name, Memory(cores, previous, labels))
         return inputs
@@ -169,5 +203,7 @@ class DecentralisedPolicy(Policy):
         if self.memory_layout.previous_action:
             greedy = self.groups[name].distribution(outputs.raw, inputs.legal).mode()
             action = as_vector(self.spec.groups[name].action, greedy)
+            if self.spec.turns:
+                action = tf.where(inputs.present[..., None], action, inputs.previous_action)
         parts = Memory(outputs.cores, action, tree.map_structure(tf.zeros_like, inputs.labels))
         return tf.concat([part[:, -1] for part in tree.flatten(parts)], axis=-1)

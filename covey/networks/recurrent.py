@@ -10,6 +10,8 @@ import tree
 from covey.networks.layers import AgentLinear, linear
 from covey.types import Nest
 
+_OPEN_GATE = 1e4  # Its sigmoid is 1 exactly.
+
 
 class AgentGRU(snt.Module):
     """A gated recurrent unit that forgets everything when an agent's life begins."""
@@ -25,15 +27,21 @@ class AgentGRU(snt.Module):
             AgentLinear(size, parameter_sets, f"{gate}_from_memory") for gate in gates
         ]
 
-    def __call__(self, inputs: tf.Tensor, first: tf.Tensor, memory: tf.Tensor) -> tf.Tensor:
+    def __call__(
+        self, inputs: tf.Tensor, first: tf.Tensor, memory: tf.Tensor, waits: Nest = ()
+    ) -> tf.Tensor:
         """Returns the `[batch, time, agent, size]` memory after each step.
 
         Args:
             inputs: `[batch, time, agent, feature]`.
             first: bool `[batch, time, agent]`, where to start from zero.
             memory: `[batch, agent, size]`, from before the first step.
+            waits: bool `[batch, time, agent]`, where the memory stays as it is, or `()`.
         """
-        steps = *(layer(inputs) for layer in self._from_input), tf.cast(~first, tf.float32)
+        reset, keep, new = (layer(inputs) for layer in self._from_input)
+        if tf.is_tensor(waits):
+            keep = tf.where(waits[..., None], _OPEN_GATE, keep)
+        steps = reset, keep, new, tf.cast(~first, tf.float32)
         weights = [layer.weights_for(memory.shape[-1]) for layer in self._from_memory]
         if inputs.shape[1] == 1:
             return _advance(weights, memory[:, None], steps)

@@ -10,6 +10,7 @@ from covey.replay import latest
 
 # Tables that hold one item: the control state, the newest weights, and the weights to evaluate.
 CONTROL, WEIGHTS, CANDIDATE = "control", "weights", "candidate"
+POOL, POOL_PROBABILITIES = "pool", "pool probabilities"  # Likewise, for self-play.
 
 
 class ControlState(pydantic.BaseModel):

@@ -14,9 +14,18 @@ from covey.errors import refusing_exit
 from covey.experiments.plan import Plan
 from covey.nodes import names
 from covey.nodes.conclusion import conclude
-from covey.nodes.control import CANDIDATE, CONTROL, WEIGHTS, ControlState, pause
+from covey.nodes.control import (
+    CANDIDATE,
+    CONTROL,
+    POOL,
+    POOL_PROBABILITIES,
+    WEIGHTS,
+    ControlState,
+    pause,
+)
 from covey.nodes.evaluations import Evaluations
 from covey.nodes.evaluator import EvaluatorNode
+from covey.nodes.pool import PoolPublisher
 from covey.nodes.quotas import make_quotas
 from covey.nodes.stalls import StallWatch
 from covey.nodes.trainer import Result, TrainerNode, open_trainer_node
@@ -35,7 +44,10 @@ _LONGEST_PAUSE = 0.02
 @contextlib.contextmanager
 def serve(plan: Plan, open_to_network: bool = False) -> Iterator[str]:
     """Serves all of a run's tables, and yields their address."""
-    served = [reports.make_table(), *map(latest.make_table, (CONTROL, WEIGHTS, CANDIDATE))]
+    served = [
+        reports.make_table(),
+        *map(latest.make_table, (CONTROL, WEIGHTS, CANDIDATE, POOL, POOL_PROBABILITIES)),
+    ]
     served += reverb_replay.make_tables(plan.tables)
     with server.serve(served, open_to_network) as address:
         client = reverb.Client(address)
@@ -81,6 +93,8 @@ class _Loop:
         self._learner = node.learner
         self._quotas = make_quotas(self._learner.table, plan.settings.num_copies)
         self._evaluations = Evaluations(node, self._client)
+        drawn_from = plan.settings.opponents != "latest" and node.learner.pool
+        self._pool = PoolPublisher(drawn_from, self._client) if drawn_from else None
         self._workers = names.workers(num_executors)
         self._tokens: dict[str, str] = {}  # Of the nodes that are ready and not yet done.
         self._reported_rows = 0
@@ -146,6 +160,8 @@ class _Loop:
     def _publish_weights(self) -> None:
         values = self._learner.trainer.get_variables(variables.NAMES)
         variables.publish(self._client, WEIGHTS, values)
+        if self._pool:
+            self._pool.publish()
 
     def _wait_until(self, condition: Callable[[], bool]) -> None:
         since = time.monotonic()

@@ -18,9 +18,9 @@ class Evaluations:
         """Publishes the weights that the evaluator should be playing, and returns their steps."""
         if not self._node.candidates:
             return None
-        steps, weights = self._node.candidates[0]
+        steps = self._node.candidates[0][0]
         if steps != self._published:
-            latest.put(self._client, CANDIDATE, weights)
+            latest.put(self._client, CANDIDATE, self._node.to_evaluate())
             self._published = steps
         return steps
 

@@ -1,6 +1,7 @@
 """The node that plays the environment and fills replay."""
 
 import datetime
+import functools
 import math
 import time
 from collections.abc import Callable, Mapping
@@ -13,9 +14,12 @@ from acme import core
 
 from covey.environments.checks import require_finite
 from covey.environments.cooperation import RewardComparison
+from covey.environments.wrappers.opposed import Opposed
 from covey.executors.episodes import EpisodeTracker, means
+from covey.executors.self_play import PoolOpponents
 from covey.experiments.plan import Plan, Role
 from covey.nodes import team_reward
+from covey.nodes.pool import PublishedPool, SnapshotPool
 from covey.replay import reports
 from covey.replay.interface import Replay
 from covey.replay.reverb_replay import ReverbReplay
@@ -44,11 +48,12 @@ class ExecutorNode:
         state: Mapping[str, Any],
         alone: bool = False,
         replay: Replay | None = None,
+        pool: SnapshotPool | None = None,
     ) -> None:
         """`steps_done` keeps a resumed run from repeating episodes. `state` is its last.
 
         One that is `alone` may spread a slow environment over the machine's cores. Without a
-        `replay`, it writes to the tables at `address`.
+        `replay`, it writes to the tables at `address`, and without a `pool` it reads that there.
         """
         self.num_copies = plan.settings.num_copies
         self._index = index
@@ -69,6 +74,18 @@ class ExecutorNode:
         self._environment = plan.make_environment(
             self.num_copies, seed, steps_alone, plan.settings.repeatable
         )
+        if (settings := plan.settings).opponents in ("pool", "prioritised"):
+            with tf.device("CPU:0"):
+                opponents = PoolOpponents(
+                    functools.partial(builder.make_policy, spec),
+                    (pool or PublishedPool(self._client)).draw,
+                    settings.pool_share,
+                    len(settings.sides),
+                    self.num_copies,
+                    rng,
+                    self.executor.statistics,
+                )
+            self._environment = Opposed(self._environment, settings.sides, opponents)
         self._tracker = EpisodeTracker(spec, self.num_copies)
         self._rewards = RewardComparison() if team_reward.is_watched(plan) else None
         self._view = self._environment.reset()

@@ -2,7 +2,7 @@
 
 import functools
 import threading
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -12,9 +12,11 @@ import tensorflow as tf
 from covey import tensorflow_memory
 from covey.console import warn
 from covey.errors import UsageError
+from covey.executors.self_play import GAMES
 from covey.experiments import memory_guard
 from covey.experiments.plan import Plan, Role
 from covey.networks.draws import seeded_draws
+from covey.nodes.pool import SnapshotPool
 from covey.nodes.rate_limiter import RateLimiter
 from covey.replay.interface import Replay
 from covey.replay.reverb_replay import ReverbReplay
@@ -35,6 +37,7 @@ class Learner:
         trainer: the agent's trainer.
         replay: Reverb's, or a seeded one in a repeatable run.
         table: the builder's first table, which sets the pace.
+        pool: its earlier snapshots, if the run has rivals.
         rate_limiter: says when the trainer's next call is due.
     """
 
@@ -57,6 +60,25 @@ class Learner:
         self.trainer.require_memory = functools.partial(
             memory_guard.require_room, self._tables, plan.settings.num_copies
         )
+        settings = plan.settings
+        prioritised = settings.opponents == "prioritised"
+        pool = SnapshotPool(settings.pool_size, settings.pool_period, prioritised)
+        self.pool = pool if settings.sides else None
+
+    def record(self, statistics: Mapping[str, list[Any]]) -> None:
+        """Takes an executor's, between two calls. Only then does the pool change."""
+        own = dict(statistics)
+        games, trainer = own.pop(GAMES, ()), self.trainer
+        if own:
+            trainer.record(own)
+        if self.pool:
+            self.pool.record(games)
+            if self.pool.is_due(trainer.steps):
+                self.pool.add(trainer.steps, self.weights())
+
+    def take_metrics(self) -> dict[str, float]:
+        metrics = self.trainer.take_metrics()
+        return metrics | self.pool.metrics() if metrics and self.pool else metrics
 
     def train(self, steps: int) -> None:
         """Makes one call's updates, as of `steps` steps."""
@@ -92,7 +114,9 @@ class Learner:
         metrics = self.trainer.untaken_metrics()
         live = {"draws": self.replay.draws, "metrics": metrics, "rate_limiter": self.rate_limiter}
         if prioritiser := self.trainer.prioritiser:
-            live |= {"prioritiser": prioritiser, "priorities": self.replay.priorities}
+            live["prioritiser"] = prioritiser
+        if self.replay.priorities:
+            live["priorities"] = self.replay.priorities
         return live
 
     def rows_to_save(self) -> tuple[dict[str, Iterable[Piece]], dict[str, int]]:

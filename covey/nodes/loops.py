@@ -137,8 +137,7 @@ class Loop(abc.ABC):
         return bool(calls)
 
     def _record_statistics(self) -> None:
-        if statistics := self._collector.take_statistics():
-            self._node.learner.trainer.record(statistics)
+        self._node.learner.record(self._collector.take_statistics())
 
     def _report(self) -> None:
         self._collector.report()
@@ -151,7 +150,7 @@ class Loop(abc.ABC):
         while self._node.candidates and not self._should_stop():
             episodes = None
             with self._playing(names.EVALUATOR) as should_stop:
-                episodes = self._evaluator.evaluate(self._node.candidates[0][1], should_stop)
+                episodes = self._evaluator.evaluate(self._node.to_evaluate(), should_stop)
             if episodes:
                 self._node.add_evaluation(episodes)
 

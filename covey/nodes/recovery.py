@@ -38,6 +38,7 @@ def go_back(
     if store.damage:
         warn(f"{' Also, '.join(store.damage)} The run goes on from {tally.steps:,} steps.")
     ahead = [path for path in _snapshots(run) if _may_be_ahead(path, tally.steps)]
+    ahead += [path for steps, path in run.earlier_snapshots().items() if steps > tally.steps]
     # They stay until the next save, as they may hold the only copy of a frozen group's player.
     backups.copy(ahead, "the next save replaces snapshots that the checkpoint may not hold.")
     final_scores.keep_until(run, tally.steps, backups)

@@ -65,12 +65,16 @@ class RunMetrics:
             self._write("trainer", {**counters, **metrics})
 
     def add_evaluation(
-        self, steps: int, episodes: Episodes, rank: Callable[[Means], tuple[float, ...]]
+        self,
+        steps: int,
+        episodes: Episodes,
+        rank: Callable[[Means], tuple[float, ...]],
+        beats: Callable[[Means, Means], bool],
     ) -> bool:
         """Records the evaluation of the weights from `steps`. Returns whether it is the best."""
         tally, summary = self.tally, means(episodes)
         tally.latest = Evaluation(steps=steps, score=rank(summary)[0], means=summary)
-        improved = tally.best is None or rank(summary) > rank(tally.best.means)
+        improved = tally.best is None or beats(summary, tally.best.means)
         if improved:
             tally.best = tally.latest
         for name in (measure for measure in summary if measure.startswith(RETURN)):

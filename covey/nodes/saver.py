@@ -1,7 +1,8 @@
 """Writes a run's checkpoints and snapshots, in a thread of its own while training goes on."""
 
+import shutil
 import time
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from concurrent import futures
 from typing import NamedTuple, TypeVar
 
@@ -27,12 +28,14 @@ class Save(NamedTuple):
     Attributes:
         rows, capacities: by table, as `CheckpointStore.save` takes them.
         snapshots: by name, the steps behind the policy's weights, and those.
+        pool: the steps of the earlier snapshots that stay, if the run has a pool.
     """
 
     checkpoint: Checkpoint
     rows: Mapping[str, Iterable[Piece]]
     capacities: Mapping[str, int]
     snapshots: Mapping[str, tuple[int, Sequence[np.ndarray]]]
+    pool: Collection[int] | None = None
 
 
 class Saver:
@@ -79,6 +82,9 @@ class Saver:
             self.policy.load(weights)
             facts = {"steps": steps, **records.origin(self._plan)}
             self._snapshots.write(self._run.snapshot_path(name), facts)
+        for steps, folder in self._run.earlier_snapshots().items():
+            if save.pool is not None and steps not in save.pool:
+                shutil.rmtree(folder, ignore_errors=True)
         tensorflow_memory.return_freed_pages()
         self._ended_at = time.monotonic()
 

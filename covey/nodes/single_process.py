@@ -38,6 +38,7 @@ def train(plan: Plan, address: str, deadline: Deadline) -> Result:
             state=state,
             alone=True,
             replay=learner.replay,
+            pool=learner.pool,
         )
         evaluator = EvaluatorNode(plan, alone=True)
         kind = RepeatableLoop if plan.settings.repeatable else _LOOPS[learner.table.pacing]

@@ -19,6 +19,9 @@ def is_watched(plan: Plan) -> bool:
 
 def objective(plan: Plan) -> str | None:
     """Says what an agent that can only learn a team's value makes of rewards that are not one."""
+    of_one_side = plan.settings.opponents != "latest" and plan.settings.pool_share == 1
+    if of_one_side:
+        return None
     if not plan.builder.has_team_critic or plan.profile.cooperative or _has_choice(plan):
         return None
     return (

@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import functools
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
@@ -13,7 +14,7 @@ from covey.evaluation.play import LONGEST_EPISODE, UNFINISHED
 from covey.executors.episodes import Episodes, means
 from covey.experiments import choices, records, warm_start
 from covey.experiments.plan import Plan
-from covey.experiments.ranking import Means, rank
+from covey.experiments.ranking import Means, beats_best, rank
 from covey.networks.names import matched
 from covey.nodes import recovery
 from covey.nodes.candidates import Candidates
@@ -27,7 +28,7 @@ from covey.runs import final_scores
 from covey.runs.array_files import Arrays
 from covey.runs.backups import Backups
 from covey.runs.checkpoints import Checkpoint
-from covey.runs.directory import RunDirectory
+from covey.runs.directory import EARLIER, RunDirectory
 from covey.runs.final_scores import FinalScores, Scores
 from covey.runs.metrics import Metrics
 from covey.runs.migrations.weights import migrated
@@ -36,7 +37,7 @@ from covey.runs.user_loggers import UserLoggers
 from covey.trainers.variables import by_name
 
 _BEST = "best"  # Names the snapshot, and prefixes its weights in a checkpoint.
-_CANDIDATES, _UNDER_WAY = "candidates/", "under_way/"  # Further prefixes there.
+_CANDIDATES, _POOL, _UNDER_WAY = "candidates/", "pool/", "under_way/"  # Further prefixes there.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -84,8 +85,11 @@ class TrainerNode:
         self._best_names = list(by_name(_BEST, self._saver.policy.variables))
         self._best_weights: Sequence[np.ndarray] = ()
         self._best_exported = self._snapshots_are_of_another_task = False
+        self._pool_exported = {0}  # Untrained weights are of no interest.
         loggers = UserLoggers(plan.experiment.logger_factory)
         tally = self._resume() if plan.experiment.resume else self._begin()
+        if (pool := self.learner.pool) and not pool.members:
+            pool.add(tally.steps, self.learner.weights())
         self.run_metrics = RunMetrics(tally, self._metrics, loggers)
         self._progress = Progress(plan.experiment.steps, tally.steps, plan.settings.show_progress)
         self._requested_at = tally.steps
@@ -102,8 +106,8 @@ class TrainerNode:
         for report in received:
             if report["kind"] == "executor":
                 self.run_metrics.add_collection(report, self.learner.trainer.updates)
-                if report.get("statistics"):
-                    self.learner.trainer.record(report["statistics"])
+                if "statistics" in report:
+                    self.learner.record(report["statistics"])
                 self._team_reward.add(report, self.steps)
         period = self._plan.settings.log_period
         if self.steps // period > self.run_metrics.unlogged.steps // period:
@@ -123,10 +127,15 @@ class TrainerNode:
             if self._evaluation_is_wanted and not (waiting and waiting[-1][0] == self.steps):
                 waiting.add(self.steps, self.learner.weights())
 
+    def to_evaluate(self) -> list[np.ndarray]:
+        """Returns the first candidate's weights, and among rivals then the best's."""
+        return [*self.candidates[0][1], *(self._best_weights if self._plan.settings.sides else ())]
+
     def add_evaluation(self, episodes: Episodes) -> None:
         """Records how the first candidate did, and keeps its weights if they are the best."""
         steps, weights = self.candidates.popleft()
-        if self.run_metrics.add_evaluation(steps, episodes, self._rank):
+        beats = functools.partial(beats_best, self._plan.settings, self._plan.builder.score)
+        if self.run_metrics.add_evaluation(steps, episodes, self._rank, beats):
             self._best_weights, self._best_exported = weights, False
 
     @property
@@ -150,7 +159,9 @@ class TrainerNode:
             self._log_trainer()
         arrays = self.learner.trainer.save()
         arrays = arrays | dict(zip(self._best_names, self._best_weights, strict=False))
-        for prefix, more in (_CANDIDATES, self.candidates.arrays()), (_UNDER_WAY, under_way()):
+        pool = self.learner.pool
+        further = self.candidates.arrays(), pool.arrays() if pool else {}, under_way()
+        for prefix, more in zip((_CANDIDATES, _POOL, _UNDER_WAY), further, strict=True):
             arrays |= {prefix + name: array for name, array in more.items()}
         if self._snapshots_are_of_another_task:
             recovery.retire_snapshots(self._run, self._backups)
@@ -158,8 +169,14 @@ class TrainerNode:
         snapshots = {"latest": (self.steps, self.learner.weights())}
         if (best := self.run_metrics.tally.best) and not self._best_exported:
             snapshots[_BEST], self._best_exported = (best.steps, [*self._best_weights]), True
+        members = pool.members if pool else {}
+        for steps in members.keys() - self._pool_exported:
+            snapshots[f"{EARLIER}{steps}"] = steps, [*members[steps].weights]
+        self._pool_exported |= members.keys()
         checkpoint = Checkpoint(arrays, self.run_metrics.progress())
-        save = Save(checkpoint, *self.learner.rows_to_save(), snapshots)
+        save = Save(
+            checkpoint, *self.learner.rows_to_save(), snapshots, {*members} if pool else None
+        )
         (self._saver.write if wait else self._saver.start)(save)
 
     def finish(self, play: Callable[[Sequence[np.ndarray]], Episodes | None]) -> Result | None:
@@ -227,6 +244,9 @@ class TrainerNode:
             arrays = dict(migrated(checkpoint.arrays, checkpoint.format_version, self._plan.spec))
             self.candidates.restore(_taken_out(arrays, _CANDIDATES))
             self.under_way = _taken_out(arrays, _UNDER_WAY)
+            members = _taken_out(arrays, _POOL)
+            if self.learner.pool:
+                self.learner.pool.restore(members)
             best = matched(self._best_names, arrays).values()
             self._best_weights = [arrays.pop(name) for name in best]
             self.learner.trainer.restore(arrays)
@@ -259,8 +279,7 @@ class TrainerNode:
         return lines
 
     def _log_trainer(self) -> None:
-        trainer = self.learner.trainer
-        self.run_metrics.log_trainer(trainer.updates, trainer.take_metrics())
+        self.run_metrics.log_trainer(self.learner.trainer.updates, self.learner.take_metrics())
 
 
 def _taken_out(arrays: Arrays, prefix: str) -> Arrays:

@@ -47,6 +47,7 @@ class TableSpec:
         batch_size: rows per update.
         updates_per_call: batches that the trainer takes at once.
         steps_per_row: the most steps that one row stands for.
+        turns: whether its rows are of a turn-based game.
         sampler: which rows make a batch.
         batch_setting: the setting behind `batch_size`.
         pacing: how executors keep in step with the trainer, if this is a builder's first table.
@@ -67,6 +68,7 @@ class TableSpec:
     batch_size: int
     updates_per_call: int
     steps_per_row: int = 1
+    turns: bool = False
 
     @property
     def journal(self) -> str | None:

@@ -14,7 +14,7 @@ from matplotlib.ticker import EngFormatter, MaxNLocator
 from covey.reports import fonts
 from covey.reports.comparison import AXES, Comparison, Task, episode_counts
 
-_NO_FORMULAS = {"text.parse_math": False, "text.usetex": False}  # A name may have dollar signs.
+NO_FORMULAS = {"text.parse_math": False, "text.usetex": False}  # A name may have dollar signs.
 
 _WIDTH, _ROW_HEIGHT, _LINE_HEIGHT = 11.0, 3.1, 0.2  # In inches.
 _LABEL_WIDTH = 28
@@ -25,7 +25,7 @@ Looks = Mapping[str, dict[str, Any]]
 
 def style(comparison: Comparison) -> dict[Any, Any]:
     names = comparison.measure, *comparison.methods, *(task.name for task in comparison.panels)
-    return _NO_FORMULAS | fonts.style_for(names)
+    return NO_FORMULAS | fonts.style_for(names)
 
 
 def draw(comparison: Comparison) -> Figure:

@@ -4,7 +4,7 @@ import hashlib
 import io
 import json
 import os
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from pathlib import Path
 
 import matplotlib
@@ -42,9 +42,15 @@ def render(comparison: Comparison) -> dict[str, bytes]:
     return encoded | {"report.png": png.getvalue(), "report.pdf": pdf.getvalue()}
 
 
-def write(contents: Mapping[str, bytes], folder: Path) -> None:
-    """Writes nothing if a file is in the way. An earlier report's `MARL_EVAL` does not stay."""
-    own = _own_files(folder, {*contents, MARL_EVAL})
+def write(
+    contents: Mapping[str, bytes],
+    folder: Path,
+    record_name: str = _RECORD_NAME,
+    obsolete: Collection[str] = (MARL_EVAL,),
+) -> None:
+    """Writes nothing if a file is in the way. `obsolete` ones of an earlier report do not stay."""
+    record = folder / record_name
+    own = _own_files(record, {*contents, *obsolete})
     if theirs := [x for x in contents if x not in own and os.path.lexists(folder / x)]:
         raise UsageError(
             f"{folder} has {', '.join(theirs)}, which Covey did not write, or which changed since. "
@@ -54,21 +60,21 @@ def write(contents: Mapping[str, bytes], folder: Path) -> None:
     new = {name: [_digest(data)] for name, data in contents.items()}
     # After a kill, each file is the old one or the new one.
     both = {name: own.get(name, []) + new.get(name, []) for name in own | new}
-    atomic.write_text(folder / _RECORD_NAME, json.dumps(both))
+    atomic.write_text(record, json.dumps(both))
     for name, data in contents.items():
         atomic.write_bytes(folder / name, data)
     for name in own.keys() - contents.keys():
         (folder / name).unlink()
-    atomic.write_text(folder / _RECORD_NAME, json.dumps(new))
+    atomic.write_text(record, json.dumps(new))
 
 
-def _own_files(folder: Path, names: set[str]) -> dict[str, list[str]]:
+def _own_files(record_path: Path, names: set[str]) -> dict[str, list[str]]:
     """Returns the digest of each file that is as a report left it."""
-    paths = [folder / name for name in names]
+    paths = [record_path.parent / name for name in names]
     present = {x.name: x.read_bytes() for x in paths if x.is_file() and not x.is_symlink()}
     digests = {name: _digest(data) for name, data in present.items()}
     try:
-        record = _RECORD.validate_json((folder / _RECORD_NAME).read_bytes())
+        record = _RECORD.validate_json(record_path.read_bytes())
     except (FileNotFoundError, pydantic.ValidationError):
         record = {name: [digests[name]] for name in earlier_reports.unchanged(present)}
     return {name: [digest] for name, digest in digests.items() if digest in record.get(name, ())}

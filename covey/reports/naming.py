@@ -15,8 +15,8 @@ from covey.errors import UsageError
 from covey.experiments.experiment import INCIDENTAL_SETTINGS, RunSettings
 from covey.reports.results import Run
 from covey.runs import stored_values
-from covey.runs.config_file import value_text
-from covey.runs.provenance import PLAYER, Code, Provenance
+from covey.runs.config_file import flattened, value_text
+from covey.runs.provenance import OPPONENT, PLAYER, Code, Provenance
 from covey.settings import AUTO, as_values, build, fields_of
 
 T = TypeVar("T")
@@ -25,6 +25,7 @@ K = TypeVar("K", bound=Hashable)
 _NOT_OF_THE_METHOD = INCIDENTAL_SETTINGS | {
     *("env", "env_args", "frozen", "seed", "steps"),
     *("evaluation_period", "evaluation_episodes", "final_episodes", "logger_factory"),
+    *("sides", "evaluation_opponents"),
 }
 _ENVIRONMENT, _AGENT, _CHANGES = "environment ", "agent ", "changes "  # No argument has a space.
 _TEAM, _SPACES = "agents ", "spaces "
@@ -158,6 +159,9 @@ def _task_facts(run: Run) -> _Facts:
         facts[f"frozen {group}"] = _code(player)
         if members := record.config.get("groups", {}).get(group):
             facts[f"group {group}"] = _setting(members)
+    if sides := record.config.get("sides"):  # Its scores are against opponents.
+        facts["sides"] = _Fact(_setting(sides).identity, (" v ".join(sorted(sides)),))
+    facts |= {role: _code(x) for role, x in record.code.items() if role.startswith(OPPONENT)}
     # Whether or not `AS_TEAM` was given, this is what came of it.
     facts[_TEAM] = _setting(sum(len(group["agents"]) for group in run.team.values()))
     if _is_unknown(environment):
@@ -169,10 +173,13 @@ def _method_facts(run: Run) -> _Facts:
     record = run.provenance
     code = {"agent": _UNNAMED} | record.code
     # A run from before a setting existed had its default.
-    settings = _defaults(code["agent"].name) | record.config
+    settings = _defaults(code["agent"].name) | flattened(record.config)
     facts = {key: _setting(value) for key, value in settings.items() if value not in ({}, [], ())}
     facts |= dict.fromkeys(_unused(code["agent"].name, settings), _UNUSED)
-    facts |= {role: _code(x) for role, x in code.items() if not role.startswith(PLAYER)}
+    with contextlib.suppress(UsageError):
+        rivals = build(RunSettings, {"opponents": settings["opponents"]})
+        facts |= dict.fromkeys(rivals.unused_settings(), _UNUSED)
+    facts |= {role: _code(x) for role, x in code.items() if not role.startswith((PLAYER, OPPONENT))}
     facts[_AGENT] = facts.pop("agent")
     changes = [
         f"{'another task until' if x.task else 'changed at'} {x.steps:,} steps: {', '.join(x.what)}"

@@ -40,7 +40,11 @@ def announce(
     """
     outside = {role: name for role, name in names.items() if ":" in name}
     # `builtins:tuple` makes a cell of an observation.
-    places = {k: x for k, name in outside.items() if k != "cell_function" and (x := place_of(name))}
+    places = {
+        k: x
+        for k, name in outside.items()
+        if not k.endswith("cell_function") and (x := place_of(name))
+    }
     for role, (location, _) in places.items():
         if _is_standard(location):
             raise _no_factory(role, names[role])
@@ -59,7 +63,9 @@ def announce(
         with about(role.removeprefix(PLAYER)):
             if _is_no_factory(role, import_paths.load(names[role])):
                 raise _no_factory(role, names[role])
-        if role in used.keys() - {"agent", *given}:  # An agent's digest is also of its instance.
+        if (
+            role in used.keys() - {*given} and role.rpartition(".")[2] != "agent"
+        ):  # An agent's digest is also of its instance.
             _compare_values(role, names[role], used[role])
 
 

@@ -12,7 +12,8 @@ import tomlkit
 from covey.errors import UsageError, about
 from covey.runs import stored_values
 
-TABLES = ("env_args", "groups", "frozen")
+LEARNERS = "learners"  # By group: its `agent`, and that one's settings.
+TABLES = ("env_args", "groups", "frozen", LEARNERS)
 
 _LARGEST_BYTES = 10 * 2**20
 _ARGUMENTS = "env_args"
@@ -59,6 +60,13 @@ def text_of(path: str | os.PathLike[str]) -> str:
     if len(text) > _LARGEST_BYTES:
         raise UsageError(f"{path} is larger than the 10 MB that a config file may have.")
     return text
+
+
+def flattened(values: Mapping[str, Any]) -> dict[str, Any]:
+    """Returns a config with its learners' values as `--set` names them, GROUP.KEY."""
+    learners = values.get(LEARNERS, {}).items()
+    own = {f"{group}.{key}": x for group, table in learners for key, x in table.items()}
+    return {key: x for key, x in values.items() if key != LEARNERS} | own
 
 
 def value_text(value: Any) -> str:

@@ -37,6 +37,8 @@ _RECORDED_PACKAGES = (
 # mistaken for an owner.
 _LOCK_WAIT_SECONDS = 0.1
 
+EARLIER = "step-"  # Before its steps, it names a snapshot of the pool.
+
 
 class Facts(pydantic.BaseModel):
     """The types of what run.json and a snapshot's covey.json may say."""
@@ -48,6 +50,8 @@ class Facts(pydantic.BaseModel):
     env_args: dict[str, Any] = {}
     groups: dict[str, list[str]] = {}
     frozen: dict[str, str | None] = {}
+    sides: dict[str, list[str]] = {}
+    sample: bool = False
     implied: dict[Literal["env_args", "groups"], dict[str, Any]] = {}
     env_python: str = ""
     older_reading: bool = True
@@ -81,6 +85,12 @@ class RunDirectory:
     def snapshot_path(self, name: str) -> Path:
         """Returns where the snapshot called `name` lives, whether or not it exists yet."""
         return self._snapshots_path / name
+
+    def earlier_snapshots(self) -> dict[int, Path]:
+        """Returns those of the pool, by their steps, oldest first."""
+        paths = self.snapshot_path("latest").parent.glob(f"{EARLIER}*")
+        numbered = {x.name.removeprefix(EARLIER): x for x in paths}
+        return dict(sorted((int(k), x) for k, x in numbered.items() if k.isdecimal()))
 
     def metric_rows(self, table: str) -> list[dict[str, float]]:
         """Returns what has been logged so far in one CSV file, such as "evaluation"."""

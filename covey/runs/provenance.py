@@ -17,6 +17,7 @@ from covey.runs.source_digests import digest
 from covey.settings import AUTO
 
 PLAYER = "player of "  # Before a frozen group's name, it makes a role.
+OPPONENT = "opponent "  # Likewise before the label of one that evaluations play.
 CODE_SETTINGS = ("agent", "env", "network_factory", "cell_function")  # The other roles.
 
 
@@ -57,8 +58,8 @@ class Provenance:
 
     Attributes:
         task_name: what the user calls its task, if anything. So too `method_name`.
-        code: by role: "env", "agent", "network_factory", "cell_function", "mixer", or
-            "player of GROUP".
+        code: by role: "env", "agent", "network_factory", "cell_function", "mixer",
+            "player of GROUP" or "opponent LABEL". A group's own learner's begin with "GROUP.".
         changes: oldest first.
         config: the values of its config file, without credentials. An edit counts once it has run.
         automatic: the settings among them that Covey chose.

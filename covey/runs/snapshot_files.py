@@ -52,6 +52,8 @@ class SnapshotDescription:
         older_reading: whether its run read it in the older way that `Reading` describes.
         groups: the groups that the user named.
         frozen: who played each of the other groups, or None for a player that has no name.
+        sides: the agents of each side, if its run had opponents.
+        sample: whether its run scored it by sampling.
         code: what the run used, by role.
         implied: the "groups" and "env_args" among the above that keep an older Covey's reading.
         untyped: whether the arguments were stored without their types.
@@ -66,6 +68,8 @@ class SnapshotDescription:
     older_reading: bool
     groups: dict[str, list[str]]
     frozen: dict[str, str | None]
+    sides: dict[str, tuple[str, ...]]
+    sample: bool
     code: dict[str, Code]
     implied: dict[str, dict[str, Any]]
     untyped: bool
@@ -88,6 +92,8 @@ class SnapshotDescription:
                     older_reading=descriptions.has_older_reading(record),
                     groups=record["groups"],
                     frozen=record.get("frozen", {}),
+                    sides={k: tuple(x) for k, x in record.get("sides", {}).items()},
+                    sample=record.get("sample", False),
                     code=_CODE.validate_python(record.get("code", {})),
                     implied=record.get("implied", {}),
                     untyped=record.get("untyped", False),

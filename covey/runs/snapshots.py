@@ -2,6 +2,7 @@
 
 import contextlib
 import errno
+import functools
 import json
 import os
 import re
@@ -18,7 +19,8 @@ from covey.environments.actions import by_part, nested
 from covey.environments.conversion import box_scaling
 from covey.environments.spec_files import spec_to_json
 from covey.errors import NonFiniteError, UsageError
-from covey.networks.actions import split_action
+from covey.executors.sampling import team_noise
+from covey.networks.actions import as_vector, split_action
 from covey.networks.policy import Policy
 from covey.runs import atomic
 from covey.runs.migrations import FORMAT_VERSION
@@ -109,12 +111,27 @@ class Snapshot:
     def initial_memory(self, batch: int) -> ByGroup:
         return self._model.initial_memory(batch)
 
-    def actor(self, batch: int, groups: Mapping[str, str]) -> Callable[[View], ByGroup]:
+    def require_sampling(self) -> None:
+        if not hasattr(self._model, "sample"):
+            raise UsageError(
+                "this snapshot was written before Covey could sample from one. `covey resume` on "
+                "its run writes it again, and trains no further once the run has ended."
+            )
+
+    def actor(
+        self,
+        batch: int,
+        groups: Mapping[str, str],
+        rng: np.random.Generator | None = None,
+        probabilities: bool = False,
+    ) -> Callable[[View], ByGroup]:
         """Returns what maps `[batch, ...]` views to actions, and carries the memory between them.
 
         `groups` maps the snapshot's `separated` groups to the views'. Its others are absent, and
-        do not act.
+        do not act. With an `rng` it samples, and may give the choices' `probabilities` instead.
         """
+        if rng:
+            self.require_sampling()
         team, memory = self.description.team, self.initial_memory(batch)
         blank = team.separated().blank_view(batch)[:4]
         members = {name: group.joined or (name,) for name, group in team.groups.items()}
@@ -131,7 +148,7 @@ class Snapshot:
 
         def act(view: View) -> ByGroup:
             nonlocal memory
-            actions, memory = self(View(*map(field, blank, view)), memory)
+            actions, memory = self(View(*map(field, blank, view)), memory, rng, probabilities)
             apart = {
                 member: action
                 for name, each in members.items()
@@ -141,10 +158,27 @@ class Snapshot:
 
         return act
 
-    def __call__(self, view: View, memory: ByGroup) -> tuple[ByGroup, ByGroup]:
-        """Returns `[batch, agent, ...]` actions in Covey's units, and the next memory."""
-        results = self._model.act(view.observation, view.legal, view.present, view.first, memory)
+    def __call__(
+        self,
+        view: View,
+        memory: ByGroup,
+        rng: np.random.Generator | None = None,
+        probabilities: bool = False,
+    ) -> tuple[ByGroup, ByGroup]:
+        """Returns `[batch, agent, ...]` actions in Covey's units, and the next memory.
+
+        `actor` explains the last arguments.
+        """
+        arguments = view.observation, view.legal, view.present, view.first, memory
+        team, batch = self.description.team, len(tree.flatten(view.present)[0])
+        if rng:
+            results = self._model.sample(*arguments, team_noise(team, batch, rng))
+        else:
+            results = self._model.act(*arguments)
         actions = tree.map_structure(np.array, results["unit_action"])
+        if probabilities:
+            certain = {k: as_vector(team.groups[k].action, x).numpy() for k, x in actions.items()}
+            actions = certain | tree.map_structure(np.array, results.get("probabilities", {}))
         for name, action in actions.items():
             if not np.isfinite(action).all():
                 raise NonFiniteError(f"the snapshot gave group {name!r} an action that is NaN")
@@ -186,27 +220,40 @@ def _as_os_error(error: tf.errors.OpError) -> OSError:
 def _standalone(policy: Policy) -> tf.Module:
     """Wraps a policy in a module that holds only variables and functions."""
     view, memory = policy.spec.blank_view(1), policy.initial_memory(1)
+    noise = team_noise(policy.spec, 1, None)
+
+    # Both functions call this one, so that the networks are traced only once.
+    @functools.partial(tf.function, autograph=False)
+    def decide(seen: View, memory: ByGroup, noise: ByGroup) -> Nest:
+        outputs, memory = policy.sampled(seen, memory, noise)
+        return (policy.greedy(seen, outputs), memory), policy.drawn(seen, outputs, memory, noise)
+
+    def results(unit: ByGroup, memory: ByGroup) -> dict[str, ByGroup]:
+        groups = policy.spec.groups
+        action = {name: _in_environment_units(groups[name].action, unit[name]) for name in unit}
+        return {"action": action, "unit_action": unit, "memory": memory}
 
     def act(
         observation: ByGroup, legal: ByGroup, present: ByGroup, first: ByGroup, memory: ByGroup
     ) -> dict[str, ByGroup]:
-        seen = View(observation, legal, present, first)
-        outputs, memory = policy(seen, memory)
-        unit = policy.greedy(seen, outputs)
-        groups = policy.spec.groups
-        action = {name: _in_environment_units(groups[name].action, unit[name]) for name in unit}
-        return {"action": action, "unit_action": unit, "memory": memory}
+        zeros = {k: tf.zeros_like(x, tf.float32)[..., None] + noise[k] for k, x in present.items()}
+        return results(*decide(View(observation, legal, present, first), memory, zeros)[0])
+
+    def sample(*arguments: ByGroup) -> dict[str, ByGroup]:
+        unit, probabilities, memory = decide(View(*arguments[:4]), *arguments[4:])[1]
+        return results(unit, memory) | {"probabilities": probabilities}
 
     def initial_memory(batch: tf.Tensor) -> ByGroup:
         return tree.map_structure(lambda one: tf.repeat(one, batch, axis=0), memory)
 
     signature = tree.map_structure(
         lambda one: tf.TensorSpec((None, *one.shape[1:]), one.dtype),
-        [view.observation, view.legal, view.present, view.first, memory],
+        [view.observation, view.legal, view.present, view.first, memory, noise],
     )
     module = tf.Module()
     module.weights = list(policy.variables)
-    module.act = tf.function(act, input_signature=signature, autograph=False)
+    module.act = tf.function(act, input_signature=signature[:-1], autograph=False)
+    module.sample = tf.function(sample, input_signature=signature, autograph=False)
     count = [tf.TensorSpec((), tf.int32)]
     module.initial_memory = tf.function(initial_memory, input_signature=count, autograph=False)
     return module

@@ -20,7 +20,11 @@ REPLAYED = "replayed"  # An extra that a dataset may add: `[steps, batch, ...]` 
 def cleaned(batch: Rollout) -> Rollout:
     """Blanks padding and absent agents. Afterwards `view.present` says who took each real step."""
     view = masking.cleaned_view(batch.view, batch.valid)
-    opening = {name: x[:, 0] for name, x in view.present.items()}
+    # In a turn-based game, a player may go on in mid-row with the memory from before the row.
+    opening = {
+        name: x[:, 0] | tf.reduce_any(x[:, 1:] & ~x[:, :-1] & ~view.first[name][:, 1:], axis=1)
+        for name, x in view.present.items()
+    }
     extras = {
         key: masking.only(opening if key == MEMORY else view.present, values)
         for key, values in batch.extras.items()

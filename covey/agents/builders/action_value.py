@@ -42,6 +42,10 @@ class ActionValueBuilder(OffPolicyBuilder[C]):
     def has_team_critic(self) -> bool:
         return self.config.critic == TEAM
 
+    @property
+    def serves_turns(self) -> bool:
+        return self.config.critic == "decentralised"
+
     def resolve(self, profile: Profile, steps: int) -> C:
         require_actions(profile, *EVERY_KIND)
         config = self._with_own_chosen(with_limits_checked(self.config, profile, steps), profile)

@@ -81,9 +81,11 @@ class Builder(abc.ABC, Generic[C]):
         config: the settings. The factories are called only after `resolve` has filled them in.
         network_factory: takes a role and a group's name, and returns a new Sonnet module, or None
             for Covey's own.
+        fictitious_play: whether its policy is an average of its past ones.
     """
 
     config_type: ClassVar[type]
+    fictitious_play = False
 
     def __init__(
         self, config: C | None = None, *, network_factory: NetworkFactory | None = None
@@ -109,6 +111,11 @@ class Builder(abc.ABC, Generic[C]):
     @property
     def has_team_critic(self) -> bool:
         """Whether it learns from the sum of the agents' rewards, the absent agents' included."""
+        return False
+
+    @property
+    def serves_turns(self) -> bool:
+        """Whether it can learn from rows in which each step is one player's alone."""
         return False
 
     @property

@@ -14,10 +14,10 @@ from covey.environments.signals import COSTS
 from covey.errors import UsageError
 from covey.executors.costs import blank_costs
 from covey.networks.memory import MemoryLayout
-from covey.replay.adders import Adder, NStepAdder, blank_rows
+from covey.replay.adders import Adder, NStepAdder, blank_rows, n_step_rows
 from covey.replay.interface import Replay
 from covey.replay.packing import RowLayout
-from covey.replay.sequences import SequenceAdder
+from covey.replay.sequences import SequenceAdder, sequence_rows
 from covey.replay.tables import (
     BYTES_BESIDE_BLOCK,
     BYTES_IN_CALL,
@@ -25,11 +25,13 @@ from covey.replay.tables import (
     PrioritisedSpec,
     TableSpec,
 )
+from covey.replay.turns import TurnAdder
+from covey.replay.writer import BlockWriter
 from covey.resources import memory_limit
 from covey.settings import fill
 from covey.specs import TeamSpec
 from covey.trainers.config import ReplayConfig, SequenceConfig
-from covey.types import MEMORY, Experience, Nest
+from covey.types import MEMORY, Experience, Nest, Record
 
 C = TypeVar("C", bound=ReplayConfig)
 
@@ -37,6 +39,7 @@ _SHARE_OF_CALL = 1 / 16  # Of the memory. Its rows are there several times, as t
 _BYTES_IN_BLOCK = 2**20
 _STEPS_WITH_ONE_PRIORITY = 8  # More would blur it, and fewer slow Reverb down.
 _LONGEST_WHOLE_EPISODE = 32  # A longer one is cut into several sequences.
+_RUNS_OF_N_STEPS = 16  # How many a player's steps may wait for, before n shrinks to let them go.
 
 
 class OffPolicyBuilder(Builder[C]):
@@ -99,6 +102,7 @@ class OffPolicyBuilder(Builder[C]):
                 batch_size=config.batch_size,
                 updates_per_call=config.updates_per_call,
                 steps_per_row=row.valid.shape[1],
+                turns=spec.turns,
             )
         ]
 
@@ -108,6 +112,8 @@ class OffPolicyBuilder(Builder[C]):
         writer, discount = replay.writer(tables[0].name), self.config.discount
         late, settings = self._late_rewards(discount), self._settings
         trails = (*self._trails, COSTS) if self.limits else self._trails
+        if tables[0].turns:
+            return self._turn_adder(writer, rng, trails)
         if self._in_sequences:
             adder: Adder = SequenceAdder(writer, rng, settings.sequence_length, late, trails)
         else:
@@ -116,6 +122,25 @@ class OffPolicyBuilder(Builder[C]):
 
     def make_dataset(self, tables: list[TableSpec], replay: Replay) -> Iterator[Nest]:
         return replay.batches(tables[0].name)
+
+    def _turn_adder(
+        self, writer: BlockWriter, rng: np.random.Generator, trails: tuple[str, ...]
+    ) -> Adder:
+        settings = self._settings
+
+        def sequences(history: Record) -> Experience:
+            end = np.flatnonzero(history.cut)
+            start, length = np.append(0, end[:-1] + 1), settings.sequence_length
+            return sequence_rows(history, np.zeros_like(end), start, end, length, trails)
+
+        def transitions(history: Record) -> Experience:
+            return n_step_rows(
+                history, len(history.cut), settings.n_step, settings.discount, trails
+            )
+
+        if self._in_sequences:
+            return TurnAdder(writer, rng, settings.sequence_length, sequences)
+        return TurnAdder(writer, rng, _RUNS_OF_N_STEPS * settings.n_step, transitions)
 
     @property
     def _in_sequences(self) -> bool:
@@ -140,7 +165,7 @@ class OffPolicyBuilder(Builder[C]):
     def _with_replay_chosen(self, config: C, profile: Profile, steps: int) -> C:
         """Fits the batch, the warm-up and the update ratio to the budget and the environment."""
         if self._in_sequences:
-            limit = profile.time_limit or _LONGEST_WHOLE_EPISODE + 1
+            limit = profile.steps_of_an_agent or _LONGEST_WHOLE_EPISODE + 1
             if limit <= _LONGEST_WHOLE_EPISODE:
                 config = fill(config, "a whole episode", sequence_length=limit)
             config = fill(config, "a part of a long episode", sequence_length=20)

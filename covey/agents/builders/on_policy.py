@@ -19,6 +19,7 @@ from covey.replay.interface import Replay
 from covey.replay.packing import RowLayout
 from covey.replay.rollouts import RolloutAdder, blank_rollout
 from covey.replay.tables import QueueSpec, TableSpec
+from covey.replay.turns import TurnRolloutAdder
 from covey.resources import memory_limit
 from covey.settings import fill
 from covey.specs import TeamSpec
@@ -76,6 +77,7 @@ class OnPolicyBuilder(Builder[C]):
             batch_size=rows,
             updates_per_call=self._updates_per_call,
             steps_per_row=length,
+            turns=spec.turns,
             max_lag=self._max_lag,
         )
         return [queue]
@@ -84,6 +86,8 @@ class OnPolicyBuilder(Builder[C]):
         self, tables: list[TableSpec], replay: Replay, rng: np.random.Generator
     ) -> Adder:
         writers = [replay.writer(table.name) for table in tables]
+        if tables[0].turns:
+            return TurnRolloutAdder(writers, rng, tables[0].steps_per_row)
         late_rewards = self._late_rewards(self.config.discount)
         return self._with_horizon(RolloutAdder(writers, rng, tables[0].steps_per_row, late_rewards))
 

@@ -49,6 +49,12 @@ class PolicyGradientBuilder(SurrogateBuilder[PPOConfig]):
         return self.config.critic == TEAM
 
     @property
+    def serves_turns(self) -> bool:
+        config = self.config
+        own_value = config.critic in ("decentralised", "centralised")
+        return own_value and not config.sequential and config.auxiliary == "none"
+
+    @property
     def _classes(self) -> Mapping[str, int]:
         return self.config.classes
 

@@ -51,7 +51,7 @@ class QLearningBuilder(OffPolicyBuilder[C]):
         require_actions(profile, DISCRETE)
         config = fill(self.config, "it goes with a memory", previous_action=self.config.recurrent)
         if not config.recurrent:
-            limit = profile.time_limit or _LONGEST_ROW
+            limit = profile.steps_of_an_agent or _LONGEST_ROW
             length = math.ceil(limit / math.ceil(limit / _LONGEST_ROW))
             config = fill(config, "an equal part of an episode", sequence_length=length)
         first = {f"initial_{name}": 0.2 if profile.warm_start else 1.0 for name in config.schedules}

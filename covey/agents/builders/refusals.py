@@ -1,9 +1,14 @@
 """Refuses what an agent cannot serve, and names the agents that can."""
 
+from typing import TYPE_CHECKING, Any
+
 from covey.agents.registry import AGENTS, CONTINUOUS, DISCRETE, MIXED
 from covey.environments.profile import Profile
 from covey.errors import UsageError
 from covey.specs import GroupSpec
+
+if TYPE_CHECKING:
+    from covey.agents.builders.base import Builder
 
 
 def require_actions(profile: Profile, *served: str) -> None:
@@ -18,6 +23,20 @@ def require_actions(profile: Profile, *served: str) -> None:
             )
 
 
+def require_turns_served(builder: "Builder[Any]", profile: Profile) -> None:
+    if not profile.spec.turns:
+        return
+    if not builder.serves_turns:
+        raise refusal(
+            profile,
+            "the players of this game take turns, and this algorithm, with these settings, needs "
+            "agents that act at the same time.",
+        )
+    for name in ("limits", "horizon"):
+        if getattr(builder, name):
+            raise UsageError(f"{name} needs agents that act at the same time.").about(name)
+
+
 def refusal(profile: Profile, reason: str) -> UsageError:
     return UsageError(f"{reason} As it is, these can serve it: {', '.join(serving(profile))}.")
 
@@ -26,7 +45,11 @@ def serving(profile: Profile) -> list[str]:
     """Returns the agents that take an environment's actions, and find in it what they need."""
     kinds = {_kind(group) for group in profile.spec.groups.values()}
     offered = {None: True, "costs": bool(profile.costs), "cells": profile.has_cells}
-    return [name for name, x in AGENTS.items() if kinds <= set(x.actions) and offered[x.needs]]
+    return [
+        name
+        for name, x in AGENTS.items()
+        if kinds <= set(x.actions) and offered[x.needs] and (x.turns or not profile.spec.turns)
+    ]
 
 
 def _kind(group: GroupSpec) -> str:

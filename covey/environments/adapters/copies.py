@@ -16,6 +16,7 @@ from covey.environments.adapters.player import Player
 from covey.environments.adapters.seeding import CopySeed, SeededGame, Seeding
 from covey.environments.adapters.spaces import observation_bounds
 from covey.environments.adapters.teams import find_groups
+from covey.environments.adapters.turn_player import TurnPlayer
 from covey.environments.adapters.under_way import EpisodeUnderWay, TakenActions
 from covey.environments.base import Environment
 from covey.environments.signals import InfoReader
@@ -47,10 +48,13 @@ class Copies(Environment):
             if len({id(game.core) for game in games}) < len(games):
                 raise UsageError(SAME_TWICE)
             self.spec = _team_spec(games[0], games[0].reset(seeds[0].seed), with_state)
-            self._players = [Player(self.spec, x, i, seeds[i].seed) for i, x in enumerate(games)]
+            kind = TurnPlayer if self.spec.turns else Player
+            self._players = [kind(self.spec, x, i, seeds[i].seed) for i, x in enumerate(games)]
             self._opened = opened.pop_all()
         self.cooperative, self.interchangeable = games[0].cooperative, games[0].interchangeable
         self.time_limit, self.notes = games[0].time_limit, games[0].notes
+        self.perfect_information = games[0].perfect_information
+        self.has_own_state = games[0].has_own_state
         seen = games[0].observation_spaces.items()
         self.observation_bounds = {str(k): dict(observation_bounds(x)) for k, x in seen}
         metadata = getattr(games[0].environment, "metadata", None) or {}
@@ -124,6 +128,9 @@ class Copies(Environment):
     def render(self) -> Any:
         frame = self.games[0].render()
         return np.asarray(frame) if hasattr(frame, "__array_interface__") else frame
+
+    def text(self) -> tuple[str | None, dict[int, str]]:
+        return self.games[0].text(), self.games[0].move_names()
 
     def close(self) -> None:
         self._opened.close()

@@ -5,9 +5,11 @@ from __future__ import annotations
 from typing import Any
 
 from covey.environments.adapters import layers
+from covey.environments.adapters.aec_game import AECGame
 from covey.environments.adapters.dm_env_game import DmEnvGame
 from covey.environments.adapters.game import Game, Reading
 from covey.environments.adapters.made_up import with_agents_listed
+from covey.environments.adapters.openspiel_game import OpenSpielGame
 from covey.environments.adapters.pettingzoo_game import PettingZooGame
 from covey.environments.adapters.rllib_game import RLlibGame
 from covey.environments.adapters.smac_game import SmacGame
@@ -28,8 +30,11 @@ def _adapted(environment: Any, reading: Reading) -> Game:
     def has(*methods: str) -> bool:
         return all(callable(getattr(environment, name, None)) for name in methods)
 
+    if layers.OPENSPIEL in bases or type(environment).__name__ == "OpenSpielCompatibilityV0":
+        return OpenSpielGame(environment)
     if bases & {layers.AEC, layers.PARALLEL}:
-        return PettingZooGame(environment)
+        at_once = getattr(environment, "metadata", {}).get("is_parallelizable")
+        return (PettingZooGame if at_once or layers.AEC not in bases else AECGame)(environment)
     if layers.RLLIB in layers.bases_of(layers.core_of(environment)) | bases:
         return RLlibGame(environment)
     like_smac = has("reset", "step", "get_env_info", "get_obs")
@@ -47,6 +52,6 @@ def _adapted(environment: Any, reading: Reading) -> Game:
         return PettingZooGame(environment)
     raise UsageError(
         f"the factory returned a {type(environment).__name__}. Return a subclass of PettingZoo's "
-        "ParallelEnv or AECEnv, RLlib's MultiAgentEnv, gymnasium.Env or dm_env.Environment, or an "
-        "environment with SMAC's methods."
+        "ParallelEnv or AECEnv, RLlib's MultiAgentEnv, gymnasium.Env or dm_env.Environment, an "
+        "environment with SMAC's methods, or a game of OpenSpiel's."
     )

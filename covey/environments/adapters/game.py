@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 from covey.environments.adapters.layers import core_of
 from covey.environments.base import RGB_ARRAY
 
+ANSI = "ansi"  # The `render_mode` that gives text.
 _INTERFACES = "gym", "gymnasium", "pettingzoo", "ray", "smac", "smacv2"
 
 
@@ -33,7 +34,7 @@ class Outcome(NamedTuple):
     """What a reset or a step gave. The mappings are keyed by the environment's own agent ids.
 
     Attributes:
-        agents: those that the environment lists as playing.
+        agents: those that the environment lists as playing. In a turn-based game, the one on turn.
         discounts: what the future is worth after this step, where that is not 1.
     """
 
@@ -47,7 +48,7 @@ class Outcome(NamedTuple):
 
 
 class Game(abc.ABC):
-    """Agents that act at the same time.
+    """Agents that act at the same time, or in turns.
 
     Attributes:
         environment: the library's own object.
@@ -62,6 +63,9 @@ class Game(abc.ABC):
         agents_wait: whether one that the environment gives no observation is still playing.
         counts: whether its float32 images may hold small whole numbers.
         older_reading: see `Reading`.
+        turns: whether a step is one player's move.
+        perfect_information: whether players see all that has happened, or None if it does not say.
+        has_own_state: whether any `state` is its own, and not its observations joined.
     """
 
     environment: Any
@@ -71,7 +75,9 @@ class Game(abc.ABC):
     interchangeable: bool = False
     time_limit: int | None = None
     notes: tuple[str, ...] = ()
-    may_make_up_agents = made_up = agents_wait = counts = older_reading = False
+    may_make_up_agents = made_up = agents_wait = counts = older_reading = turns = False
+    perfect_information: bool | None = None
+    has_own_state = True
 
     @property
     def core(self) -> Any:
@@ -128,6 +134,18 @@ class Game(abc.ABC):
         if getattr(core, "render_mode", None) is None:  # Its factory takes no such argument.
             core.render_mode = RGB_ARRAY
         return self.environment.render()
+
+    def text(self) -> str | None:
+        """Returns what the environment writes when it is asked to render as text, if anything."""
+        core = self.core
+        if ANSI not in (getattr(core, "metadata", None) or {}).get("render_modes", ()):
+            return None
+        core.render_mode = ANSI
+        return str(core.render())
+
+    def move_names(self) -> dict[int, str]:
+        """Returns what the game calls the legal moves of the player on turn, if it names them."""
+        return {}
 
     def close(self) -> None:
         if hasattr(self.environment, "close"):

@@ -9,6 +9,7 @@ from typing import Any
 AEC, PARALLEL = ("pettingzoo", "AECEnv"), ("pettingzoo", "ParallelEnv")
 GYMNASIUM = frozenset([("gymnasium", "Env"), ("gym", "Env")])
 DM_ENV = ("dm_env", "Environment")
+OPENSPIEL = ("pyspiel", "Game")
 RLLIB = ("ray", "MultiAgentEnv")
 _SERVED = GYMNASIUM | {AEC, PARALLEL, DM_ENV}
 

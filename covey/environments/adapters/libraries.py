@@ -27,6 +27,8 @@ EXAMPLES = {
     "pettingzoo:sisl/multiwalker": "or sisl/pursuit (the extra sisl)",
     "pettingzoo:butterfly/pistonball": "or another of that family (the extra butterfly)",
     "pettingzoo:magent2/battle": "any task of MAgent2 (the extra magent2)",
+    "pettingzoo:classic/connect_four": "or another of its turn-based games",
+    "openspiel:kuhn_poker": "a game of OpenSpiel's (the extra openspiel)",
     "lbforaging:8x8-2p-2f-coop": "level-based foraging (the extra lbforaging)",
     "rware:tiny-2ag": "the multi-robot warehouse (the extra rware)",
     "mamujoco:HalfCheetah/2x3": "a MuJoCo robot, split among agents (the extra mujoco)",
@@ -146,10 +148,29 @@ def mamujoco_factory(name: str) -> Callable[..., Any]:
     return _with_signature(make, signature.replace(parameters=[*signature.parameters.values()][2:]))
 
 
+def openspiel_factory(name: str) -> Callable[..., Any]:
+    """Returns the factory for a game's short name. Its arguments are the game's parameters."""
+    pyspiel = _import("pyspiel", _install("openspiel", "open_spiel"))
+    kinds = {kind.short_name: kind for kind in pyspiel.registered_games()}
+    if name not in kinds:
+        raise unknown_name("OpenSpiel game", name, kinds)
+    defaults = kinds[name].parameter_specification
+
+    def make(**arguments: Any) -> Any:
+        typed = {k: float(x) if isinstance(defaults[k], float) else x for k, x in arguments.items()}
+        try:
+            return pyspiel.load_game(name, typed)
+        except pyspiel.SpielError as error:
+            raise UsageError(f"cannot build openspiel:{name}: {error}") from error
+
+    return _with_signature(make, _with_defaults(inspect.Signature(), defaults))
+
+
 _FACTORIES: dict[str, Callable[[str], Callable[..., Any]]] = {
     "gymnasium": gymnasium_factory,
     "lbforaging": functools.partial(grid_world_factory, "lbforaging"),
     "mamujoco": mamujoco_factory,
+    "openspiel": openspiel_factory,
     "pettingzoo": pettingzoo_factory,
     "rware": functools.partial(grid_world_factory, "rware"),
 }

@@ -1,4 +1,4 @@
-"""PettingZoo environments, parallel or AEC."""
+"""PettingZoo environments whose agents act at the same time, parallel or AEC."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from typing import Any
 
 from covey.environments.adapters.api_checks import checked_reset, checked_step, require_dicts
 from covey.environments.adapters.game import Game, Outcome
-from covey.environments.adapters.layers import AEC, bases_of, core_of, layers_of
+from covey.environments.adapters.layers import AEC, bases_of, layers_of
 from covey.environments.adapters.quirks import quirks_of
 from covey.errors import UsageError
 
@@ -32,7 +32,9 @@ class PettingZooGame(Game):
         self.time_limit = _declared_time_limit(self.core) or quirks.time_limit(self.core)
 
     def spaces_of(self, agent: Any) -> tuple[Any, Any]:
-        return self._space("observation_space", agent), self._space("action_space", agent)
+        return space_of(self._parallel, "observation", agent), space_of(
+            self._parallel, "action", agent
+        )
 
     def reset(self, seed: int | None) -> Outcome:
         observations, infos = checked_reset(self._parallel, seed)
@@ -47,7 +49,7 @@ class PettingZooGame(Game):
                 raise
             raise UsageError(
                 f"the AEC environment cannot be played a cycle at a time: {error} "
-                "Write it as a ParallelEnv."
+                "Set metadata['is_parallelizable'] = False, and its players take turns."
             ) from error
         require_dicts("step", *result)
         observations, rewards, terminations, truncations, infos = result
@@ -71,14 +73,15 @@ class PettingZooGame(Game):
             )
         return list(self._parallel.agents)
 
-    def _space(self, method: str, agent: Any) -> Any:
-        try:
-            return getattr(self._parallel, method)(agent)
-        except (AttributeError, KeyError, TypeError) as error:
-            raise UsageError(
-                f"agent {str(agent)!r}: {method}(agent) failed with {error!r}. "
-                "Make it a method that returns a space for each of possible_agents."
-            ) from error
+
+def space_of(environment: Any, kind: str, agent: Any) -> Any:
+    try:
+        return getattr(environment, f"{kind}_space")(agent)
+    except (AttributeError, KeyError, TypeError) as error:
+        raise UsageError(
+            f"agent {str(agent)!r}: {kind}_space(agent) failed with {error!r}. "
+            "Make it a method that returns a space for each of possible_agents."
+        ) from error
 
 
 def _as_parallel(environment: Any) -> Any:
@@ -86,13 +89,6 @@ def _as_parallel(environment: Any) -> Any:
         return environment
     from pettingzoo.utils.conversions import aec_to_parallel
 
-    if not getattr(environment, "metadata", {}).get("is_parallelizable"):
-        raise UsageError(
-            f"{_name_of(environment)} is a turn-based game, and Covey's agents "
-            "act at the same time. If it changes only after every agent has acted, set "
-            "metadata['is_parallelizable'] = True. Otherwise write it as a ParallelEnv, with "
-            "action masks that make agents pass out of turn."
-        )
     return aec_to_parallel(environment)
 
 
@@ -100,7 +96,7 @@ def _guard_turns(parallel: Any, converted_by_user: bool) -> None:
     """Who converts a game has chosen that its agents act on what they saw as the cycle began."""
     for layer in layers_of(parallel):
         if _CONVERSION in bases_of(layer):
-            from covey.environments.adapters.turns import TurnGuard  # It imports PettingZoo.
+            from covey.environments.adapters.turn_guard import TurnGuard  # It imports PettingZoo.
 
             layer.aec_env = TurnGuard(layer.aec_env, masks_only=converted_by_user)
 
@@ -111,9 +107,3 @@ def _declared_time_limit(unwrapped: Any) -> int | None:
         if isinstance(limit, numbers.Real) and 1 <= float(limit) < float("inf"):
             return int(float(limit))
     return None
-
-
-def _name_of(environment: Any) -> str:
-    """PettingZoo calls all its own classes `raw_env`."""
-    kind = type(core_of(environment))
-    return kind.__module__ if kind.__name__ == "raw_env" else kind.__name__

@@ -55,12 +55,28 @@ class Player:
             step: of `[batch, ...]`. All but its `view` and `extras` is filled in.
             infos: is shown every info.
         """
-        acted, self._playing = self._playing, {}
-        outcome = self._game.step({agent: self._action(agent, actions) for agent in acted})
-        outcome = self._roster.checked(outcome)
+        acted, outcome = self._act(actions, step, infos)
         listed = set(outcome.agents)
         for agent in acted:
             self._settle(step, agent, outcome, agent in listed)
+        newcomers = listed.difference(acted)
+        for agent in outcome.agents:
+            # Some environments go on listing the agents that have finished.
+            joins = agent in newcomers and agent in outcome.observations
+            if joins and not any(endings(outcome, agent)):
+                self._admit(step.reached, agent, outcome)
+        self._conclude(step)
+
+    def show_labels(self, infos: InfoReader) -> None:
+        """Shows `infos` the info of each agent that acts next."""
+        for agent, info in self._playing.items():
+            infos.read_labels(self._copy, self._seats[agent], info)
+
+    def _act(self, actions: ByGroup, step: Step, infos: InfoReader) -> tuple[Any, Outcome]:
+        """Steps the game, and reads its rewards and infos. Returns who acted, and the outcome."""
+        acted, self._playing = self._playing, {}
+        outcome = self._game.step({agent: self._action(agent, actions) for agent in acted})
+        outcome = self._roster.checked(outcome)
         for agent in outcome.rewards:
             seat = self._seats[agent]
             reward = reward_of(outcome, agent, agent in acted)
@@ -70,21 +86,13 @@ class Player:
                 infos.read(self._copy, self._seats[key], info, acted=key in acted)
             else:
                 infos.read_team(self._copy, str(key), info)
-        newcomers = listed.difference(acted)
-        for agent in outcome.agents:
-            # Some environments go on listing the agents that have finished.
-            joins = agent in newcomers and agent in outcome.observations
-            if joins and not any(endings(outcome, agent)):
-                self._admit(step.reached, agent, outcome)
+        return acted, outcome
+
+    def _conclude(self, step: Step) -> None:
         # With nobody left to bootstrap from, no state is needed, and some environments have none.
         if self._playing or any(left[self._copy].any() for left in step.reached.present.values()):
             self._write_state(step.reached)
         step.over[self._copy] = not self._playing
-
-    def show_labels(self, infos: InfoReader) -> None:
-        """Shows `infos` the info of each agent that acts next."""
-        for agent, info in self._playing.items():
-            infos.read_labels(self._copy, self._seats[agent], info)
 
     def _action(self, agent: Any, actions: ByGroup) -> Any:
         seat = self._seats[agent]

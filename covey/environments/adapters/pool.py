@@ -74,6 +74,10 @@ class Pool(Environment):
         self._workers[0].send("render")
         return self._workers[0].receive()
 
+    def text(self) -> tuple[str | None, dict[int, str]]:
+        self._workers[0].send("text")
+        return self._workers[0].receive()
+
     def close(self) -> None:
         self._opened.close()
 

@@ -94,7 +94,8 @@ def _after_history(make_game: MakeGame, seeding: Seeding, nudges: int) -> list[_
 
     def tapped() -> Game:
         game = make_game()
-        taps.extend(_Tap(layer, nudges) for layer in layers_of(game.environment))
+        layers = [x for x in layers_of(game.environment) if hasattr(x, "step")]  # Not OpenSpiel's.
+        taps.extend(_Tap(layer, nudges) for layer in layers)
         return game
 
     with contextlib.closing(Copies(tapped, [CopySeed(0)], False, seeding)) as copy:

@@ -68,7 +68,12 @@ def _alone(game: Game, agent: Any, shows_mask: bool, counts: bool) -> GroupSpec:
     action = spaces.action_spec(does, str(agent), shows_mask, game.older_reading)
     observation = spaces.observation_spec(seen, str(agent), shows_mask and bool(action.discrete))
     return GroupSpec(
-        (str(agent),), observation, action, made_up=game.made_up, waits=game.agents_wait
+        (str(agent),),
+        observation,
+        action,
+        made_up=game.made_up,
+        waits=game.agents_wait,
+        turns=game.turns,
     )
 
 

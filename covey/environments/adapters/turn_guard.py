@@ -73,8 +73,7 @@ class TurnGuard(BaseWrapper):
         return UsageError(
             f"{type(self.unwrapped).__name__} is a turn-based game, though its metadata says "
             f"is_parallelizable: an earlier move of the same cycle changed the {what} of "
-            f"{str(agent)!r}. Covey's agents act at the same time. Write it as a ParallelEnv, "
-            "with action masks that make agents pass out of turn."
+            f"{str(agent)!r}. Set that to False, and its players take turns."
         )
 
 

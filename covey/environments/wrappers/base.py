@@ -21,6 +21,9 @@ class Wrapper(Environment):
     def render(self) -> Any:
         return self.inner.render()
 
+    def text(self) -> tuple[str | None, dict[int, str]]:
+        return self.inner.text()
+
     def close(self) -> None:
         self.inner.close()
 

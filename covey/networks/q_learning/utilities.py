@@ -21,6 +21,8 @@ class UtilityPolicy(DecentralisedPolicy):
         temperature: a scalar. Above 0, an agent otherwise samples softmax(Q / temperature).
     """
 
+    stochastic = False
+
     def __init__(self, spec: TeamSpec, **arguments: Any) -> None:
         super().__init__(spec, **arguments)
         self.epsilon = tf.Variable(1.0, trainable=False, name=names.EPSILON)

@@ -29,6 +29,13 @@ _GAINED: dict[tuple[str, ...], dict[str, Any]] = {
         "env_python": "",
         "repeatable": False,
         "stop_seconds": 40.0,
+        "opponents": "none",
+        "sides": {},
+        "pool_share": 0.5,
+        "pool_size": 20,
+        "pool_period": 1,
+        "evaluation_opponents": [],
+        "sample": False,
     },
     ("samples_per_insert", "min_replay_size", "block_size"): {
         "prioritised": False,
@@ -87,7 +94,12 @@ def migrated(values: Mapping[str, Any], agent: str | None = None) -> dict[str, A
 def completed(values: Mapping[str, Any]) -> dict[str, Any]:
     """Migrates the whole config of a run, and adds the settings that its agent has gained."""
     gained = [x for signs, x in _GAINED.items() if {*signs} <= values.keys()]
-    return {name: value for each in gained for name, value in each.items()} | migrated(values)
+    whole = {name: value for each in gained for name, value in each.items()} | migrated(values)
+    if isinstance(learners := whole.get("learners"), Mapping):
+        whole["learners"] = {
+            k: completed(x) if isinstance(x, Mapping) else x for k, x in learners.items()
+        }
+    return whole
 
 
 def former_names(settings: Collection[str]) -> list[str]:

@@ -43,6 +43,7 @@ class PreparedBatch(NamedTuple):
         valued: bool `[batch, time, agent]`, whose utilities count after each step.
         outcomes: by group, or of `TEAM` alone.
         importance: from `importance_of`.
+        moves: what NFSP's average policy learns from.
     """
 
     view: View
@@ -52,6 +53,7 @@ class PreparedBatch(NamedTuple):
     valued: ByGroup
     outcomes: dict[str, Outcomes]
     importance: Nest
+    moves: Nest = ()
 
 
 def prepared(

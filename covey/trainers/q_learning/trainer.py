@@ -5,6 +5,7 @@ Van Hasselt et al., "Deep Reinforcement Learning with Double Q-learning"; Peng a
 """
 
 from collections.abc import Iterator
+from typing import cast
 
 import tensorflow as tf
 import tree
@@ -43,8 +44,6 @@ _BEFORE, _AFTER = slice(None, -1), slice(1, None)  # The views around each step 
 class QLearningTrainer(PhasedTrainer):
     """Fits what a mixer makes of the agents' utilities to TD(λ) targets, with one optimiser."""
 
-    policy: UtilityPolicy
-
     def __init__(
         self,
         online: Networks,
@@ -57,6 +56,7 @@ class QLearningTrainer(PhasedTrainer):
         """`of_team` says whether the mixer gives one value for the team, or one for each agent."""
         super().__init__(online.policy, dataset, seed)
         self._online, self._target, self._config, self._of_team = online, target, config, of_team
+        self._acting = cast(UtilityPolicy, online.policy)
         self._schedule_exploration()
         follow(target.variables, online.variables, rate=1.0)
         self._trained = online.policy, *online.critics.values()
@@ -123,7 +123,7 @@ class QLearningTrainer(PhasedTrainer):
 
     def _schedule_exploration(self) -> None:
         for name, value in self._config.exploration_after(self.steps).items():
-            getattr(self.policy, name).assign(value)
+            getattr(self._acting, name).assign(value)
 
     def _prepare(self, batch: Experience) -> PreparedBatch:
         online, config = self._online, self._config
@@ -149,20 +149,20 @@ class QLearningTrainer(PhasedTrainer):
         counts = [findings.metrics[f"mean_q/{name}"].count for name in self._rewards]
         due = tf.reduce_any(tf.concat(counts, axis=0) > 0)  # Or momentum would step on padding.
         norm = self._optimiser.apply(findings.gradients, self._config.rate_factor(progress), due)
-        logged = {name: getattr(self.policy, name) for name in self._config.schedules}
+        logged = {name: getattr(self._acting, name) for name in self._config.schedules}
         logged |= {"gradient_norm": norm, "learning_rate": self._optimiser.learning_rate}
         return {name: single(value) for name, value in logged.items()}
 
     def _online_utilities(self, batch: PreparedBatch, tape: tf.GradientTape) -> list[ByGroup]:
         """Returns `[batch, time, agent, options]` before each step, and after it."""
         steps = tree.flatten(batch.acted)[0].shape[1]
-        if steps > 1 and not has_modes(self.policy):
-            both = _utilities(self.policy, batch, slice(None))
+        if steps > 1 and not has_modes(self._acting):
+            both = _utilities(self._acting, batch, slice(None))
             return [masking.in_time(both, views) for views in (_BEFORE, _AFTER)]
         # Dropout must not choose a target's action, and a row of one step has no view to share.
         with tape.stop_recording(), training():
-            after = _utilities(self.policy, batch, _AFTER)
-        return [_utilities(self.policy, batch, _BEFORE), after]
+            after = _utilities(self._acting, batch, _AFTER)
+        return [_utilities(self._acting, batch, _BEFORE), after]
 
     def _choices(self, view: View, utilities: ByGroup, action: ByGroup) -> Choices:
         """Takes a `[batch, time]` view, and `[batch, time, agent, options]` by group.
@@ -177,12 +177,12 @@ class QLearningTrainer(PhasedTrainer):
 
     def _best(self, view: View, utilities: ByGroup) -> ByGroup:
         """Returns the best legal actions, one-hot, for what `_choices` takes."""
-        return as_vectors(self._spec, self.policy.greedy(view, utilities))
+        return as_vectors(self._spec, self._acting.greedy(view, utilities))
 
     def _softmax(self, view: View, utilities: ByGroup) -> ByGroup:
         """Returns the probabilities of the legal options, for what `_choices` takes."""
-        logits = {name: q / self.policy.temperature for name, q in utilities.items()}
-        return {name: x.probs for name, x in self.policy.distributions(view, logits).items()}
+        logits = {name: q / self._acting.temperature for name, q in utilities.items()}
+        return {name: x.probs for name, x in self._acting.distributions(view, logits).items()}
 
     def _state(self) -> Named:
         return (

@@ -1,0 +1,54 @@
+"""Chooses how a run treats sides that oppose each other."""
+
+import dataclasses
+
+from covey.agents.builders.base import Builder
+from covey.environments.profile import Profile
+from covey.environments.rivalry import checked_sides, plain_sides
+from covey.errors import UsageError
+from covey.evaluation.players import stored_name
+from covey.experiments.experiment import RunSettings
+from covey.settings import fill
+
+
+def with_competition_chosen(
+    settings: RunSettings, builder: Builder, facts: Profile, steps: int
+) -> RunSettings:
+    given = settings.sides or settings.evaluation_opponents
+    if not (facts.sides or given):
+        settings = fill(settings, "random play showed no rivals", opponents="none")
+    elif builder.fictitious_play:
+        settings = fill(
+            settings, "its policy is already an average of its past", opponents="latest"
+        )
+    elif facts.constant_sum or builder.has_team_critic:
+        reason = "against only itself, a policy may go round in circles"
+        settings = fill(settings, reason, opponents="prioritised")
+    settings = fill(settings, "the sides oppose each other only in part", opponents="latest")
+
+    if settings.opponents == "none":
+        if given:
+            name = "sides" if settings.sides else "evaluation_opponents"
+            raise UsageError(f"{name} needs rivals, and opponents = none has none.").about(name)
+        settings = fill(settings, sides={}, pool_share=0.5, pool_period=1)
+    else:
+        if facts.spec.num_agents == 1:
+            raise UsageError("one agent learns here, so it has no opponents.").about("opponents")
+        reason = "by the rewards of random play" if facts.sides else "each group, or each agent"
+        found = facts.sides or plain_sides(facts.spec)
+        settings = dataclasses.replace(
+            fill(settings, reason, sides=found),
+            sides=dict(checked_sides(settings.sides or found, facts.spec)),
+            evaluation_opponents=tuple(str(stored_name(x)) for x in settings.evaluation_opponents),
+        )
+    if builder.has_team_critic:
+        settings = fill(settings, "one value of the team must be of one side", pool_share=1.0)
+    settings = fill(settings, "the others are against itself", pool_share=0.5)
+    period = max(steps // (2 * settings.pool_size), 1)
+    settings = fill(settings, "twice as many snapshots as the pool keeps", pool_period=period)
+
+    if builder.fictitious_play:
+        return fill(settings, "an average policy is a mixture", sample=True)
+    if settings.sides and facts.constant_sum and not facts.perfect_information:
+        return fill(settings, "rivals could exploit a policy that never varies", sample=True)
+    return fill(settings, "nothing is gained by being unpredictable", sample=False)
