@@ -6,6 +6,7 @@ Each runs without the extras that it does not tell its reader to install.
 import contextlib
 import csv
 import importlib.metadata
+import io
 import re
 import shlex
 import shutil
@@ -93,6 +94,24 @@ def test_own_environment(agents, seeds, tmp_path):
     with (tmp_path / "runs/herding/report/scores.csv").open(encoding="utf-8-sig") as file:
         rows = {row["method"]: (row["runs"], row["steps"]) for row in csv.DictReader(file)}
     assert rows == dict.fromkeys(agents.split(), (str(seeds), "100"))
+
+
+def test_rated_agent(tmp_path, monkeypatch):
+    rules, program = blocks("guides/rated-agent.md", "python")
+    (tmp_path / "rules.py").write_text(rules)
+    monkeypatch.setattr("sys.stdin", io.StringIO("".join(f"{x}\n" for x in range(9))))
+    changes = {
+        "--out runs": "--steps 20 --set pool_size=2 --set final_episodes=2 --out runs",
+        "first random": "first random --no-exploitability --episodes 5",
+        "--opening 2": "--opening 2 --episodes 5",
+    }
+    checked, _, evaluated, rated, own, played = follow("rated-agent", changes)
+    assert "Sides: player_1 against player_2" in checked
+    assert "against rules.py:centre_first" in evaluated
+    assert re.search(r"^random +0$", rated, re.M) and "tictactoe/latest" in own
+    assert re.search(r"^(You win|You lose|A draw)", played.rpartition("quits): ")[2])
+    exec(program, found := {})
+    assert not found["game"].agents
 
 
 def test_own_network(tmp_path):

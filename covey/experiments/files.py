@@ -99,7 +99,13 @@ def _learner(group: str, values: Mapping[str, Any]) -> Any:
 def setting_names(agent: str) -> list[str]:
     """Returns every key that a config file of this agent may hold."""
     classes: list[type[Any]] = [Budget, RunSettings, registry.config_type(agent)]
-    return [*_NAMES, *TABLES, "init_from", *(x for cls in classes for x in fields_of(cls))]
+    return [
+        *_NAMES,
+        *TABLES,
+        LEARNERS,
+        "init_from",
+        *(x for cls in classes for x in fields_of(cls)),
+    ]
 
 
 def settings_from(values: Mapping[str, Any]) -> tuple[Budget, RunSettings, Any]:
@@ -180,7 +186,7 @@ def require_well_formed(values: Mapping[str, Any]) -> None:
     for key in (*_NAMES, "env_python"):
         if not isinstance(values.get(key, ""), str):
             raise UsageError(f"{key} = {values[key]!r}: it should be a name in quotes").about(key)
-    for key in TABLES:
+    for key in (*TABLES, LEARNERS):
         if not isinstance(values.get(key, {}), Mapping):
             shown = credentials.hidden(values[key])
             message = f"{key} = {shown!r}: it should be a table, as in [{key}]"

@@ -2,7 +2,7 @@
 
 import contextlib
 import dataclasses
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from covey.agents.builders.base import Builder
@@ -85,7 +85,7 @@ def resolved(experiment: Experiment, facts: Profile) -> tuple[Experiment, dict[s
     builders, reasons, rhythm = {}, dict[str, str](), None
     for name, given in experiment.builders.items():
         builder, seen = given, facts.learners.get(name, facts)
-        with collecting_reasons() as own, _naming(name):
+        with collecting_reasons() as own, naming(name):
             if rhythm and isinstance(builder.config, OnPolicyConfig):
                 length, rows = rhythm
                 reason = "on-policy learners update together"
@@ -114,7 +114,8 @@ def setting_name(learner: str, setting: str) -> str:
 
 
 @contextlib.contextmanager
-def _naming(learner: str) -> Any:
+def naming(learner: str) -> Iterator[None]:
+    """Says in an error whose it is."""
     try:
         yield
     except UsageError as error:

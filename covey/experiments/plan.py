@@ -224,13 +224,13 @@ def _with_settings_that_count(
         )  # They are about to be tried in this process.
     stored, builders = run_config.read(resumed).values if resumed else None, {}
     for name, builder in experiment.builders.items():
-        builders[name], lines = without_unused_settings(
-            builder,
+        own = (
             facts.learners.get(name, facts),
             experiment.steps,
             stored and _stored_for(name, stored),
-            experiment.inherited,
         )
+        with learners.naming(name):
+            builders[name], lines = without_unused_settings(builder, *own, experiment.inherited)
         for line in lines:
             warn(setting_name(name, line))
     return learners.with_builders(experiment, builders)

@@ -13,7 +13,7 @@ from covey.errors import UsageError, about
 from covey.runs import stored_values
 
 LEARNERS = "learners"  # By group: its `agent`, and that one's settings.
-TABLES = ("env_args", "groups", "frozen", LEARNERS)
+TABLES = ("env_args", "groups", "frozen")  # Every run has these.
 
 _LARGEST_BYTES = 10 * 2**20
 _ARGUMENTS = "env_args"

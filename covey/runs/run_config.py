@@ -122,7 +122,7 @@ def _require_whole(run: RunDirectory, values: Values, description: Mapping[str, 
 
 
 def _require_tables(run: RunDirectory, values: Values) -> None:
-    for key in config_file.TABLES:
+    for key in (*config_file.TABLES, config_file.LEARNERS):
         if not isinstance(values.get(key, {}), Mapping):
             raise UsageError(f"{run.config_path} is damaged: {key} should be a table.")
 

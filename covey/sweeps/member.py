@@ -18,7 +18,13 @@ from covey.runs.stored_code import edited_code
 from covey.settings import AUTO, build, fields_of
 from covey.sweeps import request
 
-_NO_SETTINGS = {*config_file.TABLES, *provenance.CODE_SETTINGS, *fields_of(Budget), "init_from"}
+_NO_SETTINGS = {
+    *config_file.TABLES,
+    config_file.LEARNERS,
+    *provenance.CODE_SETTINGS,
+    *fields_of(Budget),
+    "init_from",
+}
 
 
 @dataclasses.dataclass(frozen=True)

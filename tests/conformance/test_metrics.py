@@ -59,6 +59,7 @@ TRAINER_METRICS = {agent: (*x, *_GRADIENT_NORMS) for agent, x in _OF_ACTOR_CRITI
     "iql": (*_Q_LEARNING, *_PER_AGENT_CRITIC),
     **dict.fromkeys(("vdn", "qmix", "qplex"), (*_Q_LEARNING, "critic_loss/team")),
     "wqmix": (*_Q_LEARNING, "critic_loss/team", "central_loss/team", "central_q/team"),
+    "nfsp": (*_Q_LEARNING, *_PER_AGENT_CRITIC, "average_loss/agent/agent_0", "best_responses"),
     "mfq": (*_Q_LEARNING, *_PER_AGENT_CRITIC, "temperature"),
 }
 

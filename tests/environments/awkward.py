@@ -395,12 +395,6 @@ def as_aec(continuous_actions=True):
     return parallel_to_aec(MixedEndings(continuous_actions))
 
 
-def turn_based():
-    from pettingzoo.classic.tictactoe import tictactoe
-
-    return tictactoe.env()
-
-
 class OldReset(Plain):
     def reset(self, seed=None, options=None):
         return super().reset(seed)[0]
@@ -497,7 +491,6 @@ DISCRETE_ONLY = (
     NestedChoices,
 )
 REFUSED = {
-    turn_based: "turn-based game.*ParallelEnv",
     OldReset: r"old Gym API: reset\(\) does not return.*Port it",
     OldStep: r"old Gym API: step\(\) returns 4 values.*Port it",
     WrongShape: r"'agent_1': observation has shape \(3,\).*declares shape \(2,\). Correct",

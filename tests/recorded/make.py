@@ -78,6 +78,7 @@ CASES = {agent: {"agent": agent} for agent in registry.AGENTS} | {
         "masac_limits": _LIMITS | {"recurrent": True},
         "mat_continuous": _CONTINUOUS | _APART | {"critic_state": True},
         "wqmix_recurrent": _APART | {"recurrent": True, "double_q": False},
+        "nfsp": {"anticipatory": 0.5, "reservoir_size": 20},
         "lica_gumbel": _APART | {"gumbel": True, "recurrent": False, "target_update_period": 2},
     }.items()
 }
@@ -104,6 +105,8 @@ def record(name, values):
     with rig(**tiny | common | values) as parts:
         trainer, rng, before = parts.trainer, np.random.default_rng(0), None
         trainer._seed, trainer.progress = recordings.SEED, recordings.PROGRESS
+        if reservoir := getattr(trainer, "_reservoir", None):
+            reservoir._seed = recordings.SEED
         trainer._batches, copies = itertools.tee(trainer._batches)
         calls = 1 if "updates_per_call" in known else 2
         for _ in range(calls):

@@ -9,9 +9,11 @@ import tree
 
 from covey.agents import registry
 from covey.environments.spec_files import spec_from_json
+from covey.replay.tables import REPLAY
 from covey.runs.migrations import configs, weights
 from covey.runs.migrations.rows import completed_rows, migrated_rows
 from covey.settings import build
+from covey.trainers.nfsp.trainer import RESPONSES
 from covey.trainers.rollouts import REPLAYED
 from tests.recorded import recordings
 
@@ -30,7 +32,9 @@ def rows_of(layout, arrays, prefix=""):
 
 def batch_of(tables, arrays):
     batch = rows_of(tables[0].layout, arrays)
-    for table in tables[1:]:
+    if responses := [x for name, x in sorted(arrays.items()) if RESPONSES in name]:
+        batch.extras[RESPONSES] = tuple(responses)
+    for table in (x for x in tables[1:] if x.name == REPLAY):
         batch.extras[REPLAYED] = rows_of(table.layout, arrays, f"extras/{REPLAYED}/")
     return batch
 

@@ -52,6 +52,17 @@ _SCALAR = "--set=atoms=1"
 _SIDES = '--env-arg=agents=["red_0","red_1","blue_0"]'
 _LABELS = _CUES, "--set=labels={cue=3}", "--set=label_replay_size=100"
 _NAMESAKES = "--set=network_factory=tests.stored.named:make_namesakes"
+_SMALL_BLUE = [
+    f"--set=blue.{key}={_TINY[key]}"
+    for key in (
+        "policy_layers",
+        "critic_layers",
+        "batch_size",
+        "updates_per_call",
+        "min_replay_size",
+        "samples_per_insert",
+    )
+]
 _OPPONENT = Path("/runs/opponent")  # The run keeps this path, so it is nobody's in particular.
 
 RUNS = {
@@ -91,6 +102,9 @@ RUNS = {
     "happo": ("happo", _CUES, _SIDES),
     "hatrpo": ("hatrpo", *_CONTINUOUS),
     "mat": ("mat", _CUES, _SIDES),
+    "nfsp": ("nfsp", "--env=openspiel:kuhn_poker", "--set=anticipatory=0.5", "--set=pool_size=2"),
+    "self_play": ("ppo", "--env=pettingzoo:classic/connect_four", "--set=pool_size=2"),
+    "learners": ("ppo", _CUES, _SIDES, "--learner=blue=ddpg", *_SMALL_BLUE),
     "prioritised": ("vdn", _CUES, "--set=prioritised=true", "--set=repeatable=true"),
     "recurrent": ("mad4pg", *_CONTINUOUS, "--set=recurrent=true"),  # It ends before any update.
     "recurrent_trained": ("mad4pg", *_CONTINUOUS, "--set=recurrent=true", "--steps=200"),
