@@ -31,7 +31,7 @@ _WALKING = (
     "critic=decentralised critic_layers=256,256 policy_layers=128,128 samples_per_insert=32 "
     "discount=0.99 n_step=5 action_noise=0.5 min_noise_share=0.2 output_penalty=3e-4 "
     "output_slack=1 policy_learning_rate=5e-4 critic_learning_rate=7e-4 target_update_rate=0.02 "
-    "v_min=-115 v_max=35 atoms=101"
+    "v_min=-115 v_max=35 atoms=101 twin_critics=false"
 )
 _CAREFUL = "min_deviation=0.3 target_kl=0.015 critic_epochs=8"
 _STRICT = "limits={collision=0.75} discount=0.9 entropy_weight=0.01"

@@ -23,6 +23,7 @@ class Environment(abc.ABC):
         vectorised: whether many copies cost about as much as one.
         cooperative: whether the agents share one goal, or None if the task does not say.
         interchangeable: whether a group's agents could swap places, and nothing else would change.
+        constant_sum: whether it says that what some agents gain, the others lose.
         perfect_information: whether players see all that has happened, or None if it does not say.
         time_limit: the most steps that an episode can take, or None if the task does not say.
         cost_limits: the most of each cost that an episode should incur, if the task says.
@@ -41,6 +42,7 @@ class Environment(abc.ABC):
     vectorised: bool = False
     cooperative: bool | None = None
     interchangeable: bool = False
+    constant_sum: bool = False
     perfect_information: bool | None = None
     time_limit: int | None = None
     cost_limits: Mapping[str, float] = {}

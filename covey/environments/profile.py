@@ -114,7 +114,7 @@ class Profile:
 
 
 def profile(source: Source, with_state: bool) -> Profile:
-    """Plays one copy at random, for at most 2,000 steps. The clock has no say."""
+    """Plays one copy at random, for at most 10,000 steps. The clock has no say."""
     with closing(source.make(1, seed=0, with_state=with_state)) as environment:
         cooperative = True if environment.spec.num_agents == 1 else environment.cooperative
         all_declared = cooperative is not None and environment.time_limit is not None
@@ -160,8 +160,8 @@ def profile(source: Source, with_state: bool) -> Profile:
 class _Evidence:
     """A tally of one copy's steps."""
 
-    def __init__(self, spec: TeamSpec, view: View) -> None:
-        self.view, self.rivalry = view, Rivalry(spec)
+    def __init__(self, rivalry: Rivalry, view: View) -> None:
+        self.view, self.rivalry = view, rivalry
         self._paid_apart = False
         self.seconds: list[float] = []
         self.lengths: list[int] = []
@@ -207,7 +207,7 @@ class _Evidence:
 
 def _play(environment: Environment, min_episodes: int) -> _Evidence:
     spec, rng, view = environment.spec, np.random.default_rng(0), environment.reset()
-    evidence = _Evidence(spec, view)
+    evidence = _Evidence(Rivalry(spec, environment.constant_sum), view)
     require_finite(spec, view)
     for count in range(1, _MAX_STEPS + 1):
         actions = random_actions(spec, view, rng)

@@ -85,7 +85,7 @@ class ActionValueBuilder(OffPolicyBuilder[C]):
             "activation": activation,
             "labelled": config.graph_identity,
             "shuffled": config.shuffle_agents,
-            "twin": config.twin_critics,
+            "twin": bool(config.twin_critics),
             "memory_size": config.core_width,
             "encoded_groups": [name for name, x in policy.groups.items() if x.encoder],
         }

@@ -31,12 +31,17 @@ C = TypeVar("C")
 _LONGEST_HORIZON = 400
 
 
+def has_long_episodes(profile: Profile) -> bool:
+    """Whether they are too long for a critic to learn the plain sum of their rewards."""
+    return not profile.time_limit or profile.time_limit > _LONGEST_HORIZON
+
+
 def with_discount_chosen(config: C, profile: Profile) -> C:
     """Chooses the plain sum of an episode's rewards, wherever a critic can learn that."""
     limit, timed = profile.time_limit, isinstance(config, HorizonConfig)
     if not limit:
         config = fill(config, "episodes have no known limit", discount=0.99)
-    elif limit > _LONGEST_HORIZON:
+    elif has_long_episodes(profile):
         reason = f"the sum of {limit:,} rewards would hide what one action does"
         config = fill(config, reason, discount=0.995)
     elif timed:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from covey.agents.builders.action_value import ActionValueBuilder
-from covey.agents.builders.base import needing_actions
+from covey.agents.builders.base import has_long_episodes, needing_actions
 from covey.environments.profile import Profile
 from covey.executors.base import Executor
 from covey.executors.noise import NoisyExecutor
@@ -38,7 +38,10 @@ class DPGBuilder(ActionValueBuilder[DPGConfig]):
         return super().unused_settings(spec) | own
 
     def _with_own_chosen(self, config: DPGConfig, profile: Profile) -> DPGConfig:
-        return _with_penalty_chosen(_with_noise_chosen(config), profile.spec)
+        if self.network_factory:
+            config = fill(config, "the critic may be your own", twin_critics=False)
+        config = _with_twins_chosen(_with_noise_chosen(config), profile)
+        return _with_penalty_chosen(config, profile.spec)
 
     def _critic_arguments(self, spec: TeamSpec) -> dict[str, Any]:
         return {"outputs": self.config.atoms, "bounds": self.config.value_bounds}
@@ -51,9 +54,18 @@ def _with_noise_chosen(config: DPGConfig) -> DPGConfig:
     return fill(config, reason, action_noise=1.0, min_noise_share=0.1)
 
 
+def _continuous(spec: TeamSpec) -> bool:
+    return all(isinstance(x.action, BoxAction) for x in spec.groups.values())
+
+
+def _with_twins_chosen(config: DPGConfig, profile: Profile) -> DPGConfig:
+    if _continuous(profile.spec) and has_long_episodes(profile):
+        return fill(config, "overestimates build up over a long episode", twin_critics=True)
+    return fill(config, "a twin pays only in long, continuous tasks", twin_critics=False)
+
+
 def _with_penalty_chosen(config: DPGConfig, spec: TeamSpec) -> DPGConfig:
-    continuous = all(isinstance(x.action, BoxAction) for x in spec.groups.values())
-    if continuous and config.output_penalty is None:
+    if _continuous(spec) and config.output_penalty is None:
         # Without the slack, a message could never grow loud enough to be worth hearing. Only the
         # pull on the mean reaches an action that rests within the slack.
         reason = "to pull back an action that has no effect where it is"

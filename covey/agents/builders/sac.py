@@ -56,6 +56,7 @@ class SACBuilder(ActionValueBuilder[MASACConfig]):
                     "is no critic = team. Leave critic out, or set it to centralised."
                 )
             config = fill(config, "each agent's values its own options", critic="centralised")
+        config = fill(config, "as in the paper", twin_critics=True)
         return with_discount_for_goals(config, profile)
 
     def _critic_arguments(self, spec: TeamSpec) -> dict[str, Any]:

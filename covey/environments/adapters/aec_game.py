@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -31,13 +32,16 @@ class AECGame(Game):
     def reset(self, seed: int | None) -> Outcome:
         self.environment.reset(seed=seed)
         self._paid: dict[Any, Any] = {}  # To each player since its last move.
-        return self._next_turn()
+        opening = self._next_turn({})
+        self._opening = opening.rewards  # No reset pays, so the first step does.
+        return opening
 
     def step(self, actions: dict[Any, Any]) -> Outcome:
         ((agent, action),) = actions.items()
         self._paid[agent] = 0
         self.environment.step(action)
-        return self._next_turn()
+        owed, self._opening = self._opening, {}
+        return self._next_turn(owed)
 
     def state(self) -> Any:
         """Without one of its own, it is what every player would observe now."""
@@ -59,14 +63,14 @@ class AECGame(Game):
         ]
         return np.concatenate(parts).astype(np.float32)
 
-    def _next_turn(self) -> Outcome:
+    def _next_turn(self, owed: Mapping[Any, Any]) -> Outcome:
         """Pays its last visit to each player that has ended, and stops at one that can move."""
         game, seen = self.environment, {}
         # These are what `last` returns. Some games go on adding to them during the last visits.
         earned = {
             agent: x + 0 for agent, x in game._cumulative_rewards.items() if agent in game.agents
         }
-        rewards = {agent: x - self._paid.get(agent, 0) for agent, x in earned.items()}
+        rewards = {k: x - self._paid.get(k, 0) + owed.get(k, 0) for k, x in earned.items()}
         self._paid = earned
         while game.agents:
             agent = game.agent_selection
@@ -80,6 +84,7 @@ class AECGame(Game):
             if not (terminated or truncated):
                 break
             game.step(None)
+            self._paid.pop(agent, None)  # It may come back, and then counts from 0.
         observations, infos, *flags = ({k: x[i] for k, x in seen.items()} for i in range(4))
         on_turn = [agent for agent, x in seen.items() if not any(x[2:])]
         return Outcome(on_turn, observations, infos, rewards, *flags)

@@ -53,6 +53,7 @@ class Copies(Environment):
             self._opened = opened.pop_all()
         self.cooperative, self.interchangeable = games[0].cooperative, games[0].interchangeable
         self.time_limit, self.notes = games[0].time_limit, games[0].notes
+        self.constant_sum = games[0].constant_sum
         self.perfect_information = games[0].perfect_information
         self.has_own_state = games[0].has_own_state
         seen = games[0].observation_spaces.items()

@@ -64,6 +64,7 @@ class Game(abc.ABC):
         counts: whether its float32 images may hold small whole numbers.
         older_reading: see `Reading`.
         turns: whether a step is one player's move.
+        constant_sum: whether it says that what some agents gain, the others lose.
         perfect_information: whether players see all that has happened, or None if it does not say.
         has_own_state: whether any `state` is its own, and not its observations joined.
     """
@@ -76,6 +77,7 @@ class Game(abc.ABC):
     time_limit: int | None = None
     notes: tuple[str, ...] = ()
     may_make_up_agents = made_up = agents_wait = counts = older_reading = turns = False
+    constant_sum: bool = False
     perfect_information: bool | None = None
     has_own_state = True
 

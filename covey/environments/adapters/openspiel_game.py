@@ -57,6 +57,7 @@ class OpenSpielGame(Game):
         self._tensor = "information_state_tensor" if recalls else "observation_tensor"
         self._shape = tuple(getattr(game, f"{self._tensor}_shape")())
         self.cooperative = (kind.utility == kinds.Utility.IDENTICAL) or None
+        self.constant_sum = kind.utility in (kinds.Utility.ZERO_SUM, kinds.Utility.CONSTANT_SUM)
         self.rules, self._rng = game, np.random.default_rng(0)
         self._players = [*map(player_name, range(game.num_players()))]
         pair = (

@@ -20,7 +20,8 @@ class Frozen(Wrapper):
     def __init__(self, inner: Environment, actors: Mapping[str, GroupActor]) -> None:
         shown = {name: group for name, group in inner.spec.groups.items() if name not in actors}
         super().__init__(inner, dataclasses.replace(inner.spec, groups=shown))
-        self.cooperative = inner.cooperative or None  # The rivals may be the ones who are frozen.
+        # The rivals may be the ones who are frozen.
+        self.cooperative, self.constant_sum = inner.cooperative or None, False
         self._actors = actors
 
     def reset(self) -> View:

@@ -53,7 +53,7 @@ class ActionValueConfig(
         None, "the critic's hidden layers. auto: two of 128, or of 64 to 96 for a graph"
     )
     critic_layer_norm: bool = setting(False, "normalise each hidden layer of the critic")
-    twin_critics: bool = setting(False, "fit two critics, and bootstrap from the lower one")
+    twin_critics: Auto[bool] = setting(False, "fit two critics, and bootstrap from the lower one")
 
     learning_rate_decay: Auto[float] = setting(
         1.0,

@@ -19,6 +19,7 @@ class MAD4PGConfig(DPGConfig):
     pooling: Pooling = inherited(DPGConfig, "pooling", "max")
     graph_identity: Auto[bool] = inherited(DPGConfig, "graph_identity", None)
     critic_layer_norm: bool = inherited(DPGConfig, "critic_layer_norm", True)
+    twin_critics: Auto[bool] = inherited(DPGConfig, "twin_critics", None)
     # An undiscounted value passes through many more moves of the target before it is right.
     target_update_rate: float = inherited(DPGConfig, "target_update_rate", 0.05)
     output_penalty: Auto[float] = inherited(DPGConfig, "output_penalty", None)
@@ -72,16 +73,17 @@ class PICConfig(DPGConfig):
 
 @settings
 class ScalarConfig(MAD4PGConfig):
-    """MAD4PG's defaults, for a scalar critic."""
+    """MAD4PG's defaults, for one scalar critic."""
 
     atoms: int = inherited(DPGConfig, "atoms", 1)
+    twin_critics: Auto[bool] = inherited(DPGConfig, "twin_critics", False)
 
 
 @settings
 class MATD3Config(ScalarConfig):
     """Twin critics that see the whole team, smoothed targets and delayed policy steps."""
 
-    twin_critics: bool = inherited(DPGConfig, "twin_critics", True)
+    twin_critics: Auto[bool] = inherited(DPGConfig, "twin_critics", True)
     target_noise: float = inherited(DPGConfig, "target_noise", 0.2)
     policy_period: int = inherited(DPGConfig, "policy_period", 2)
     critic_target: CriticTarget = inherited(DPGConfig, "critic_target", "delayed")

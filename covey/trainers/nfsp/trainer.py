@@ -5,6 +5,7 @@ Heinrich and Silver, "Deep Reinforcement Learning from Self-Play in Imperfect-In
 
 from collections.abc import Iterator
 
+import numpy as np
 import tensorflow as tf
 import tree
 
@@ -55,7 +56,7 @@ class NFSPTrainer(QLearningTrainer):
     def learn_from(self, batches: Experience) -> None:
         extras = dict(batches.extras)
         if rows := extras.pop(RESPONSES, None):
-            self._reservoir.add(rows)
+            self._reservoir.add([*map(np.asarray, rows)])
         moves = self._reservoir.sample(self.updates, *batches.valid.shape[:2])
         super().learn_from(batches._replace(extras=extras | {_MOVES: moves}))
         self._add_metrics({"best_responses": Average(float(self._reservoir.offered), 1.0)})

@@ -14,7 +14,7 @@ class MASACConfig(ActionValueConfig):
     pooling: Pooling = inherited(ActionValueConfig, "pooling", "max")
     graph_identity: Auto[bool] = inherited(ActionValueConfig, "graph_identity", None)
     critic_layer_norm: bool = inherited(ActionValueConfig, "critic_layer_norm", True)
-    twin_critics: bool = inherited(ActionValueConfig, "twin_critics", True)
+    twin_critics: Auto[bool] = inherited(ActionValueConfig, "twin_critics", True)
     learning_rate_decay: Auto[float] = inherited(ActionValueConfig, "learning_rate_decay", None)
     target_update_rate: float = inherited(ActionValueConfig, "target_update_rate", 0.05)
 
