@@ -56,7 +56,7 @@ class NFSPTrainer(QLearningTrainer):
     def learn_from(self, batches: Experience) -> None:
         extras = dict(batches.extras)
         if rows := extras.pop(RESPONSES, None):
-            self._reservoir.add([*map(np.asarray, rows)])
+            self._reservoir.add(tuple(map(np.asarray, rows)))
         moves = self._reservoir.sample(self.updates, *batches.valid.shape[:2])
         super().learn_from(batches._replace(extras=extras | {_MOVES: moves}))
         self._add_metrics({"best_responses": Average(float(self._reservoir.offered), 1.0)})
