@@ -22,6 +22,8 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
+from scipy import stats
+
 from benchmarks import results
 from benchmarks.curves import curve
 from benchmarks.results import CHECKOUT, Result
@@ -84,7 +86,7 @@ def measure(suite: Suite, label: str, seed: int, commit: str, out: Path) -> Resu
         paths = {path: path.split("/") for path in suite.measures}
         return {k: _rounded(functools.reduce(operator.getitem, x, of)) for k, x in paths.items()}
 
-    curves = {"/".join(names): curve(run, *names) for names in suite.curves}
+    curves = {x: scores.get(x) or curve(run, *x.split("/", 1)) for x in map("/".join, suite.curves)}
     return Result(
         case=label,
         seed=seed,
@@ -105,7 +107,25 @@ def _train_and_evaluate(case: Case, seed: int, run: Path) -> dict[str, Any]:
     _output(*_COVEY, "train", *shlex.split(case.train), f"--seed={seed}", f"--out={run}")
     seconds = time.monotonic() - started
     flags = *shlex.split(case.evaluate), f"--seed={_EVALUATION_SEED + seed}", "--random", "--json"
-    return json.loads(_output(*_COVEY, "evaluate", str(run), *flags)) | {"seconds": seconds}
+    scores = json.loads(_output(*_COVEY, "evaluate", str(run), *flags)) | {"seconds": seconds}
+    if case.tournament:
+        arguments = shlex.split(case.tournament.format(run=shlex.quote(str(run))))
+        _output(*_COVEY, "tournament", *arguments, f"--out={run / 'tournament'}")
+        _add_tournament(json.loads((run / "tournament/tournament.json").read_bytes()), scores)
+    return scores
+
+
+def _add_tournament(played: dict[str, Any], scores: dict[str, Any]) -> None:
+    """The rise is the rank correlation of the pool's snapshots' ratings with their steps."""
+    (latest,) = (x for x in played["players"] if x.endswith("latest"))
+    ratings = played["ratings"]
+    for measure, by_player in ("rating", ratings), ("exploitability", played["exploitability"]):
+        scores[measure], scores["random"][measure] = by_player.get(latest), by_player.get("random")
+    pool = sorted((int(x[1]), ratings[k]) for k in ratings if (x := re.search(r"step-(\d+)$", k)))
+    if pool:
+        scores["tournament/rating"] = [*zip(*pool, strict=True)]
+        scores["rating_rise"] = stats.spearmanr(*scores["tournament/rating"]).statistic
+        scores["random"]["rating_rise"] = 0
 
 
 def _commit() -> str:

@@ -51,6 +51,8 @@ _BATTLE = (
 _CHEETAH_STEPS = {"matd3": 500_000, "masac": 200_000, "facmac": 500_000, "happo": 1_000_000}
 _SPEED = "--env benchmarks.tasks.speed_limit:SpeedLimit"
 _DIFFER = "--env benchmarks.tasks.matrix_games:MatrixGame --env-arg game=differ --steps 10000"
+_PERFECT, _TWO_PLIES = (f"benchmarks.tasks.board_players:{x}" for x in ("perfect", "two_plies"))
+_EXACT = "{run}/snapshots/latest random --episodes 10"
 _RETURN, _TRAINING_RETURN = ("evaluation", "mean_return"), ("executors", "mean_return")
 
 
@@ -58,12 +60,14 @@ _RETURN, _TRAINING_RETURN = ("evaluation", "mean_return"), ("executors", "mean_r
 class Case:
     """The arguments of `covey train`, and those of `covey evaluate` for its last snapshot.
 
-    `rule` measures the mean return of a policy that was written by hand.
+    `rule` measures the mean return of a policy that was written by hand. `tournament` has the
+    arguments of a `covey tournament`, where {run} stands for the run.
     """
 
     train: str
     evaluate: str = "--episodes 100"
     rule: Callable[[], float] | None = None
+    tournament: str = ""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -73,7 +77,8 @@ class Suite:
     Attributes:
         cases: by their labels.
         curves: the panels of the plot, each a metrics file and one of its columns.
-        measures: what is printed, as paths into the result of `covey evaluate --json`.
+        measures: what is printed, as paths into the result of `covey evaluate --json`, or a
+            tournament's "exploitability", "rating" or "rating_rise".
         logged: also printed: a column of trainer.csv, at its "first", "last" or "largest".
         goal: also printed: the steps after which the first curve reaches this.
     """
@@ -420,5 +425,59 @@ SUITES = {
         },
         curves=(("evaluation", "team_return"),),
         measures=("team_return",),
+    ),
+    "tic_tac_toe": Suite(
+        "Self-play on PettingZoo's tic-tac-toe",
+        {
+            "ppo": Case(
+                "ppo --env pettingzoo:classic/tictactoe --steps 800000",
+                f"--episodes 1000 --opponent random --opponent {_PERFECT}",
+                tournament=_EXACT,
+            )
+        },
+        curves=(),
+        measures=("against/random/losses", f"against/{_PERFECT}/losses", "exploitability"),
+    ),
+    "connect_four": Suite(
+        "Self-play on PettingZoo's connect four",
+        {
+            "ppo": Case(
+                "ppo --env pettingzoo:classic/connect_four --steps 3500000",
+                f"--episodes 1000 --opponent random --opponent {_TWO_PLIES}",
+                tournament="{run} --episodes 20 --opening 2 --no-exploitability",
+            )
+        },
+        curves=(("tournament", "rating"),),
+        measures=("against/random/wins", f"against/{_TWO_PLIES}/wins", "rating", "rating_rise"),
+    ),
+    "othello": Suite(
+        "Self-play on OpenSpiel's Othello, which no default was tuned on",
+        {"ppo": Case("ppo --env openspiel:othello --steps 200000", "--episodes 200")},
+        curves=(),
+        measures=("against/random/wins",),
+    ),
+    "poker": Suite(
+        "NFSP on OpenSpiel's games",
+        {
+            game: Case(f"nfsp --env openspiel:{game} --steps {steps}", tournament=_EXACT)
+            for game, steps in (
+                ("kuhn_poker", 300_000),
+                ("leduc_poker", 400_000),
+                ("liars_dice", 400_000),
+            )
+        },
+        curves=(),
+        measures=("exploitability",),
+    ),
+    "tag": Suite(
+        "mpe2's simple_tag, with MADDPG chasing and PPO fleeing",
+        {
+            "tag": Case(
+                "ppo --env pettingzoo:mpe2/simple_tag --learner adversary=maddpg --steps 100000",
+                "--episodes 300",
+            )
+        },
+        curves=(),
+        measures=("return_as/adversary", "return_as/agent"),
     ),
 }

@@ -17,7 +17,8 @@ from covey.replay.writer import BlockWriter
 from covey.specs import TeamSpec
 from covey.types import Array, ByGroup, Nest, Record, View
 
-_RESPONDS = "responds"  # An extra, by group, bool `[batch, agent]`: who played its best response.
+# An extra: by group, bool `[batch, agent]` for who played its best response, and the greedy moves.
+_RESPONSES = "responses"
 
 
 class Moves(NamedTuple):
@@ -46,16 +47,16 @@ class NFSPExecutor(Executor):
         self._epsilon = float(self._response.epsilon.numpy()) if self._trained else 1.0
 
     def _explore(self, view: View, decision: Decision) -> tuple[ByGroup, dict[str, Nest]]:
-        responses = epsilon_greedy(
-            self._spec, view, self._utilities(view).greedy, self._epsilon, self._rng
-        )
+        greedy = self._utilities(view).greedy
+        responses = epsilon_greedy(self._spec, view, greedy, self._epsilon, self._rng)
         actions = {}
         for name, group in self._spec.groups.items():
             tossed = self._rng.random(view.first[name].shape) < self._anticipatory
             self._responds[name] = np.where(view.first[name], tossed, self._responds[name])
             usual, _ = sample(group.action, decision.outputs[name], view.legal.get(name), self._rng)
             actions[name] = np.where(self._responds[name][..., None], responses[name], usual)
-        return actions, {_RESPONDS: dict(self._responds)}
+        imitated = {name: x & self._trained for name, x in self._responds.items()}
+        return actions, {_RESPONSES: (imitated, greedy)}
 
 
 class NFSPAdder(Adder):
@@ -72,10 +73,12 @@ class NFSPAdder(Adder):
 
     def add(self, record: Record) -> None:
         extras = dict(record.extras)
-        view = only(record.view._replace(state=()), extras.pop(_RESPONDS))
+        # Imitating exploration too would leave the average as exploitable as ε makes it.
+        responds, greedy = extras.pop(_RESPONSES)
+        view = only(record.view._replace(state=()), responds)
         self._replay.add(record._replace(extras=extras))
         if (valid := np.any([x.any(axis=1) for x in view.present.values()], axis=0)).any():
-            self._moves.append(picked_rows(Moves(view, record.action, valid), valid))
+            self._moves.append(picked_rows(Moves(view, greedy, valid), valid))
 
     def write(self, flush: bool = False) -> None:
         super().write(flush)

@@ -59,6 +59,8 @@ def _run_settings(experiment: Experiment, facts: Profile, table: TableSpec) -> R
     steps_per_copy = table.episodes_per_copy * max(episode, 10)
     # Adapted ones share only the policy's call, and a long run repays the making of more.
     affordable = 100 if facts.vectorised else min(max(steps // 20_000, 10), 50)
+    if facts.spec.turns:  # A move is cheap beside that call.
+        affordable = 50
     affordable = facts.most_copies or affordable
     most = min(steps // steps_per_copy, affordable)
     most = max(min(most, 2000 // facts.spec.num_agents, table.steps_at_once), 1)

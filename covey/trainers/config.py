@@ -189,8 +189,12 @@ class LimitsConfig(AgentConfig):
     proportional_gain: float = setting(
         1.0, "how much log λ follows the relative excess at once", ge=0, le=100
     )
-    integral_gain: float = setting(
-        40.0, "how far a relative excess of 1 would move log λ in a whole run", ge=0, le=10**6
+    integral_gain: Auto[float] = setting(
+        40.0,
+        "how far a relative excess of 1 would move log λ in a whole run. auto: 60, or down to 20 "
+        "in a run of few episodes",
+        ge=0,
+        le=10**6,
     )
     limit_margin: float = setting(0.1, "the controller aims this share below a limit", ge=0, lt=1)
 

@@ -240,17 +240,17 @@ class Play:
         lives: by episode and player, each move's time, action, and whether it was the lowest.
     """
 
-    def __init__(self, stack, in_reverb, copies, rounds, anticipatory):
+    def __init__(self, stack, in_reverb, copies, rounds, anticipatory, epsilon=0.0, updates=1):
         numbers, script = itertools.count(1), functools.partial(random_script, TRIO)
         game = make(lambda: Scripted(TRIO, script, numbers), copies, with_state=True)
-        greedy = {"initial_epsilon": 0.0, "final_epsilon": 0.0, "min_replay_size": 1}
+        greedy = {"initial_epsilon": epsilon, "final_epsilon": epsilon, "min_replay_size": 1}
         self.builder = builder = builder_for(game.spec, anticipatory=anticipatory, **greedy)
         self.tables = tables = builder.make_tables(game.spec)
         self.replay = (
             stack.enter_context(serving(*tables)) if in_reverb else SeededReplay(tables, 0)
         )
         trainer, rng = builder.make_trainer(game.spec, iter(()), seed=0), np.random.default_rng(0)
-        state = trainer.save() | {"updates": np.int64(1)}
+        state = trainer.save() | {"updates": np.int64(updates)}
         for prefix, sign in ("online/best_response", -1), ("online", 1):
             state[f"{prefix}/policy/group_player/head/w"] *= 0
             state[f"{prefix}/policy/group_player/head/b"][:] = sign * 50 * np.arange(3)
@@ -305,6 +305,24 @@ def test_the_trainer_is_handed_each_best_response_once_and_replay_has_the_others
     assert not any(RESPONSES in x.extras for x in later)
     replayed = {tuple(x) for y in later for x in np.array(y.view.state)[y.valid[..., 0], 0]}
     assert {x[3] for x in played if x[:2] in replayed} == {True, False}
+
+
+def test_the_average_imitates_the_greedy_move_also_where_the_best_response_explored():
+    with contextlib.ExitStack() as stack:
+        play = Play(stack, False, copies=4, rounds=40, anticipatory=1, epsilon=1.0)
+        rows = next(play.builder.make_dataset(play.tables, play.replay)).extras[RESPONSES]
+    moves = play.tables[1].layout.nested(rows, len(rows[0]))
+    present = moves.view.present["player"]
+    lowest = moves.view.legal["player"][present].argmax(axis=-1)
+    assert len(lowest) == 160
+    assert moves.action["player"][present][:, 0].tolist() == lowest.tolist()
+    assert 0.3 < np.mean([x[2] for life in play.lives.values() for x in life]) < 0.7
+
+
+def test_an_untrained_best_response_is_not_imitated():
+    with contextlib.ExitStack() as stack:
+        play = Play(stack, False, copies=4, rounds=40, anticipatory=1, updates=0)
+        assert [play.replay.size(x.name) > 0 for x in play.tables] == [True, False]
 
 
 @pytest.mark.parametrize("setting", ["recurrent", "previous_action"])

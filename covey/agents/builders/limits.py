@@ -16,13 +16,18 @@ C = TypeVar("C", bound=LimitsConfig)
 
 _BELOW_ANY_RETURN = -1e30
 _USUAL_EPISODE = 200  # Steps, where no time limit is known.
+_USUAL_GAIN, _USUAL_COPIES = 60.0, 25
 
 
 def with_limits_checked(config: C, profile: Profile, steps: int) -> C:
     if not config.has_limits:
-        return fill(config, cost_window=200)
-    window = min(max(steps // (profile.time_limit or _USUAL_EPISODE) // 40, 5), 200)
+        return fill(config, cost_window=200, integral_gain=_USUAL_GAIN)
+    episodes = steps // (profile.time_limit or _USUAL_EPISODE)
+    window = min(max(episodes // 40, 5), 200)
     config = fill(config, "prices must follow the policy closely", cost_window=window)
+    # The copies' episodes end together, and a price that outruns that news makes the cost swing.
+    gain = min(max(episodes / _USUAL_COPIES, _USUAL_GAIN / 3), _USUAL_GAIN)
+    config = fill(config, f"about {episodes:,} episodes show the costs", integral_gain=gain)
     return dataclasses.replace(config, limits=_limits(config.limits, profile))
 
 

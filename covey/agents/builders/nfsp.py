@@ -37,6 +37,7 @@ class NFSPBuilder(QLearningBuilder[NFSPConfig]):
     """Its `network_factory` is asked for "observation" and "policy", for both of its policies."""
 
     fictitious_play = True
+    _updates_wanted = 4_000  # Fictitious play needs many games more than exact responses.
 
     @property
     def serves_turns(self) -> bool:
@@ -49,9 +50,7 @@ class NFSPBuilder(QLearningBuilder[NFSPConfig]):
         config, spec = self.config, profile.spec
         if spec.turns and profile.episode_length:
             config = fill(config, "an equilibrium is of the plain sum", discount=1.0)
-        config = fill(
-            config, "the average should end near a best response", exploration_steps=steps
-        )
+        config = fill(config, "responses must keep up to the end", exploration_steps=steps)
         row_bytes = RowLayout(blank_moves(spec)).row_bytes
         share = 1 - (1 - config.anticipatory) ** (1 if spec.turns else spec.num_agents)
         size = max(min(round(steps * share), _RESERVOIR_BYTES // row_bytes), 1)
@@ -97,6 +96,9 @@ class NFSPBuilder(QLearningBuilder[NFSPConfig]):
         average = AveragePolicy(spec, online.policy, **policy_arguments(self))
         layout = RowLayout(blank_moves(spec))
         return NFSPTrainer(average, (online, target), layout, self.config, dataset, seed)
+
+    def _steps_in_replay(self, steps: int) -> tuple[int, str]:
+        return min(max(steps // 40, 10_000), 1_000_000), "a best response is to the present average"
 
     def _best_response(self, spec: TeamSpec) -> UtilityPolicy:
         with tf.name_scope(BEST_RESPONSE):

@@ -36,6 +36,9 @@ class SurrogateBuilder(OnPolicyBuilder[C]):
         config = with_discount_for_goals(with_limits_checked(config, profile, steps), profile)
         config = self._with_rollouts_chosen(config, profile, steps)
         if all(x.action.discrete for x in profile.spec.groups.values()):
+            if profile.spec.turns and profile.constant_sum:
+                reason = "self-play must also meet the positions that follow a mistake"
+                config = fill(config, reason, entropy_weight=0.2)
             config = fill(config, "it keeps discrete choices open", entropy_weight=0.05)
         # A Gaussian's entropy has no bound.
         config = fill(config, "a bonus would drive actions to their edges", entropy_weight=0.0)

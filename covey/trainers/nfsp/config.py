@@ -10,8 +10,9 @@ class NFSPConfig(QLearningConfig):
 
     # Most of the moves in replay are the average policy's, and a λ-return would value that.
     td_lambda: float = inherited(QLearningConfig, "td_lambda", 0.0)
-    initial_epsilon: Auto[float] = inherited(QLearningConfig, "initial_epsilon", 0.1)
-    final_epsilon: float = inherited(QLearningConfig, "final_epsilon", 0.001)
+    # Only a best response explores, and the average policy does not imitate that.
+    initial_epsilon: Auto[float] = inherited(QLearningConfig, "initial_epsilon", 0.2)
+    final_epsilon: float = inherited(QLearningConfig, "final_epsilon", 0.1)
     learning_rate: float = inherited(QLearningConfig, "learning_rate", 1e-3)
 
     anticipatory: float = setting(

@@ -29,7 +29,7 @@ class SurrogateConfig(PolicyConfig, HorizonConfig, ClippingConfig, OnPolicyConfi
 
     # Advantages follow a price at once, where a critic of replay has first to learn it.
     proportional_gain: float = inherited(LimitsConfig, "proportional_gain", 2.0)
-    integral_gain: float = inherited(LimitsConfig, "integral_gain", 60.0)
+    integral_gain: Auto[float] = inherited(LimitsConfig, "integral_gain", None)
 
     max_lag: int = setting(
         0,
@@ -53,7 +53,9 @@ class SurrogateConfig(PolicyConfig, HorizonConfig, ClippingConfig, OnPolicyConfi
     )
     centre_advantages: bool = setting(True, "give each agent's advantages mean 0 and deviation 1")
     entropy_weight: Auto[float] = setting(
-        None, "c, its weight. auto: 0.05 if all actions are discrete, else 0", ge=0
+        None,
+        "c, its weight. auto: 0.05 if all actions are discrete, or 0.2 for rivals in turns; else 0",
+        ge=0,
     )
 
     def __post_init__(self) -> None:
