@@ -36,6 +36,7 @@ CONTENTS = {
     "version-2": "39232e40e1c2ac0f",
     "version-3-q-learning": "134b9e17e646f5a6",
     "version-3-actor-critics": "d9ce763f7cdac815",
+    "version-3-competition": "6a3ffec343ddc636",
 }
 
 
@@ -72,6 +73,11 @@ def arrays_in(run, pattern):
     return [dict(np.load(path)) for path in sorted(run.glob(f"checkpoints/{pattern}"))]
 
 
+def fewest_updates(arrays):
+    """Of any of the run's learners."""
+    return min(x for name, x in arrays.items() if name.rpartition("/")[2] == "updates")
+
+
 def test_every_agent_has_a_run():
     assert {RunDirectory(run).description()["agent"] for run in RUNS} == AGENTS.keys()
 
@@ -102,7 +108,7 @@ def test_its_snapshot_gives_the_actions_that_it_gave(run):
 def test_it_resumes_with_its_weights_optimisers_and_normalisers(stored, resumed):
     before = arrays_in(stored, "state-*")[-1]
     after = CheckpointStore(resumed.directory / "checkpoints").latest().arrays
-    assert (before["updates"] > 0) == (stored.name != "recurrent")
+    assert (fewest_updates(before) > 0) == (stored.name != "recurrent")
     assert any("optimiser" in name for name in before)
     # As of format 2, the migration only renames. The next test but one shows that it does so right.
     renamed = weights.migrated(before, 2, resumed.trainer.policy.spec)
@@ -147,10 +153,11 @@ def test_it_gives_its_weights_to_a_new_run(stored, resumed, origin):
     trainer.restore({name: np.zeros_like(x) for name, x in resumed.state.items()})
     lines = warm_start.initialise(trainer, stored / origin)
     taken = trainer.save()
+    whole = origin == "." and stored.name != "learners"  # Several give only their policies.
     for name in taken:
         if name in ("online/policy/epsilon", "online/policy/temperature"):
             assert taken[name] == 0  # The new run keeps its own.
-        elif name.startswith("online/" if origin == "." else "online/policy/"):
+        elif name.startswith("online/" if whole else "online/policy/"):
             np.testing.assert_array_equal(taken[name], resumed.state[name], err_msg=name)
     assert any(line.startswith("loaded the policy") for line in lines)
 
@@ -161,7 +168,7 @@ def test_it_is_evaluated_trains_on_and_starts_another(stored, tmp_path):
     copy, steps = shutil.copytree(stored, tmp_path / "run"), saved_steps(stored) + 200
     before = arrays_in(stored, "state-*")[-1]
     result = local.run(covey.load_experiment(copy, steps=steps, final_episodes=2))
-    assert result.steps == steps and result.updates > before["updates"]
+    assert result.steps == steps and result.updates > fewest_updates(before)
     flags = ["--config", stored / "config.toml", "--init-from", stored / "snapshots/latest"]
     flags += ["--freeze=blue=random"] * (stored.name == "frozen")  # Its opponent's run is gone.
     status, _, err = call("train", *flags, "--steps=2", "--out", tmp_path / "new")
