@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from covey.environments.wrappers.opposed import EVERY_SIDE, only, score
+from covey.executors.epsilon_greedy import epsilon_greedy
 from covey.executors.runner import PolicyActor
 from covey.networks.policy import Policy
 from covey.types import ByGroup, View
@@ -31,17 +32,21 @@ class PoolOpponents:
         make_policy: Callable[[], Policy],
         draw: Draw,
         share: float,
+        epsilon: float,
         num_sides: int,
         num_copies: int,
         rng: np.random.Generator,
         statistics: dict[str, list[Any]],
     ) -> None:
-        """`share` is that of the episodes that they play in. Results go to the `statistics`."""
+        """They play in a `share` of the episodes, and at random in an `epsilon` of their moves.
+
+        Results go to the `statistics`.
+        """
         self._policies = [make_policy(), make_policy()]
         self._actors = [PolicyActor(x, num_copies, rng) for x in self._policies]
         self._variables = [[*x.variables] for x in self._policies]  # For a repeatable checkpoint.
         self._draw, self._share, self._num_sides = draw, share, num_sides
-        self._rng, self._statistics = rng, statistics
+        self._epsilon, self._rng, self._statistics = epsilon, rng, statistics
         self._steps, self._newest, self._rounds_since_draw = [0, 0], 0, _ROUNDS_BETWEEN_DRAWS
         self._met = np.full(num_copies, _NOBODY)  # Which of the two each copy plays against.
         self._sides = np.full(num_copies, EVERY_SIDE)
@@ -66,10 +71,13 @@ class PoolOpponents:
 
     def act(self, view: View) -> ByGroup:
         self._rounds_since_draw += 1
-        actions = self._policies[0].spec.blank_actions(len(self._met))
+        spec = self._policies[0].spec
+        actions = spec.blank_actions(len(self._met))
         for index, actor in enumerate(self._actors):
             own = {name: x & (self._met == index)[:, None] for name, x in view.present.items()}
             if any(x.any() for x in own.values()):
                 for name, chosen in actor(only(view, own)).items():
                     actions[name][own[name]] = chosen[own[name]]
-        return actions
+        if not self._epsilon:
+            return actions
+        return epsilon_greedy(spec, view, actions, self._epsilon, self._rng)

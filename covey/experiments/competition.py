@@ -10,6 +10,8 @@ from covey.evaluation.players import stored_name
 from covey.experiments.experiment import RunSettings
 from covey.settings import fill
 
+_MOST_MISTAKES = 0.25  # Of the moves. With more, it could pay to count on them.
+
 
 def with_competition_chosen(
     settings: RunSettings, builder: Builder, facts: Profile, steps: int
@@ -30,7 +32,7 @@ def with_competition_chosen(
         if given:
             name = "sides" if settings.sides else "evaluation_opponents"
             raise UsageError(f"{name} needs rivals, and opponents = none has none.").about(name)
-        settings = fill(settings, sides={}, pool_share=0.5, pool_period=1)
+        settings = fill(settings, sides={}, pool_share=0.5, pool_period=1, pool_epsilon=0.0)
     else:
         if facts.spec.num_agents == 1:
             raise UsageError("one agent learns here, so it has no opponents.").about("opponents")
@@ -44,6 +46,7 @@ def with_competition_chosen(
     if builder.has_team_critic:
         settings = fill(settings, "one value of the team must be of one side", pool_share=1.0)
     settings = fill(settings, "the others are against itself", pool_share=0.5)
+    settings = _with_mistakes_chosen(settings, facts)
     period = max(steps // (2 * settings.pool_size), 1)
     settings = fill(settings, "twice as many snapshots as the pool keeps", pool_period=period)
 
@@ -52,3 +55,11 @@ def with_competition_chosen(
     if settings.sides and facts.constant_sum and not facts.perfect_information:
         return fill(settings, "rivals could exploit a policy that never varies", sample=True)
     return fill(settings, "nothing is gained by being unpredictable", sample=False)
+
+
+def _with_mistakes_chosen(settings: RunSettings, facts: Profile) -> RunSettings:
+    turns, pooled = facts.steps_of_an_agent, settings.opponents in ("pool", "prioritised")
+    if pooled and facts.perfect_information and turns:
+        reason = "about one mistake in a game, so that the learner sees what follows"
+        return fill(settings, reason, pool_epsilon=round(min(1 / turns, _MOST_MISTAKES), 3))
+    return fill(settings, "mistakes could change which play is best", pool_epsilon=0.0)

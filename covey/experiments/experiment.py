@@ -78,6 +78,13 @@ class RunSettings:
     pool_share: Auto[float] = setting(
         None, "the share of episodes against earlier snapshots. auto: a half", gt=0, le=1
     )
+    pool_epsilon: Auto[float] = setting(
+        None,
+        "the share of those snapshots' moves that are random. auto: one in a game, where players "
+        "take turns and see all; else 0",
+        ge=0,
+        le=1,
+    )
     pool_size: int = setting(20, "the most earlier snapshots that are kept", ge=2, le=1000)
     pool_period: Auto[int] = setting(
         None, "steps between them. auto: twice pool_size in a run", ge=1, le=LARGEST_COUNT
@@ -111,9 +118,8 @@ class RunSettings:
     )
 
     def unused_settings(self) -> Needs:
-        pool = unless(
-            self.opponents in ("pool", "prioritised", None), "a pool of opponents", "pool_share"
-        )
+        pooled = self.opponents in ("pool", "prioritised", None)
+        pool = unless(pooled, "a pool of opponents", "pool_share", "pool_epsilon")
         rivals = "sides", "pool_size", "pool_period", "evaluation_opponents"
         return pool | unless(self.opponents != "none", "opponents", *rivals)
 
