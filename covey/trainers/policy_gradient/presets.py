@@ -44,6 +44,8 @@ class A2CConfig(VPGConfig, NStepConfig, TargetConfig):
     """One step on each small batch. Its returns end after `n_step`, in a target critic's value."""
 
     n_step: int = inherited(NStepConfig, "n_step", 5)
+    # Until the critic has learned, it sees only n steps, and a faster policy would settle on those.
+    policy_learning_rate: float = inherited(PPOConfig, "policy_learning_rate", 1e-3)
     target_update_rate: float = inherited(TargetConfig, "target_update_rate", 0.1)
     critic_epochs: int = inherited(PPOConfig, "critic_epochs", 1)
     critic_minibatches: int = inherited(PPOConfig, "critic_minibatches", 1)
