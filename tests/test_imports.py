@@ -75,7 +75,7 @@ def test_no_parts_import_each_other():
 
 def test_launchers_know_no_algorithm():
     general = ("agents.builders.base", "agents.registry", "trainers.base", "trainers.replicas")
-    general += ("trainers.variables",)
+    general += ("trainers.variables", "agents.builders.refusals", "agents.learners")
     particular = [
         name
         for path, names in IMPORTS.items()

@@ -185,9 +185,10 @@ def test_each_python_gets_a_set_that_was_built_together(
 
 
 def test_whatever_the_source_imports_is_declared(metadata):
-    declared = pins(metadata, "3.10", "ray").keys()
+    declared = {name for x in ("ray", "openspiel") for name in pins(metadata, "3.10", x)}
     providers = importlib.metadata.packages_distributions()
-    providers |= {"launchpad": ["dm-launchpad"], "ray": ["ray"]}  # They may not be installed.
+    # These may not be installed.
+    providers |= {"launchpad": ["dm-launchpad"], "ray": ["ray"], "pyspiel": ["open-spiel"]}
     providers |= {"absl": ["absl-py"]}  # Python 3.10 reads only top_level.txt, which it lacks.
     outside = set(imported_packages()) - sys.stdlib_module_names - {"covey"}
     assert "tensorflow" in outside

@@ -7,15 +7,14 @@ from typing import Any
 
 from covey.agents.builders.base import Builder
 from covey.agents.builders.refusals import require_turns_served
-from covey.agents.learners.builder import Learners, groups_of
+from covey.agents.learners.builder import Learners, groups_of, with_rollouts
 from covey.agents.learners.training import MAIN
 from covey.environments.profile import Profile, profile
 from covey.errors import UsageError, unknown_name
 from covey.evaluation.players import Lineup, Player, RandomPlayer
 from covey.experiments.experiment import Experiment
 from covey.replay.tables import Pacing
-from covey.settings import as_values, build, collecting_reasons, fill
-from covey.trainers.config import OnPolicyConfig
+from covey.settings import as_values, build, collecting_reasons
 
 
 def builder_of(experiment: Experiment, facts: Profile) -> Builder[Any]:
@@ -86,12 +85,7 @@ def resolved(experiment: Experiment, facts: Profile) -> tuple[Experiment, dict[s
     for name, given in experiment.builders.items():
         builder, seen = given, facts.learners.get(name, facts)
         with collecting_reasons() as own, naming(name):
-            if rhythm and isinstance(builder.config, OnPolicyConfig):
-                length, rows = rhythm
-                reason = "on-policy learners update together"
-                builder = builder.with_config(
-                    fill(builder.config, reason, rollout_length=length, rollouts=rows)
-                )
+            builder = with_rollouts(builder, *rhythm) if rhythm else builder
             if seen.spec.turns and not builder.serves_turns:
                 require_turns_served(builder, seen)  # Before any other complaint.
             builders[name] = builder.with_config(builder.resolve(seen, experiment.steps))

@@ -32,7 +32,7 @@ def test_agents_take_a_shared_setting_from_the_class_that_declares_it():
 @pytest.mark.parametrize("agent", registry.AGENTS)
 def test_resolve_chooses_every_automatic_setting_that_counts(agent):
     cls, continuous = registry.config_type(agent), "discrete" not in registry.AGENTS[agent].actions
-    wanted = {"limits": {"cost": 1}, "recurrent": True}
+    wanted = {"limits": {"cost": 1}, "recurrent": agent != "nfsp"}
     config = build(cls, {name: x for name, x in wanted.items() if name in fields_of(cls)})
     builder = registry.builder_type(agent)(config)
     facts = profile(EnvironmentSource(Cues, {"continuous": continuous}), builder.needs_state)

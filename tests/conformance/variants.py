@@ -45,6 +45,10 @@ def has_setting(agent, name):
     return name in fields_of(registry.config_type(agent))
 
 
+def can_remember(agent):
+    return has_setting(agent, "recurrent") and agent != "nfsp"  # It inherits one, and refuses it.
+
+
 def settings_of(agent, settings):
     """Limits go only to an agent that cannot do without them."""
     unwanted = () if registry.AGENTS[agent].needs == "costs" else REQUIRED
@@ -152,7 +156,7 @@ BY_DEFAULT = {
 def _variants_of(agent):
     kinds = [x for x in (True, False) if not refusal(agent, Investment, continuous_actions=x)]
     assert kinds, f"{agent} serves neither kind of action"
-    memories = (False, True) if has_setting(agent, "recurrent") else (False,)
+    memories = (False, True) if can_remember(agent) else (False,)
     return [Variant(agent, *rest) for rest in itertools.product(kinds, memories, (1, 2))]
 
 

@@ -72,7 +72,7 @@ def test_it_runs_there_and_the_number_of_workers_changes_nothing(python, minor):
 
 def test_every_module_that_a_worker_may_need_loads_on_the_oldest_python(tmp_path):
     adapters = {x.stem for x in CHECKOUT.glob("covey/environments/adapters/*.py")}
-    names = adapters - {"__init__", "pool", "turns"}  # The last needs PettingZoo.
+    names = adapters - {"__init__", "pool", "turn_guard"}  # The last needs PettingZoo.
     (tmp_path / "every.py").write_text(
         "".join(f"import covey.environments.adapters.{name}\n" for name in names)
         + "def make(size=1): pass"

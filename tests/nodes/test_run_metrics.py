@@ -1,9 +1,11 @@
 import functools
+import operator
 
 import pytest
 from acme.utils import loggers
 
-from covey.experiments.ranking import rank
+from covey.experiments.experiment import RunSettings
+from covey.experiments.ranking import beats_best, rank
 from covey.nodes.run_metrics import RunMetrics
 from covey.runs.backups import Backups
 from covey.runs.metrics import Metrics
@@ -15,10 +17,12 @@ EVALUATIONS = (9.0, 0.2), (1.0, 1.0), (2.0, 1.0), (5.0, 0.1)  # A return, and a 
 
 def evaluated(folder, best_by=None, factory=None):
     run_metrics = RunMetrics(Tally(), Metrics(folder, Backups(folder, print)), UserLoggers(factory))
-    ranking = functools.partial(rank, best_by, lambda means: means["mean_return"])
+    score = operator.itemgetter("mean_return")
+    ranking = functools.partial(rank, best_by, score)
+    beats = functools.partial(beats_best, RunSettings(best_by=best_by), score)
     for steps, (value, won) in enumerate(EVALUATIONS):
         episodes = {"mean_return": [value], "info/won": [won], "length": [1]}
-        run_metrics.add_evaluation(steps, episodes, ranking)
+        run_metrics.add_evaluation(steps, episodes, ranking, beats)
     return run_metrics.tally
 
 

@@ -15,15 +15,25 @@ from covey.executors.base import Executor
 from covey.replay.adders import Adder
 from covey.replay.interface import Replay
 from covey.replay.tables import Pacing, TableSpec
+from covey.settings import fill
 from covey.specs import TeamSpec
 from covey.trainers import replicas
 from covey.trainers.base import Trainer
+from covey.trainers.config import OnPolicyConfig
 from covey.types import Nest
 
 
 def groups_of(name: str, learners: Mapping[str, Any], spec: TeamSpec) -> list[str]:
     """The main learner has the groups that name no other."""
     return [name] if name != MAIN else [x for x in spec.groups if x not in learners]
+
+
+def with_rollouts(builder: Builder[Any], length: int, count: int) -> Builder[Any]:
+    """Gives an on-policy learner those of an earlier one, where it left them open."""
+    if not isinstance(builder.config, OnPolicyConfig):
+        return builder
+    reason = "on-policy learners update together"
+    return builder.with_config(fill(builder.config, reason, rollout_length=length, rollouts=count))
 
 
 class Learners(Builder[Any]):
