@@ -10,10 +10,13 @@ from covey import resources
 from covey.cli.values import (
     ENVIRONMENT_HELP,
     add_environment_python,
+    add_learners,
     add_pairs,
+    parse_learners,
     parse_pairs,
     parse_settings,
     parse_value,
+    setting_key,
     whole_number,
 )
 from covey.console import as_argument
@@ -42,6 +45,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_pairs(parser, "--set", "KEY=VALUE", "a setting, for the agents that have it")
     add_pairs(parser, "--env-arg", "KEY=VALUE", "an argument of every environment")
     add_environment_python(parser)
+    add_learners(parser)
     add_pairs(parser, "--vary", "KEY=A,B", "a setting, or env_args.KEY, and its values")
     parser.add_argument("--out", metavar="DIR", help="(default: runs/FILE, or runs/sweep)")
     parser.add_argument(
@@ -86,11 +90,11 @@ def _check_launcher(options: argparse.Namespace) -> None:
 
 
 def _planned(options: argparse.Namespace) -> tuple[Path, list[Member]]:
-    flags = parse_settings(options.set) | _given(options)
+    flags = parse_settings(options.set) | parse_learners(options.learner) | _given(options)
     varied = parse_pairs("--vary", options.vary, _parse_values)
     tables = {
         "env_args": parse_pairs("--env-arg", options.env_arg),
-        "vary": {key.replace("-", "_"): values for key, values in varied.items()},
+        "vary": {setting_key(key): values for key, values in varied.items()},
     }
     with config_file.naming_lines(options.file, {*flags, *tables["env_args"], *tables["vary"]}):
         description = config_file.read(options.file) if options.file else {}

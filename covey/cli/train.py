@@ -11,7 +11,9 @@ from covey.cli.values import (
     PLAYER_HELP,
     add_environment_arguments,
     add_environment_python,
+    add_learners,
     add_pairs,
+    parse_learners,
     parse_pairs,
     parse_settings,
     whole_number,
@@ -63,12 +65,7 @@ def add_train_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--config", metavar="FILE.toml", help="settings, which flags override")
     add_pairs(parser, "--init-from", "[GROUP=]RUN", "a run or snapshot whose weights to start from")
     add_pairs(parser, "--freeze", "GROUP=PLAYER", f"leave a group untrained, to {PLAYER_HELP}")
-    add_pairs(
-        parser,
-        "--learner",
-        "GROUP=AGENT",
-        "train a group with another agent; --set GROUP.KEY=VALUE sets it up",
-    )
+    add_learners(parser)
     add_pairs(parser, "--opponent", "PLAYER", f"score rivals against {PLAYER_HELP}, too")
     _add_shared_arguments(parser)
 
@@ -87,8 +84,7 @@ def train(options: argparse.Namespace) -> None:
     changes = _changes(options, "agent", "env", "env_python", *fields_of(Budget))
     changes |= _origins(options.init_from)
     changes |= {"evaluation_opponents": options.opponent} if options.opponent else {}
-    learners = parse_pairs("--learner", options.learner, str)
-    changes |= {f"{group}.agent": agent for group, agent in learners.items()}
+    changes |= (learners := parse_learners(options.learner))
     if learners and not (options.agent or options.config):
         changes["agent"] = next(iter(learners.values()))
     tables = {

@@ -26,9 +26,10 @@ def parse_value(text: str) -> Any:
     if _THOUSANDS.fullmatch(text) and ",0" in text:  # Nobody means (100, 0) by 100,000.
         return int(text.replace(",", ""))
     with contextlib.suppress(ValueError, tomlkit.exceptions.TOMLKitError):
-        value = tomlkit.parse(f"value = {text}").unwrap()["value"]
+        item = tomlkit.parse(f"value = {text}").item("value")
+        value = item.unwrap()
         # A date, or text with a comment sign, was meant as the text that it is.
-        if not hasattr(value, "isoformat") and ("#" not in text or isinstance(value, str)):
+        if not hasattr(value, "isoformat") and (not item.trivia.comment or isinstance(value, str)):
             return stored_values.decoded(value)
     if "#" not in text:
         with contextlib.suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
@@ -79,7 +80,22 @@ def parse_pairs(
 
 def parse_settings(pairs: Iterable[str]) -> dict[str, Any]:
     values = parse_pairs("--set", pairs, parse_setting)
-    return {key.replace("-", "_"): value for key, value in values.items()}
+    return {setting_key(key): value for key, value in values.items()}
+
+
+def setting_key(typed: str) -> str:
+    """A setting may be typed with hyphens. A group's name before it keeps its own."""
+    group, dot, name = typed.rpartition(".")
+    return group.replace("env-args", "env_args") + dot + name.replace("-", "_")
+
+
+def add_learners(parser: argparse.ArgumentParser) -> None:
+    help_text = "train a group with another agent; --set GROUP.KEY=VALUE sets it up"
+    add_pairs(parser, "--learner", "GROUP=AGENT", help_text)
+
+
+def parse_learners(pairs: Iterable[str]) -> dict[str, str]:
+    return {f"{group}.agent": x for group, x in parse_pairs("--learner", pairs, str).items()}
 
 
 def add_pairs(parser: argparse.ArgumentParser, flag: str, form: str, help_text: str) -> None:

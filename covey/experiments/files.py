@@ -23,7 +23,7 @@ from covey.runs import (
     stored_code,
     stored_values,
 )
-from covey.runs.config_file import LEARNERS, TABLES, flattened
+from covey.runs.config_file import LEARNERS, TABLES, flattened, nested
 from covey.runs.directory import RunDirectory
 from covey.runs.migrations import descriptions
 from covey.runs.provenance import CODE_SETTINGS, OPPONENT, PLAYER
@@ -248,12 +248,8 @@ def with_changes(
         additions: what is then added to the tables.
         path: the file.
     """
-    values = {**stored, **{key: x for key, x in changes.items() if "." not in key}}
-    require_well_formed(values)
-    for key in (key for key in changes if "." in key):
-        group, _, name = key.partition(".")
-        tables = values[LEARNERS] = dict(values.get(LEARNERS, {}))
-        tables[group] = {**tables.get(group, {}), name: changes[key]}
+    require_well_formed(values := {**stored, **changes})
+    values = nested(values)
     values |= {key: {**values.get(key, {}), **more} for key, more in additions.items()}
     if path is None:
         return values

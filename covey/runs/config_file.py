@@ -69,8 +69,20 @@ def flattened(values: Mapping[str, Any]) -> dict[str, Any]:
     return {key: x for key, x in values.items() if key != LEARNERS} | own
 
 
+def nested(values: Mapping[str, Any]) -> dict[str, Any]:
+    """Returns a config with each GROUP.KEY added to the table of that group's learner."""
+    plain = {key: x for key, x in values.items() if "." not in key}
+    for key in (key for key in values if "." in key):
+        group, _, name = key.rpartition(".")
+        if group in TABLES:
+            raise UsageError(f"{key} is no setting. It belongs under [{group}], or in its flag.")
+        tables = plain[LEARNERS] = dict(plain.get(LEARNERS, {}))
+        tables[group] = {**tables.get(group, {}), name: values[key]}
+    return plain
+
+
 def value_text(value: Any) -> str:
-    """Returns a setting's value as `--set` takes it, on one line."""
+    """Returns a value on one line, and without quotes, as a name or a message shows it."""
     if isinstance(value, np.ndarray):
         return value_text(value.tolist())
     if isinstance(value, Mapping):
@@ -80,6 +92,11 @@ def value_text(value: Any) -> str:
     if isinstance(value, list | tuple):
         return f"[{','.join(map(value_text, value))}]"
     return str(value).lower() if isinstance(value, bool) else str(value)
+
+
+def as_flag_value(value: Any) -> str:
+    """Returns a setting's value as `--set` takes it."""
+    return tomlkit.item(_inline(value)).as_string()
 
 
 def as_text(values: Mapping[str, Any]) -> str:
@@ -117,7 +134,7 @@ def _inline(data: Any) -> Any:
         table = tomlkit.inline_table()
         table.update({key: _inline(part) for key, part in data.items()})
         return table
-    if isinstance(data, list):
+    if isinstance(data, list | tuple):
         array = tomlkit.array()
         array.extend(map(_inline, data))
         return array

@@ -15,7 +15,7 @@ from covey.environments.registry import interpreter, short_name, typed_arguments
 from covey.errors import UsageError, about
 from covey.experiments import files
 from covey.experiments.experiment import Budget, RunSettings
-from covey.runs.config_file import as_text, parse, value_text
+from covey.runs.config_file import LEARNERS, as_text, flattened, nested, parse, value_text
 from covey.runs.migrations import configs
 from covey.settings import as_field_types, as_type
 from covey.sweeps.member import Member
@@ -50,8 +50,9 @@ def members(description: Mapping[str, Any], out: Path) -> list[Member]:
     for name in own.keys() & agents:
         _require_no_axis(own[name], f"[{name}]", "agent", "env", "seed")
     files.require_well_formed(common)
+    of_learners = [x for x in (*common, *varied) if "." in x and not x.startswith(_ARGUMENT)]
     with about("agents"):
-        known = {agent: files.setting_names(agent) for agent in agents}
+        known = {agent: files.setting_names(agent) + of_learners for agent in agents}
     for names in known.values():  # A sweep's folders are named by the settings as it spelt them.
         names.extend(configs.former_names(names))
     _require_known([*common, *(x for x in varied if not x.startswith(_ARGUMENT))], known)
@@ -125,7 +126,9 @@ def _is_whole(value: Any) -> bool:
 
 def _varied(given: Any) -> dict[str, list[Any]]:
     varied = _table("vary", given)
-    varied |= {_ARGUMENT + k: x for k, x in _table("env_args", varied.pop("env_args", {})).items()}
+    # TOML reads env_args.KEY and GROUP.KEY as tables.
+    for name in [k for k, x in varied.items() if isinstance(x, Mapping) or k == "env_args"]:
+        varied |= {f"{name}.{k}": x for k, x in _table(name, varied.pop(name)).items()}
     for key, values in varied.items():
         if not (isinstance(values, list | tuple) and values):
             shown = credentials.hidden(values, key)
@@ -206,16 +209,20 @@ def _require_effect(varied: Mapping[str, list[Any]], cases: list[Member]) -> Non
 def _chosen(base: Values, choice: Values) -> Values:
     arguments = {k.removeprefix(_ARGUMENT): x for k, x in choice.items() if k.startswith(_ARGUMENT)}
     settings = {key: value for key, value in choice.items() if not key.startswith(_ARGUMENT)}
-    return configs.migrated(_merged(base, settings | {"env_args": arguments}))
+    values = _merged(base, settings | {"env_args": arguments})
+    for table in values.get(LEARNERS, {}).values():  # Only now are their agents known.
+        if isinstance(agent := table.get("agent"), str):
+            table.update(as_field_types(config_type(agent), table))
+    return configs.migrated(values)
 
 
 def _merged(*layers: Values) -> Values:
-    """Later layers win, and add to the earlier ones' `env_args`."""
+    """Later layers win, and add to the earlier ones' `env_args` and learners."""
     merged: Values = {"env_args": {}}
     for layer in layers:
         files.require_well_formed(layer)
-        merged |= layer | {"env_args": merged["env_args"] | layer.get("env_args", {})}
-    return merged
+        merged |= flattened(layer) | {"env_args": merged["env_args"] | layer.get("env_args", {})}
+    return nested(merged)
 
 
 def _shown(choice: Values) -> Values:

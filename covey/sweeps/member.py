@@ -2,7 +2,6 @@
 
 import contextlib
 import dataclasses
-import json
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -18,13 +17,7 @@ from covey.runs.stored_code import edited_code
 from covey.settings import AUTO, build, fields_of
 from covey.sweeps import request
 
-_NO_SETTINGS = {
-    *config_file.TABLES,
-    config_file.LEARNERS,
-    *provenance.CODE_SETTINGS,
-    *fields_of(Budget),
-    "init_from",
-}
+_NO_SETTINGS = {*config_file.TABLES, *provenance.CODE_SETTINGS, *fields_of(Budget), "init_from"}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -135,9 +128,9 @@ class Member:
         record = next((x for _, x in self._siblings() if not x.changes), None)
         if record is None:
             return {}
-        left_open = record.config.keys() - self.values.keys() - INCIDENTAL_SETTINGS - _NO_SETTINGS
-        keys = left_open | NAME_SETTINGS
-        return {key: x for key, x in record.config.items() if key in keys and x != AUTO}
+        chosen, asked = map(config_file.flattened, (record.config, self.values))
+        keys = chosen.keys() - asked.keys() - INCIDENTAL_SETTINGS - _NO_SETTINGS | NAME_SETTINGS
+        return {key: x for key, x in chosen.items() if key in keys and x != AUTO}
 
     def _require_same_code(self) -> None:
         """Runs that crashed do not count: the edit may be what mends them."""
@@ -157,8 +150,4 @@ def _has_ended(run: RunDirectory) -> bool:
 
 
 def _flags(settings: dict[str, Any]) -> list[str]:
-    def text(value: Any) -> str:
-        is_text = isinstance(value, str)  # Quotes keep a name such as 1e-3 or "true" as it is.
-        return json.dumps(value, ensure_ascii=False) if is_text else config_file.value_text(value)
-
-    return [f"--set={key}={text(value)}" for key, value in settings.items()]
+    return [f"--set={key}={config_file.as_flag_value(x)}" for key, x in settings.items()]

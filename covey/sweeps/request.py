@@ -27,7 +27,7 @@ def difference(directory: Path, values: Mapping[str, Any]) -> str | None:
     """Returns the first way in which `values` ask for another run than the directory's."""
     before = _hidden(configs.migrated(config_file.read(directory / NAME)))
     now = config_file.parse(config_file.as_text(_hidden(values)))
-    for key, old, new in _differences(before, now):
+    for key, old, new in _differences(*map(config_file.flattened, (before, now))):
         texts = [*map(config_file.value_text, (old, new))]
         was, wanted = texts if texts[0] != texts[1] else map(repr, (old, new))
         return f"{key} = {was}, not {wanted}. Choose another --out, or let {key} vary"

@@ -87,6 +87,7 @@ def test_where_every_group_has_a_learner_one_of_them_is_the_agent(tmp_path):
         (["--learner=red=iql", "--set=red.clip_range=0.1"], "iql has no setting 'clip_range'"),
         (["--learner=red=iql", "--set=red.num_copies=2"], "of the whole run"),
         (["--set=red.discount=0.5"], "--learner red=AGENT"),
+        (["--set=env_args.size=2"], r"belongs under \[env_args\]"),
         (["--learner=red=iql", "--freeze=red=random"], "frozen, and has a learner"),
         (["--learner=red=iql", "--learner=blue=sac"], "AGENT has none"),
         (["--learner=red=trpo", "--set=red.rollouts=7"], "update together"),

@@ -46,6 +46,21 @@ def test_a_file_gives_each_agent_the_settings_that_it_has(encoding, newline, tmp
     assert runs["five/mad4pg,atoms=21/seed-1"] == common | own
 
 
+def test_a_learner_and_its_settings_can_be_set_and_varied(tmp_path):
+    (tmp_path / "a.toml").write_text(
+        '[learners.red-team]\nn_step = 2\n[vary]\nred-team.agent = ["ddpg", "sac"]\n'
+    )
+    flags = "--set=red-team.batch-size=1e2", "--learner=blue=iql", "--vary=blue.discount=0.5"
+    runs = planned(tmp_path / "a.toml", "--agent=ppo", "--env=spread", "--seeds=1", *flags)
+    assert {folder: values["learners"] for folder, values in runs.items()} == {
+        f"spread/ppo,blue.discount=0.5,red-team.agent={agent}/seed-0": {
+            "red-team": {"agent": agent, "n_step": 2, "batch_size": 100},
+            "blue": {"agent": "iql", "discount": 0.5},
+        }
+        for agent in ("ddpg", "sac")
+    }
+
+
 @pytest.mark.parametrize(
     ("typed", "seeds"),
     [("2", [0, 1]), ("3 7", [3, 7]), ("3,7", [3, 7]), ("3, 7", [3, 7]), ("4-6", [4, 5, 6])],

@@ -3,17 +3,19 @@
 import argparse
 import shutil
 from pathlib import Path
+from typing import Any
 
 import pytest
 
 from covey import RunSettings
 from covey.agents.registry import config_type
 from covey.cli import sweep
-from covey.cli.values import parse_settings
+from covey.cli.values import parse_settings, parse_value
 from covey.errors import UsageError
 from covey.runs import config_file, final_scores
 from covey.runs.directory import RunDirectory
-from covey.settings import as_field_types
+from covey.settings import as_field_types, as_type
+from covey.sweeps import request
 from tests.cli.commands import call, files_in, refusal
 
 FLAGS = "--agent=mad4pg", "--env=spread", "--steps=60", "--seeds=1"
@@ -86,6 +88,27 @@ def test_an_added_seed_gets_the_settings_of_the_first(run, tmp_path):
     assert settings["n_step"] == config_file.read(run / "config.toml")["n_step"]  # A default.
     assert settings["horizon"] == 0  # A setting that came later.
     assert not settings.keys() & {"seed", "steps", "env", "agent", "checkpoint_period"}
+
+
+@pytest.mark.parametrize(("name", "ending"), [("self_play", "sides"), ("learners", ".discount")])
+def test_an_added_seed_gets_the_sides_and_each_learners_settings(name, ending, tmp_path):
+    stored = STORED.parents[1] / "version-3-competition" / name
+    config = config_file.flattened(config_file.read(stored / "config.toml"))
+    agents = [f"--set={key}={x}" for key, x in config.items() if key.endswith(".agent")]
+    flags = f"--agent={config['agent']}", f"--env={config['env']}", *agents
+    first, added = members(tmp_path, *flags, "--seeds=2")
+    request.write(shutil.copytree(stored, first.directory), first.values)
+    pairs = [x.removeprefix("--set=") for x in added.prepare(alone=True) if "--set=" in x]
+    settings = {key: as_type(x, Any) for key, x in parse_settings(pairs).items()}
+    assert any(key.endswith(ending) and x for key, x in settings.items())
+    assert settings == {key: config[key] for key in settings}
+
+
+@pytest.mark.parametrize(
+    "value", ["1e-3", "true", 1e-8, False, [], ["a b", "c#d"], {"red team": ["p#0", 1]}, {}]
+)
+def test_a_value_comes_back_from_its_flag(value):
+    assert parse_value(config_file.as_flag_value(value)) == value
 
 
 @pytest.mark.parametrize("name", ["sweep.toml", "sweep.log"])
