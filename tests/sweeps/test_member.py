@@ -12,7 +12,7 @@ from covey.agents.registry import config_type
 from covey.cli import sweep
 from covey.cli.values import parse_settings, parse_value
 from covey.errors import UsageError
-from covey.runs import config_file, final_scores
+from covey.runs import config_file, final_scores, provenance
 from covey.runs.directory import RunDirectory
 from covey.settings import as_field_types, as_type
 from covey.sweeps import request
@@ -93,7 +93,7 @@ def test_an_added_seed_gets_the_settings_of_the_first(run, tmp_path):
 @pytest.mark.parametrize(("name", "ending"), [("self_play", "sides"), ("learners", ".discount")])
 def test_an_added_seed_gets_the_sides_and_each_learners_settings(name, ending, tmp_path):
     stored = STORED.parents[1] / "version-3-competition" / name
-    config = config_file.flattened(config_file.read(stored / "config.toml"))
+    config = config_file.flattened(provenance.read(RunDirectory(stored)).config)
     agents = [f"--set={key}={x}" for key, x in config.items() if key.endswith(".agent")]
     flags = f"--agent={config['agent']}", f"--env={config['env']}", *agents
     first, added = members(tmp_path, *flags, "--seeds=2")
