@@ -26,10 +26,8 @@ def parse_value(text: str) -> Any:
     if _THOUSANDS.fullmatch(text) and ",0" in text:  # Nobody means (100, 0) by 100,000.
         return int(text.replace(",", ""))
     with contextlib.suppress(ValueError, tomlkit.exceptions.TOMLKitError):
-        item = tomlkit.parse(f"value = {text}").item("value")
-        value = item.unwrap()
-        # A date, or text with a comment sign, was meant as the text that it is.
-        if not hasattr(value, "isoformat") and (not item.trivia.comment or isinstance(value, str)):
+        value = tomlkit.value(text.strip()).unwrap()
+        if not hasattr(value, "isoformat"):  # A date was meant as the text that it is.
             return stored_values.decoded(value)
     if "#" not in text:
         with contextlib.suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
