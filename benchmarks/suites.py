@@ -442,7 +442,7 @@ SUITES = {
         "Self-play on PettingZoo's connect four",
         {
             "ppo": Case(
-                "ppo --env pettingzoo:classic/connect_four --steps 3500000",
+                "ppo --env pettingzoo:classic/connect_four --steps 4500000",
                 f"--episodes 1000 --opponent random --opponent {_TWO_PLIES}",
                 tournament="{run} --episodes 20 --opening 2 --no-exploitability",
             )

@@ -35,3 +35,10 @@ def test_an_on_policy_price_moves_slowly_where_few_episodes_show_the_cost(agent,
 )
 def test_rivals_who_take_turns_explore_more(name, weight):
     assert ppo.Builder().resolve(facts_of(name), 10_000).entropy_weight == weight
+
+
+@pytest.mark.parametrize(
+    ("name", "mix"), [("pettingzoo:classic/tictactoe", 0.4), ("openspiel:kuhn_poker", 0.9)]
+)
+def test_a_move_is_judged_by_the_next_position_only_where_rivals_see_all(name, mix):
+    assert ppo.Builder().resolve(facts_of(name), 10_000).gae_lambda == mix

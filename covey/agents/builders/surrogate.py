@@ -42,6 +42,9 @@ class SurrogateBuilder(OnPolicyBuilder[C]):
             config = fill(config, "it keeps discrete choices open", entropy_weight=0.05)
         # A Gaussian's entropy has no bound.
         config = fill(config, "a bonus would drive actions to their edges", entropy_weight=0.0)
+        if profile.constant_sum and profile.perfect_information:
+            reason = "the next position says more of a move than the end of a noisy game"
+            config = fill(config, reason, gae_lambda=0.4)
         mix = 0.7 if is_short_sighted(config) else 0.9
         return fill(config, "to suit how far ahead values look", gae_lambda=mix)
 

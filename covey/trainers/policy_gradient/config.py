@@ -47,7 +47,7 @@ class SurrogateConfig(PolicyConfig, HorizonConfig, ClippingConfig, OnPolicyConfi
     clip_range: float = setting(0.2, "how far from 1 PPO follows the ratio", gt=0)
     gae_lambda: Auto[float] = setting(
         None,
-        "λ of the advantages. auto: 0.7 if values look up to 50 steps ahead, else 0.9",
+        "λ of the advantages. auto: 0.4 on a board; 0.7 if values look up to 50 steps on, or 0.9",
         ge=0,
         le=1,
     )
