@@ -111,7 +111,9 @@ def test_a_hung_run_does_not_outlive_its_sweep(tmp_path):
 
 
 @pytest.mark.parametrize("number", [signal.SIGHUP, signal.SIGXCPU])
-def test_other_signals_that_would_end_a_run_stop_it_too(number, tmp_path):
+def test_other_signals_that_would_end_a_run_stop_it_too(number, tmp_path, request):
+    before = signal.signal(number, signal.SIG_DFL)  # The tests may run under nohup.
+    request.addfinalizer(lambda: signal.signal(number, before))
     with stopping_in_time(tmp_path, seconds=60) as deadline:
         signal.raise_signal(number)
         assert deadline.requested.signal_number == number
