@@ -473,7 +473,7 @@ SUITES = {
         "mpe2's simple_tag, with MADDPG chasing and PPO fleeing",
         {
             "tag": Case(
-                "ppo --env pettingzoo:mpe2/simple_tag --learner adversary=maddpg --steps 100000",
+                "ppo --env pettingzoo:mpe2/simple_tag --learner adversary=maddpg --steps 500000",
                 "--episodes 300",
             )
         },
