@@ -64,17 +64,18 @@ class Learner:
         prioritised = settings.opponents == "prioritised"
         pool = SnapshotPool(settings.pool_size, settings.pool_period, prioritised)
         self.pool = pool if settings.sides else None
+        self._last_call = {"steps": 0}  # The pool goes by it, so a repeatable run stores it.
 
     def record(self, statistics: Mapping[str, list[Any]]) -> None:
         """Takes an executor's, between two calls. Only then does the pool change."""
         own = dict(statistics)
-        games, trainer = own.pop(GAMES, ()), self.trainer
+        games, steps = own.pop(GAMES, ()), self._last_call["steps"]
         if own:
-            trainer.record(own)
+            self.trainer.record(own)
         if self.pool:
             self.pool.record(games)
-            if self.pool.is_due(trainer.steps):
-                self.pool.add(trainer.steps, self.weights())
+            if self.pool.is_due(steps):
+                self.pool.add(steps, self.weights())
 
     def take_metrics(self) -> dict[str, float]:
         metrics = self.trainer.take_metrics()
@@ -82,7 +83,7 @@ class Learner:
 
     def train(self, steps: int) -> None:
         """Makes one call's updates, as of `steps` steps."""
-        self.trainer.steps = steps
+        self.trainer.steps = self._last_call["steps"] = steps
         self.trainer.progress = min(steps / self._plan.experiment.steps, 1.0)
         if self._compiled:
             self.trainer.step()
@@ -117,6 +118,8 @@ class Learner:
             live["prioritiser"] = prioritiser
         if self.replay.priorities:
             live["priorities"] = self.replay.priorities
+        if self.pool:
+            live["last_call"] = self._last_call
         return live
 
     def rows_to_save(self) -> tuple[dict[str, Iterable[Piece]], dict[str, int]]:
