@@ -134,6 +134,6 @@ def test_they_learn_with_executors_in_other_processes(launcher, tmp_path):
         "ppo", DUEL, 6000, tmp_path / "run", *RED, f"--launcher={launcher}", **SMALL_PPO
     )
     with two_hosts() as hosts, machines.on(hosts) as (machine, _):
-        process = machine.start("-m", "covey", *command)
+        process = machine.start("-m", "covey", *command, PYTHONPATH=str(machines.ROOT))
         assert process.wait(500) == 0, process.stderr
     assert_both_have_learned(tmp_path / "run")

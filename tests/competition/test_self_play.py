@@ -283,7 +283,7 @@ def test_a_repeatable_run_with_a_pool_is_the_same_across_a_stop(agent, tmp_path)
 def test_the_pool_reaches_executors_in_other_processes(launcher, tmp_path):
     command = arguments("ppo", NIM, 16_000, tmp_path / "run", f"--launcher={launcher}", **SMALL_PPO)
     with two_hosts() as hosts, machines.on(hosts) as (machine, _):
-        process = machine.start("-m", "covey", *command)
+        process = machine.start("-m", "covey", *command, PYTHONPATH=str(machines.ROOT))
         assert process.wait(500) == 0, process.stderr
     assert_plays_nim_perfectly(tmp_path / "run")
     scores = CheckpointStore(tmp_path / "run/checkpoints").latest().arrays["pool/scores"]
