@@ -26,7 +26,8 @@ def with_competition_chosen(
     elif facts.constant_sum or builder.has_team_critic:
         reason = "against only itself, a policy may go round in circles"
         settings = fill(settings, reason, opponents="prioritised")
-    settings = fill(settings, "the sides oppose each other only in part", opponents="latest")
+    reason = "a side that meets only its latest rivals does badly against others"
+    settings = fill(settings, reason, opponents="pool")
 
     if settings.opponents == "none":
         if given:

@@ -187,7 +187,7 @@ def test_the_learner_sees_only_its_own_side_and_the_pool_gets_its_scores():
         ("nfsp", NIM, {}, "latest", True),
         ("ppo", DUEL, {}, "prioritised", True),
         ("ppo", "openspiel:kuhn_poker", {}, "prioritised", True),
-        ("mappo", "pettingzoo:mpe2/simple_tag", {}, "latest", False),
+        ("mappo", "pettingzoo:mpe2/simple_tag", {}, "pool", False),
         ("mappo", "pettingzoo:mpe2/simple_spread", {}, "none", False),
         ("ppo", DUEL, {"frozen": {"blue": "random"}}, "none", False),
     ],
