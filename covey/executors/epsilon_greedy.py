@@ -46,11 +46,14 @@ def epsilon_greedy(
     spec: TeamSpec,
     view: View,
     greedy: ByGroup,
-    epsilon: float,
+    epsilon: float | np.ndarray,
     rng: np.random.Generator,
     draw: Callable[[str], np.ndarray] | None = None,
 ) -> ByGroup:
-    """Takes and returns `[batch, agent, n]`. `draw` gives a group's in place of `greedy`."""
+    """Takes and returns `[batch, agent, n]`. `draw` gives a group's in place of `greedy`.
+
+    `epsilon` is one for all, or `[batch, 1, 1]`.
+    """
     actions = random_actions(spec, view, rng)
     for name in spec.groups:
         chosen = draw(name) if draw else greedy[name]

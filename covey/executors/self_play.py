@@ -18,7 +18,7 @@ GAMES = "games against the pool"
 Draw = Callable[[np.random.Generator], tuple[int, Sequence[np.ndarray]]]
 
 _ROUNDS_BETWEEN_DRAWS = 16  # A draw costs about as much as a few steps.
-_NOBODY = -1
+_NOBODY, _RANDOM_PLAY = -1, -2
 
 
 class PoolOpponents:
@@ -32,20 +32,22 @@ class PoolOpponents:
         make_policy: Callable[[], Policy],
         draw: Draw,
         share: float,
+        random_share: float,
         epsilon: float,
         num_sides: int,
         num_copies: int,
         rng: np.random.Generator,
         statistics: dict[str, list[Any]],
     ) -> None:
-        """They play in a `share` of the episodes, and at random in an `epsilon` of their moves.
+        """They have a `share` of the episodes, and random play a `random_share` of those.
 
-        Results go to the `statistics`.
+        An `epsilon` of the snapshots' own moves are random. Their results go to the `statistics`.
         """
         self._policies = [make_policy(), make_policy()]
         self._actors = [PolicyActor(x, num_copies, rng) for x in self._policies]
         self._variables = [[*x.variables] for x in self._policies]  # For a repeatable checkpoint.
-        self._draw, self._share, self._num_sides = draw, share, num_sides
+        self._draw, self._num_sides = draw, num_sides
+        self._share, self._random_share = share, random_share
         self._epsilon, self._rng, self._statistics = epsilon, rng, statistics
         self._steps, self._newest, self._rounds_since_draw = [0, 0], 0, _ROUNDS_BETWEEN_DRAWS
         self._met = np.full(num_copies, _NOBODY)  # Which of the two each copy plays against.
@@ -55,7 +57,7 @@ class PoolOpponents:
         if returns is not None:
             scores = score(returns, self._sides[copies])
             for met, result in zip(self._met[copies], scores.tolist(), strict=True):
-                if met != _NOBODY:
+                if met not in (_NOBODY, _RANDOM_PLAY):
                     self._statistics[GAMES].append((self._steps[met], result))
         self._met[copies] = _NOBODY
         older = 1 - self._newest
@@ -63,8 +65,9 @@ class PoolOpponents:
             self._steps[older], weights = self._draw(self._rng)
             self._policies[older].load(weights)
             self._newest, self._rounds_since_draw = older, 0
-        opposed = self._rng.random(len(copies)) < self._share
-        self._met[copies] = np.where(opposed, self._newest, _NOBODY)
+        toss = self._rng.random(len(copies))
+        opposed, at_random = toss < self._share, toss < self._share * self._random_share
+        self._met[copies] = np.select([at_random, opposed], [_RANDOM_PLAY, self._newest], _NOBODY)
         sides = self._rng.integers(self._num_sides, size=len(copies))
         self._sides[copies] = np.where(opposed, sides, EVERY_SIDE)
         return self._sides[copies]
@@ -78,6 +81,5 @@ class PoolOpponents:
             if any(x.any() for x in own.values()):
                 for name, chosen in actor(only(view, own)).items():
                     actions[name][own[name]] = chosen[own[name]]
-        if not self._epsilon:
-            return actions
-        return epsilon_greedy(spec, view, actions, self._epsilon, self._rng)
+        epsilon = np.where(self._met == _RANDOM_PLAY, 1, self._epsilon)[:, None, None]
+        return epsilon_greedy(spec, view, actions, epsilon, self._rng) if epsilon.any() else actions

@@ -60,6 +60,10 @@ def with_competition_chosen(
 
 def _with_mistakes_chosen(settings: RunSettings, facts: Profile) -> RunSettings:
     turns, pooled = facts.steps_of_an_agent, settings.opponents in ("pool", "prioritised")
+    if pooled and not facts.constant_sum:
+        reason = "a side that meets only trained rivals does badly against weak ones"
+        settings = fill(settings, reason, pool_random_share=0.75)
+    settings = fill(settings, "play that is hard to beat also beats chance", pool_random_share=0.0)
     if pooled and facts.perfect_information and turns:
         reason = "about one mistake in a game, so that the learner sees what follows"
         return fill(settings, reason, pool_epsilon=round(min(1 / turns, _MOST_MISTAKES), 3))

@@ -78,9 +78,16 @@ class RunSettings:
     pool_share: Auto[float] = setting(
         None, "the share of episodes against earlier snapshots. auto: a half", gt=0, le=1
     )
+    pool_random_share: Auto[float] = setting(
+        None,
+        "the share of those in which random play takes the snapshot's place. auto: 0 where the "
+        "returns have a constant sum; else 0.75",
+        ge=0,
+        le=1,
+    )
     pool_epsilon: Auto[float] = setting(
         None,
-        "the share of those snapshots' moves that are random. auto: one in a game, where players "
+        "the share of the snapshots' moves that are random. auto: one in a game, where players "
         "take turns and see all; else 0",
         ge=0,
         le=1,
@@ -119,7 +126,8 @@ class RunSettings:
 
     def unused_settings(self) -> Needs:
         pooled = self.opponents in ("pool", "prioritised", None)
-        pool = unless(pooled, "a pool of opponents", "pool_share", "pool_epsilon")
+        shares = "pool_share", "pool_random_share", "pool_epsilon"
+        pool = unless(pooled, "a pool of opponents", *shares)
         rivals = "sides", "pool_size", "pool_period", "evaluation_opponents"
         return pool | unless(self.opponents != "none", "opponents", *rivals)
 

@@ -80,6 +80,7 @@ class ExecutorNode:
                     functools.partial(builder.make_policy, spec),
                     (pool or PublishedPool(self._client)).draw,
                     settings.pool_share,
+                    settings.pool_random_share,
                     settings.pool_epsilon,
                     len(settings.sides),
                     self.num_copies,

@@ -133,7 +133,7 @@ def test_a_person_plays_in_the_terminal(nim, monkeypatch, side, typed, ending):
     assert ("'9' is no legal move" in out) == typed.startswith("9")
 
 
-def opposed_by_a_snapshot_that_chooses_2(share, epsilon, statistics):
+def opposed_by_a_snapshot_that_chooses_2(share, epsilon, statistics, random_share=0):
     environment, builder = EnvironmentSource(games.Duel).make(8, seed=0), small_builder("ppo")
     weights = [np.zeros(x.shape, "f4") for x in builder.make_policy(environment.spec).variables]
     weights = [
@@ -144,12 +144,15 @@ def opposed_by_a_snapshot_that_chooses_2(share, epsilon, statistics):
     ]
     rng, sides = np.random.default_rng(0), {"red": ("red_0", "red_1"), "blue": ("blue_0",)}
     make = lambda: builder.make_policy(environment.spec)  # noqa: E731
-    opponents = PoolOpponents(make, lambda _: (70, weights), share, epsilon, 2, 8, rng, statistics)
+    shares = share, random_share, epsilon
+    opponents = PoolOpponents(make, lambda _: (70, weights), *shares, 2, 8, rng, statistics)
     return Opposed(environment, sides, opponents)
 
 
-def test_a_pools_snapshots_make_their_share_of_random_moves():
-    opposed, paid = opposed_by_a_snapshot_that_chooses_2(1, 0.3, collections.defaultdict(list)), []
+@pytest.mark.parametrize(("epsilon", "random_share"), [(0.3, 0), (0, 0.3), (0.125, 0.2)])
+def test_three_tenths_of_the_pools_moves_are_random(epsilon, random_share):
+    statistics, paid = collections.defaultdict(list), []
+    opposed = opposed_by_a_snapshot_that_chooses_2(1, epsilon, statistics, random_share)
     view = opposed.reset()
     for _ in range(400):
         step = opposed.step(opposed.spec.blank_actions(8))
@@ -157,6 +160,8 @@ def test_a_pools_snapshots_make_their_share_of_random_moves():
         view = step.view
     shares = [np.mean(np.equal(paid, x)) for x in (-1, -0.5, 0)]  # For its 2, 1 and 0.
     assert shares == pytest.approx([0.8, 0.1, 0.1], abs=0.03)
+    # A game of random play is not the snapshot's.
+    assert len(statistics[GAMES]) / 3200 == pytest.approx(1 - random_share, abs=0.03)
 
 
 def test_the_learner_sees_only_its_own_side_and_the_pool_gets_its_scores():
@@ -200,6 +205,7 @@ def test_the_game_decides_the_defaults(agent, env, changes, opponents, sample, t
         opponents != "none",
     )
     assert settings.pool_epsilon == (0.25 if env == NIM and agent != "nfsp" else 0)
+    assert settings.pool_random_share == (0.75 if env.endswith("simple_tag") else 0)
 
 
 def test_the_best_must_lose_the_round_robin_to_be_replaced():

@@ -32,6 +32,7 @@ _GAINED: dict[tuple[str, ...], dict[str, Any]] = {
         "opponents": "none",
         "sides": {},
         "pool_share": 0.5,
+        "pool_random_share": 0.0,
         "pool_epsilon": 0.0,
         "pool_size": 20,
         "pool_period": 1,
