@@ -3,6 +3,7 @@
 import numpy as np
 import tree
 
+from covey.trainers.nfsp.trainer import RESPONSES
 from covey.types import Rollout
 from tests.conformance.test_resuming import assert_equal_arrays
 
@@ -59,9 +60,11 @@ def with_rubbish(batches, has_team_critic):
             for field in ("action", "discount", "last")
         },
         team_discount=spoiled(valid, batches.team_discount),
-        extras={
+        extras=batches.extras
+        | {
             key: spoiled_by_group(at_first_step if key == "memory" else acted, nests)
             for key, nests in batches.extras.items()
+            if key != RESPONSES  # They are rows of another table.
         },
     )
 

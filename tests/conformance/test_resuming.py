@@ -16,7 +16,12 @@ def assert_equal_arrays(found, expected):
 
 
 def stored_rows(store, table):
-    return tree.map_structure(lambda *pieces: np.concatenate(pieces), *store.replay(table))
+    """A queue may be empty, and a resume pads it with rows that hold nothing."""
+    if not (segments := [*store.replay(table)]):
+        return {}
+    rows = tree.map_structure(lambda *pieces: np.concatenate(pieces), *segments)
+    real = rows["valid"].reshape(len(rows["valid"]), -1).any(axis=1)
+    return {name: x[real] for name, x in rows.items()}
 
 
 def test_a_resumed_run_holds_all_that_the_first_did(run, tmp_path):
@@ -29,7 +34,9 @@ def test_a_resumed_run_holds_all_that_the_first_did(run, tmp_path):
     assert (resumed.result.latest, resumed.result.best) == (run.result.latest, run.result.best)
     before, after = (CheckpointStore(path / "checkpoints") for path in (run.directory, copy))
     assert_equal_arrays(after.latest().arrays, before.latest().arrays)
-    for table in run.builder.make_tables(run.trainer.policy.spec):
+    tables = run.builder.make_tables(run.trainer.policy.spec)
+    assert stored_rows(before, tables[0].name)
+    for table in tables:
         assert_equal_arrays(stored_rows(after, table.name), stored_rows(before, table.name))
     for table in run.directory.glob("metrics/*.csv"):
         assert (copy / "metrics" / table.name).read_text() == table.read_text()

@@ -12,8 +12,9 @@ def test_no_function_is_traced_twice_on_a_device(run, variant):
 
 def test_no_function_is_made_again_for_each_evaluation_or_save(run):
     # The executor and the evaluator each have their own, and there were at least four evaluations.
+    # In fictitious play, the executor has one more for the best response.
     made = collections.Counter(run.outermost)
-    assert max(made.values()) <= 2, made
+    assert max(made.values()) <= 2 + run.builder.fictitious_play, made
 
 
 def test_no_slice_makes_xla_pad_its_operand(run, variant, monkeypatch):
