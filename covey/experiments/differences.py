@@ -27,8 +27,15 @@ _NOT_OF_LEARNING = INCIDENTAL_SETTINGS | {
     ),
 }
 # A run from before these existed has values for them that neither Covey nor its user chose.
-_OF_RIVALS = {"opponents", "sides", "sample", "pool_period"}
-_OF_RIVALS |= {"pool_share", "pool_random_share", "pool_epsilon"}
+_OF_RIVALS = {
+    "opponents",
+    "sides",
+    "sample",
+    "pool_share",
+    "pool_random_share",
+    "pool_epsilon",
+    "pool_period",
+}
 _LONGEST_VALUE = 60
 
 

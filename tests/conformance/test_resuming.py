@@ -4,6 +4,7 @@ import numpy as np
 import tree
 
 import covey
+from covey.replay.packing import joined_rows
 from covey.replay.tables import Pacing
 from covey.runs.checkpoints import CheckpointStore
 from tests.conformance.watched_run import run_watched
@@ -16,12 +17,14 @@ def assert_equal_arrays(found, expected):
 
 
 def stored_rows(store, table):
-    """A queue may be empty, and a resume pads it with rows that hold nothing."""
-    if not (segments := [*store.replay(table)]):
-        return {}
-    rows = tree.map_structure(lambda *pieces: np.concatenate(pieces), *segments)
-    real = rows["valid"].reshape(len(rows["valid"]), -1).any(axis=1)
-    return {name: x[real] for name, x in rows.items()}
+    return tree.map_structure(lambda *pieces: np.concatenate(pieces), *store.replay(table))
+
+
+def real_rows(store, table):
+    """For a second table, which may be an empty queue, or one that a resume has padded."""
+    layout = table.layout
+    rows = joined_rows(layout.padding(0), *map(layout.pack_named, store.replay(table.name)))
+    return layout.named(tuple(x[layout.real(rows)] for x in rows))
 
 
 def test_a_resumed_run_holds_all_that_the_first_did(run, tmp_path):
@@ -34,10 +37,10 @@ def test_a_resumed_run_holds_all_that_the_first_did(run, tmp_path):
     assert (resumed.result.latest, resumed.result.best) == (run.result.latest, run.result.best)
     before, after = (CheckpointStore(path / "checkpoints") for path in (run.directory, copy))
     assert_equal_arrays(after.latest().arrays, before.latest().arrays)
-    tables = run.builder.make_tables(run.trainer.policy.spec)
-    assert stored_rows(before, tables[0].name)
-    for table in tables:
-        assert_equal_arrays(stored_rows(after, table.name), stored_rows(before, table.name))
+    first, *others = run.builder.make_tables(run.trainer.policy.spec)
+    assert_equal_arrays(stored_rows(after, first.name), stored_rows(before, first.name))
+    for table in others:
+        assert_equal_arrays(real_rows(after, table), real_rows(before, table))
     for table in run.directory.glob("metrics/*.csv"):
         assert (copy / "metrics" / table.name).read_text() == table.read_text()
 

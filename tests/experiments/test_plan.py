@@ -101,8 +101,15 @@ def test_every_choice_is_shown_with_a_reason_and_only_advice_depends_on_the_cloc
     before, after = (
         as_values(x.agent.config) | as_values(x.settings) for x in (open_ended, experiment)
     )
-    of_rivals = {"opponents", "sides", "sample", "pool_share", "pool_epsilon", "pool_period"}
-    of_rivals |= {"pool_random_share"}
+    of_rivals = {
+        "opponents",
+        "sides",
+        "sample",
+        "pool_share",
+        "pool_random_share",
+        "pool_epsilon",
+        "pool_period",
+    }
     unused = of_rivals | experiment.agent.config.unused_settings().keys()
     chosen = {x for x in after if before[x] != after[x]} - unused
     assert {line.split()[0] for line in lines} == chosen > {"discount", "num_copies"}
