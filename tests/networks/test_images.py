@@ -39,6 +39,30 @@ def test_channels_may_come_first_or_last_and_other_parts_pass():
     assert expected.shape == (2, 66) and expected[:, 64:].tolist() == [[1, 2], [3, 4]]
 
 
+@pytest.mark.parametrize(
+    ("shape", "features"),
+    [
+        ((6, 7, 2), 3 * 4 * 48 + 6 * 7 * 2),  # Connect four.
+        ((3, 8, 8), 5 * 5 * 48 + 8 * 8 * 3),  # Othello.
+        ((8, 8, 111), 5 * 5 * 48 + 8 * 8 * 16),  # Chess, whose planes are mixed down.
+        ((25, 25, 2), 22 * 22 * 48 + 25 * 25 * 2),
+        ((26, 26, 2), 64),  # Too large for a board.
+    ],
+)
+def test_a_board_gives_a_pattern_for_every_place_and_its_own_cells(shape, features):
+    encoder = ImageEncoder(ArraySpec(shape), boards=True)
+    assert encoder(tf.ones([2, *shape])).shape == (2, features)
+
+
+def test_a_stone_shows_in_its_own_cell_and_only_in_the_patterns_that_cover_it():
+    board = np.zeros((1, 6, 7, 2), np.float32)
+    board[0, 5, 1, 0] = 1
+    features = ImageEncoder(ArraySpec((6, 7, 2)), boards=True)(board).numpy()
+    patterns, cells = np.split(features[0], [3 * 4 * 48])
+    assert np.argwhere(patterns.reshape(3, 4, 48).any(axis=-1)).tolist() == [[2, 0], [2, 1]]
+    assert cells.tolist() == board.ravel().tolist()
+
+
 def sizes(count):
     """The sizes at which the layers change, well-known ones, and some drawn at random."""
     drawn = np.random.default_rng(0).integers(5, 100, (count, 2)).tolist()
