@@ -18,7 +18,7 @@ pyenv_path = $(addsuffix :,$(lastword $(wildcard $(PYENV_ROOT)/versions/$(1).*/b
 create = PATH="$(call pyenv_path,$(2))$$PATH" \
 	$(UV) venv --quiet --no-project --allow-existing --python $(2) $(1)
 PACKAGING := pyproject.toml setup.py requirements.txt requirements-extras.txt
-EXTRAS := dev,ray,sisl,butterfly,magent2,lbforaging,rware,openspiel,mujoco
+EXTRAS := dev,ray,onnx,wandb,mlflow,sisl,butterfly,magent2,lbforaging,rware,openspiel,mujoco
 TESTED := --constraint requirements.txt --constraint requirements-extras.txt
 
 # The Pythons that tests run environments under: each one's version, and then its packages.

@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from covey import resources
+from covey.cli import launching
 from covey.cli.values import (
     ENVIRONMENT_HELP,
     add_environment_python,
@@ -21,14 +21,9 @@ from covey.cli.values import (
 )
 from covey.console import as_argument
 from covey.errors import NodeError, UsageError
-from covey.launchers import requirements
 from covey.runs import config_file
 from covey.sweeps import grid, scheduler
 from covey.sweeps.member import Member
-from covey.sweeps.processes import LocalProcess, RayProcess
-
-_MOST_JOBS = 10_000
-_BYTES_OF_RUN = 1.5e9  # TensorFlow, and a million small rows of replay.
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -48,23 +43,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_learners(parser)
     add_pairs(parser, "--vary", "KEY=A,B", "a setting, or env_args.KEY, and its values")
     parser.add_argument("--out", metavar="DIR", help="(default: runs/FILE, or runs/sweep)")
-    parser.add_argument(
-        "--jobs",
-        type=whole_number,
-        metavar="N",
-        help="runs at a time (default: one a core, if they fit)",
-    )
-    parser.add_argument(
-        "--launcher", choices=("local", "ray"), default="local", help="where the runs go"
-    )
-    parser.add_argument(
-        "--address", metavar="HOST:PORT", help="a Ray cluster whose hosts share DIR, or auto"
-    )
+    launching.add_arguments(parser)
 
 
 def sweep(options: argparse.Namespace) -> None:
     """Train agents × environments × settings × seeds. Run again, it does only what is left."""
-    _check_launcher(options)
+    launching.check(options)
     out, members = _planned(options)
     for member in {member.directory.parent: member for member in members}.values():
         member.conceal_credentials()
@@ -81,12 +65,6 @@ def sweep(options: argparse.Namespace) -> None:
         print(f"Next:\n  covey report {as_argument(out)}")
     if failed:
         raise NodeError(f"{len(failed):,} of the runs failed. The same command tries them again.")
-
-
-def _check_launcher(options: argparse.Namespace) -> None:
-    if options.jobs is not None and not 1 <= options.jobs <= _MOST_JOBS:
-        raise UsageError(f"jobs = {options.jobs}: it should be from 1 to {_MOST_JOBS:,}.")
-    requirements.require_ray_for(options.address, options.launcher)
 
 
 def _planned(options: argparse.Namespace) -> tuple[Path, list[Member]]:
@@ -132,17 +110,5 @@ def _parse_values(text: str) -> Any:
 
 
 def _run(pending: list[Member], options: argparse.Namespace) -> list[Member]:
-    fitting = int(resources.shared_memory_limit().size // _BYTES_OF_RUN)
-    jobs = options.jobs or max(min(resources.cores(), fitting), 1)
-    if options.launcher == "local":
-        return scheduler.run_all(pending, jobs, LocalProcess)
-    import ray
-
-    from covey.launchers.ray import connection
-
-    if options.address is not None:
-        connection.require_reachable(options.address)
-    with connection.connected(options.address, min(jobs, len(pending))):
-        if options.address is not None:
-            jobs = options.jobs or max(int(ray.cluster_resources().get("CPU", 0)), 1)
-        return scheduler.run_all(pending, jobs, RayProcess)
+    with launching.launcher(options, len(pending)) as (jobs, start):
+        return scheduler.run_all(pending, jobs, start)

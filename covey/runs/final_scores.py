@@ -25,10 +25,14 @@ class Scores(pydantic.BaseModel):
 
 
 class FinalScores(pydantic.BaseModel):
-    """`latest.steps` is where the run ended. Both snapshots play the same episodes."""
+    """`latest.steps` is where the run ended. Both snapshots play the same episodes.
+
+    `stopped` says why it ended short of its budget, if it did.
+    """
 
     latest: Scores
     best: Scores
+    stopped: str | None = None
 
 
 _ALL = pydantic.TypeAdapter(list[FinalScores])
