@@ -15,8 +15,9 @@ import time
 from typing import Any
 
 import numpy as np
+from gymnasium import spaces
 
-from benchmarks.tasks.feeder import Feeder
+from benchmarks.tasks.trade import Trade
 from covey.environments.random_play import random_steps
 from covey.environments.registry import EnvironmentSource
 
@@ -24,13 +25,19 @@ _AGENTS = 16
 _ROUNDS, _STEPS = 15, 40
 
 
-class Street(Feeder):
+class Street(Trade):
     """The feeder's spaces for sixteen homes, which are numbered or each have a name."""
+
+    readings, length = 5, 48
+    control = spaces.Box(-5, 5, (1,))
 
     def __init__(self, named: bool) -> None:
         super().__init__()
         names = (chr(ord("a") + i) * 3 if named else f"agent_{i}" for i in range(_AGENTS))
         self.possible_agents = tuple(names)
+
+    def _start(self) -> None:
+        pass
 
     def _read(self) -> tuple[np.ndarray, ...]:
         return tuple(self.rng.random((self.readings, _AGENTS)))

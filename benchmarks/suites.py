@@ -3,11 +3,12 @@
 import dataclasses
 import functools
 from collections.abc import Callable
+from typing import Any
 
-from benchmarks.tasks.feeder import Feeder
 from benchmarks.tasks.irrigation import Irrigation
 from benchmarks.tasks.restocking import Restocking
-from benchmarks.tasks.trade import Trade, mean_return
+from benchmarks.tasks.trade import mean_return
+from examples import feeder
 
 _MPE2 = "--env pettingzoo:mpe2/simple_spread"
 _SPREAD = "mad4pg --env spread --steps 600000 --set critic_body=mlp"
@@ -108,10 +109,10 @@ def _task(name: str, env: str, episodes: int, **steps: int) -> dict[str, Case]:
     }
 
 
-def _trade(task: type[Trade], **others: int) -> dict[str, Case]:
+def _trade(task: type, player: Callable[..., Any], **others: int) -> dict[str, Case]:
     env = f"{task.__module__}:{task.__name__}"
     cases = _task(task.__name__.lower(), env, 1000, mad4pg=50_000, mappo=300_000, **others)
-    rule = functools.cache(lambda: mean_return(task(), task.rule, episodes=3000))
+    rule = functools.cache(lambda: mean_return(task(), player, episodes=3000))
     return {label: dataclasses.replace(case, rule=rule) for label, case in cases.items()}
 
 
@@ -135,8 +136,14 @@ SUITES = {
         )
         | _task("multiwalker", "pettingzoo:sisl/multiwalker", 50, mad4pg=100_000, masac=100_000)
         | _task("HalfCheetah 2x3", "mamujoco:HalfCheetah/2x3", 20, mad4pg=200_000)
-        | _trade(Feeder)
-        | _trade(Irrigation, masac=50_000, matd3=50_000, **dict.fromkeys(_ON_POLICY, 300_000)),
+        | _trade(feeder.Feeder, feeder.rule)
+        | _trade(
+            Irrigation,
+            Irrigation.rule,
+            masac=50_000,
+            matd3=50_000,
+            **dict.fromkeys(_ON_POLICY, 300_000),
+        ),
     ),
     "reporting": Suite(
         "Tasks that defaults are never tuned on",
@@ -155,7 +162,7 @@ SUITES = {
             mappo=300_000,
             happo=300_000,
         )
-        | _trade(Restocking),
+        | _trade(Restocking, Restocking.rule),
     ),
     "spread": Suite(
         "MAD4PG on spread",

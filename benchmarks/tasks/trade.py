@@ -40,11 +40,6 @@ class Trade(ParallelEnv, abc.ABC):
     def _advance(self, actions: np.ndarray) -> np.ndarray:
         """Takes `[agent]` actions, and returns `[agent]` rewards."""
 
-    @staticmethod
-    @abc.abstractmethod
-    def rule(observation: np.ndarray) -> Any:
-        """Returns what a practitioner would do, given one agent's `[readings]`."""
-
     def observation_space(self, agent: str) -> spaces.Space:
         return self._sensors
 
@@ -79,7 +74,7 @@ class Trade(ParallelEnv, abc.ABC):
         return dict(zip(self.possible_agents, rows, strict=True))
 
 
-def mean_return(task: Trade, player: Callable[[np.ndarray], Any], episodes: int) -> float:
+def mean_return(task: Any, player: Callable[[np.ndarray], Any], episodes: int) -> float:
     """Returns what an agent earns in an episode, when each acts by `player` on what it sees."""
     total = 0.0
     for seed in range(episodes):

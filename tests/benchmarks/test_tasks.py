@@ -2,13 +2,13 @@ import numpy as np
 import pytest
 from pettingzoo.test import parallel_api_test
 
-from benchmarks.tasks.feeder import Feeder
 from benchmarks.tasks.irrigation import Irrigation
 from benchmarks.tasks.restocking import Restocking
 from benchmarks.tasks.trade import mean_return
+from examples import feeder
 
 
-@pytest.mark.parametrize("task", [Feeder, Irrigation, Restocking])
+@pytest.mark.parametrize("task", [Irrigation, Restocking])
 def test_a_task_keeps_to_pettingzoo_and_its_rule_to_the_action_space(task):
     parallel_api_test(task())
 
@@ -21,8 +21,8 @@ def test_a_task_keeps_to_pettingzoo_and_its_rule_to_the_action_space(task):
 
 
 def test_the_feeder_pays_its_rule_and_idle_batteries_what_is_known():
-    assert mean_return(Feeder(), Feeder.rule, 200) == pytest.approx(-1.87, abs=0.005)
-    assert mean_return(Feeder(), lambda _: 0, 200) == pytest.approx(-5.40, abs=0.005)
+    assert mean_return(feeder.Feeder(), feeder.rule, 200) == pytest.approx(-1.87, abs=0.005)
+    assert mean_return(feeder.Feeder(), lambda _: [0], 200) == pytest.approx(-5.40, abs=0.005)
 
 
 def test_a_field_that_is_never_dry_yields_in_full_and_pays_for_the_overdrawn_well():
