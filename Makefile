@@ -27,6 +27,7 @@ env-newest := 3.13 numpy==2.6.0 pettingzoo==1.28.0 mpe2==1.2.0
 env-rllib := 3.12 ray[rllib]==2.61.0
 env-highway := 3.13 highway-env==1.12.2
 env-pogema := 3.9 pogema==1.4.0
+env-onnx := 3.12 onnxruntime==1.32.0
 own-pythons = $(foreach name,$(1),.venv-env-$(name)/.installed)
 
 # `covey train` refuses a directory that holds a run, so each demo gets a new one.
@@ -53,11 +54,11 @@ demo: install
 demo-launchpad:
 	$(MAKE) demo PYTHON_VERSION=3.10 TRAIN_ARGS="--launcher launchpad --executors 2 $(TRAIN_ARGS)"
 
-test: install-dev $(call own-pythons,oldest newest rllib)
+test: install-dev $(call own-pythons,oldest newest rllib onnx)
 	$(PYTEST) $(PYTEST_ARGS)
 
 # Without Python 3.10, the test in marl-eval is skipped.
-conformance: install-dev $(call own-pythons,oldest newest rllib highway pogema)
+conformance: install-dev $(call own-pythons,oldest newest rllib onnx highway pogema)
 	-$(MAKE) install-marl-eval
 	$(PYTEST) --full $(PYTEST_ARGS)
 

@@ -10,6 +10,8 @@ from typing import Any
 # TensorFlow reads these when it is first imported.
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
 os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
+# Otherwise its first operation, even one on the CPU, takes nearly all of every GPU's memory.
+os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")
 # On a CPU this pass turns sums into slow windowed ones, and doubles the time to compile.
 if "xla_disable_hlo_passes" not in (_flags := os.environ.get("XLA_FLAGS", "")):
     os.environ["XLA_FLAGS"] = f"{_flags} --xla_disable_hlo_passes=tree_reduction_rewriter".strip()

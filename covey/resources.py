@@ -1,9 +1,11 @@
-"""The memory and the cores that this process may use, which may be few of its host's."""
+"""The memory, cores and GPUs that this process may use, which may be few of its host's."""
 
 import contextlib
+import itertools
 import math
 import os
 import resource
+import subprocess
 from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
@@ -11,6 +13,8 @@ from typing import NamedTuple
 import psutil
 
 from covey.errors import UsageError
+
+VISIBLE_GPUS = "CUDA_VISIBLE_DEVICES"
 
 _PROCESS = Path("/proc/self")
 _USABLE_SHARE = 0.8
@@ -76,6 +80,20 @@ def cores() -> int:
         if quota and quota[0] > 0:
             counts.append(math.ceil(quota[0] / quota[1]))
     return min(counts)
+
+
+def gpus() -> list[str]:
+    """Returns NVIDIA's, as `VISIBLE_GPUS` names them, whether or not TensorFlow can use them."""
+    query = "nvidia-smi", "--query-gpu=uuid", "--format=csv,noheader"
+    try:
+        present = subprocess.run(query, capture_output=True, text=True, timeout=30, check=True)
+    except (OSError, subprocess.SubprocessError):
+        return []
+    if (visible := os.environ.get(VISIBLE_GPUS)) is None:
+        return present.stdout.split()
+    # CUDA reads the list as far as the first name that is no device's, such as -1.
+    names = map(str.strip, visible.split(","))
+    return [*itertools.takewhile(lambda x: x.isdecimal() or x[:4] in ("GPU-", "MIG-"), names)]
 
 
 def _shared_limits() -> Iterator[MemoryLimit]:

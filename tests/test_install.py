@@ -97,7 +97,8 @@ def ranges(lines, python, extra="", platform="linux", machine="x86_64"):
     for requirement in map(Requirement, lines):
         if requirement.marker is None or requirement.marker.evaluate(system):
             name = canonicalize_name(requirement.name)
-            assert name not in versions, requirement
+            assert name not in versions or requirement.extras, requirement
+            assert versions.get(name, requirement.specifier) == requirement.specifier
             versions[name] = requirement.specifier
     return versions
 
@@ -185,7 +186,12 @@ def test_each_python_gets_a_set_that_was_built_together(
 
 
 def test_whatever_the_source_imports_is_declared(metadata):
-    declared = {name for x in ("ray", "openspiel") for name in pins(metadata, "3.10", x)}
+    declared = {
+        name
+        for x in metadata.get_all("Provides-Extra")
+        if x != "dev"
+        for name in pins(metadata, "3.10", x)
+    }
     providers = importlib.metadata.packages_distributions()
     # These may not be installed.
     providers |= {"launchpad": ["dm-launchpad"], "ray": ["ray"], "pyspiel": ["open-spiel"]}

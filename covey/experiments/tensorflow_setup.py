@@ -5,8 +5,10 @@ import functools
 
 import tensorflow as tf
 
-from covey import tensorflow_memory
+from covey import resources, tensorflow_memory
+from covey.console import warn
 from covey.experiments.experiment import Experiment
+from covey.extras import install_command
 from covey.replay.quiet import silenced
 
 # Idle logical devices cost nothing, and a later run in the same script may want replicas.
@@ -24,18 +26,41 @@ def configure(threads: int, replicas: int = 1, use_gpu: bool = True) -> None:
         cpu = tf.config.list_physical_devices("CPU")[0]
         devices = [tf.config.LogicalDeviceConfiguration()] * max(replicas, _LOGICAL_CPUS)
         tf.config.set_logical_device_configuration(cpu, devices)
-    with contextlib.suppress(RuntimeError):
-        for gpu in tf.config.list_physical_devices("GPU"):
-            tf.config.experimental.set_memory_growth(gpu, True)
-        if not use_gpu:
+    if not use_gpu:
+        with contextlib.suppress(RuntimeError):
             tf.config.set_visible_devices([], "GPU")
     _start_xla()
 
 
 def configure_to_train(experiment: Experiment) -> None:
+    configure(experiment.settings.threads, replicas_of(experiment))
+    _warn_of_unusable_gpus()
+
+
+def replicas_of(experiment: Experiment) -> int:
     # It may come before `prepare`, which refuses an agent that is not a builder.
-    replicas = max(getattr(x, "replicas", 1) for x in experiment.builders.values())
-    configure(experiment.settings.threads, replicas)
+    return max(getattr(x, "replicas", 1) for x in experiment.builders.values())
+
+
+def describe_devices(experiment: Experiment) -> str:
+    gpus = tf.config.get_visible_devices("GPU")[: replicas_of(experiment)]
+    names = [tf.config.experimental.get_device_details(x).get("device_name", "?") for x in gpus]
+    used = ", ".join(f"GPU {index} ({name})" for index, name in enumerate(names))
+    return f"it trains on {used or 'the CPU'}."
+
+
+@functools.cache
+def _warn_of_unusable_gpus() -> None:
+    """TensorFlow's own warning is among the messages that Covey silences."""
+    if tf.config.list_physical_devices("GPU") or not resources.gpus():
+        return
+    built = tf.sysconfig.get_build_info()
+    needs = f"CUDA {built.get('cuda_version')} and cuDNN {built.get('cudnn_version')}"
+    warn(
+        f"this machine has a GPU that TensorFlow cannot use. It needs {needs}, and a driver for "
+        f"them. TF_CPP_MIN_LOG_LEVEL=0 shows what is missing, and {resources.VISIBLE_GPUS}= keeps "
+        f"to the CPU. On Python 3.11, this installs the libraries:\n  {install_command('gpu')}"
+    )
 
 
 @functools.cache

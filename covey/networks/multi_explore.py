@@ -49,7 +49,7 @@ class MultiHeadPolicy(DecentralisedPolicy):
 
     Attributes:
         head_probabilities: `[head]`, how executors sample the team's head for an episode.
-        best_head: an int32 scalar.
+        best_head: an int64 scalar.
     """
 
     def __init__(self, spec: TeamSpec, heads: int, head_width: int, **arguments: Any) -> None:
@@ -58,7 +58,8 @@ class MultiHeadPolicy(DecentralisedPolicy):
         super().__init__(spec, head=head, **arguments)
         even = tf.fill([heads], 1 / heads)
         self.head_probabilities = tf.Variable(even, trainable=False, name="head_probabilities")
-        self.best_head = tf.Variable(0, trainable=False, name="best_head")
+        # An int32 variable stays on the host, where a step compiled for a GPU cannot read it.
+        self.best_head = tf.Variable(0, dtype=tf.int64, trainable=False, name="best_head")
 
     def acting(self, view: View, outputs: ByGroup) -> dict[str, Any]:
         return {

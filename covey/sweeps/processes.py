@@ -1,5 +1,6 @@
 """The process of one run, on this machine or on a host of a Ray cluster."""
 
+import collections
 import contextlib
 import os
 import subprocess
@@ -9,6 +10,7 @@ from pathlib import Path
 from typing import Any, Protocol
 
 from covey.errors import NodeError
+from covey.resources import VISIBLE_GPUS
 
 # The end of its input tells a run to save and stop, so it never outlives the sweep.
 _TETHERED_COVEY = """
@@ -30,7 +32,14 @@ class Process(Protocol):
 class LocalProcess:
     """Runs `covey` with some arguments, and appends what it prints to a log."""
 
-    def __init__(self, arguments: Sequence[str], log: Path, working_directory: str) -> None:
+    def __init__(
+        self,
+        arguments: Sequence[str],
+        log: Path,
+        working_directory: str,
+        gpus: Sequence[str] | None = None,
+    ) -> None:
+        """It sees only the `gpus`, or by default those that this process sees."""
         if not (log.parent.is_dir() and os.path.isdir(working_directory)):
             raise NodeError(
                 f"this host lacks {log.parent} or {working_directory}. A sweep's hosts must share "
@@ -40,6 +49,7 @@ class LocalProcess:
             self._process = subprocess.Popen(
                 [sys.executable, "-c", _TETHERED_COVEY, *arguments],
                 cwd=working_directory,
+                env=os.environ | ({} if gpus is None else {VISIBLE_GPUS: ",".join(gpus)}),
                 stdin=subprocess.PIPE,
                 stdout=output,
                 stderr=output,
@@ -56,17 +66,36 @@ class LocalProcess:
         self._process.stdin.close()
 
 
-class RayProcess:
-    """A `LocalProcess` inside an actor, which claims a CPU for it."""
+class SharedGpus:
+    """Starts each `LocalProcess` on the `count` GPUs that have the fewest."""
 
-    def __init__(self, arguments: Sequence[str], log: Path, working_directory: str) -> None:
+    def __init__(self, gpus: Sequence[str], count: int) -> None:
+        self._gpus, self._count = gpus, count
+        self._given: dict[Process, list[str]] = {}
+
+    def __call__(self, arguments: Sequence[str], log: Path, working_directory: str) -> Process:
+        self._given = {process: x for process, x in self._given.items() if process.poll() is None}
+        users = collections.Counter(gpu for given in self._given.values() for gpu in given)
+        chosen = sorted(self._gpus, key=users.__getitem__)[: self._count]
+        process = LocalProcess(arguments, log, working_directory, chosen)
+        self._given[process] = chosen
+        return process
+
+
+class RayProcess:
+    """A `LocalProcess` inside an actor, which claims a CPU for it, and `gpus` or a share of one."""
+
+    def __init__(
+        self, arguments: Sequence[str], log: Path, working_directory: str, gpus: float = 0
+    ) -> None:
         import ray
 
         self._ray: Any = ray
         actor_class = self._ray.remote(LocalProcess).options(
-            num_cpus=1, scheduling_strategy="SPREAD"
+            num_cpus=1, num_gpus=gpus, scheduling_strategy="SPREAD"
         )
-        self._actor = actor_class.remote(arguments, log, working_directory)
+        # Ray shows an actor the GPUs that it claims, but may show all to one that claims none.
+        self._actor = actor_class.remote(arguments, log, working_directory, None if gpus else [])
         self._question = self._actor.poll.remote()
         self._has_answered = False
 

@@ -3,6 +3,7 @@
 import collections
 import re
 
+import numpy as np
 import pytest
 
 
@@ -15,6 +16,12 @@ def test_no_function_is_made_again_for_each_evaluation_or_save(run):
     # In fictitious play, the executor has one more for the best response.
     made = collections.Counter(run.outermost)
     assert max(made.values()) <= 2 + run.builder.fictitious_play, made
+
+
+def test_no_variable_is_of_the_type_that_a_step_compiled_for_a_gpu_cannot_read(run):
+    kinds = {name: x.dtype for name, x in run.trainer.save().items()}
+    assert np.float32 in kinds.values()
+    assert [name for name, kind in kinds.items() if kind == np.int32] == []
 
 
 def test_no_slice_makes_xla_pad_its_operand(run, variant, monkeypatch):

@@ -34,11 +34,18 @@ def run(experiment: Experiment, num_executors: int, address: str | None = None) 
     requirements.require_processes(
         experiment.settings.repeatable, 0 if address else num_executors + 1
     )
+    from covey.launchers.ray import connection, gpus
+
+    if address is not None:
+        connection.require_reachable(address)
+    with gpus.claimed(address, tensorflow_setup.replicas_of(experiment)):
+        return _run(experiment, num_executors, address)
+
+
+def _run(experiment: Experiment, num_executors: int, address: str | None) -> Result:
     from covey.launchers.ray import actors, connection
 
     clustered = address is not None
-    if address is not None:
-        connection.require_reachable(address)
     tensorflow_setup.configure_to_train(experiment)
     with trying_the_environment(experiment.settings.stall_seconds):
         plan = prepare(experiment)

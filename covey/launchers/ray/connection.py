@@ -30,8 +30,11 @@ def require_reachable(address: str) -> None:
 
 
 @contextlib.contextmanager
-def connected(address: str | None, num_executors: int) -> Iterator[str]:
-    """Yields this host's address in the cluster. The script's own connection is left open."""
+def connected(address: str | None, num_executors: int, num_gpus: int = 0) -> Iterator[str]:
+    """Yields this host's address in the cluster. The script's own connection is left open.
+
+    The numbers size a private Ray, for which there is no `address`.
+    """
     with contextlib.ExitStack() as stack:
         if not ray.is_initialized():
             if threading.current_thread() is threading.main_thread():
@@ -39,7 +42,9 @@ def connected(address: str | None, num_executors: int) -> Iterator[str]:
                 previous = signal.getsignal(signal.SIGTERM) or signal.SIG_DFL
                 stack.callback(signal.signal, signal.SIGTERM, previous)
             stack.enter_context(
-                private.started(num_executors + 1) if address is None else _joined(address)
+                private.started(num_executors + 1, num_gpus)
+                if address is None
+                else _joined(address)
             )
         yield ray.util.get_node_ip_address()
 

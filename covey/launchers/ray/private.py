@@ -32,7 +32,7 @@ _VARIABLES = {
 
 
 @contextlib.contextmanager
-def started(num_cpus: int) -> Iterator[None]:
+def started(num_cpus: int, num_gpus: int) -> Iterator[None]:
     """Connects this process to a new Ray. Its processes and files end with the block."""
     earlier = psutil.Process().children(recursive=True)
     with contextlib.ExitStack() as stack:
@@ -46,7 +46,7 @@ def started(num_cpus: int) -> Iterator[None]:
                 ray.init(
                     "local",
                     num_cpus=num_cpus,
-                    num_gpus=0,
+                    num_gpus=num_gpus,
                     object_store_memory=_SMALLEST_OBJECT_STORE,
                     include_dashboard=False,
                     logging_level=logging.ERROR,
