@@ -16,6 +16,7 @@ from covey.settings import AUTO
 
 _NOT_OF_LEARNING = INCIDENTAL_SETTINGS | {
     *("steps", "evaluation_period", "evaluation_episodes", "final_episodes", "best_by"),
+    *("stop_at", "stop_patience", "stop_min_delta"),
     *(
         "logger_factory",
         "init_from",

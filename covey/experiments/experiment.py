@@ -67,6 +67,13 @@ class RunSettings:
     best_by: str | None = setting(
         None, "the measure that picks the best snapshot, such as info/win; -NAME takes the lowest"
     )
+    stop_at: float | Literal["never"] = setting(
+        "never", "end the run once an evaluation's score, or its best_by, is this good"
+    )
+    stop_patience: int = setting(
+        0, "end the run after so many evaluations without a new best, or 0", ge=0, le=LARGEST_COUNT
+    )
+    stop_min_delta: float = setting(0.0, "what a new best must gain, to count for that", ge=0)
     opponents: Auto[Literal["none", "latest", "pool", "prioritised"]] = setting(
         None,
         "whom rivals train against: each other, or also earlier snapshots, drawn alike or by "
@@ -123,6 +130,18 @@ class RunSettings:
     method_name: str | None = setting(
         None, "what reports call the method. auto: its agent and settings", min_length=1
     )
+    tracker: Literal["none", "wandb", "mlflow"] = setting(
+        "none", "where the run is also recorded: wandb or mlflow, each with the extra of that name"
+    )
+    tracker_project: str | None = setting(
+        None, "its project or experiment there. auto: by its variables, or covey", min_length=1
+    )
+    tracker_group: str | None = setting(
+        None, "the runs that it belongs with there. auto: its sweep, if any", min_length=1
+    )
+    tracker_videos: int = setting(
+        1, "videos for the tracker, evenly spaced up to the run's end, if it draws", ge=0, le=1000
+    )
 
     def unused_settings(self) -> Needs:
         pooled = self.opponents in ("pool", "prioritised", None)
@@ -145,6 +164,10 @@ INCIDENTAL_SETTINGS = NAME_SETTINGS | frozenset(
         "stall_seconds",
         "stop_seconds",
         "threads",
+        "tracker",
+        "tracker_group",
+        "tracker_project",
+        "tracker_videos",
     ]
 )
 

@@ -38,6 +38,13 @@ _GAINED: dict[tuple[str, ...], dict[str, Any]] = {
         "pool_period": 1,
         "evaluation_opponents": [],
         "sample": False,
+        "stop_at": "never",
+        "stop_patience": 0,
+        "stop_min_delta": 0.0,
+        "tracker": "none",
+        "tracker_project": "auto",
+        "tracker_group": "auto",
+        "tracker_videos": 1,
     },
     ("samples_per_insert", "min_replay_size", "block_size"): {
         "prioritised": False,
