@@ -13,7 +13,8 @@ PACKAGE = Path(covey.__file__).parent
 # A part may import those of its own line and of the lines below.
 LAYERS = (
     ("__init__", "__main__", "attention", "cli", "parts"),
-    ("sweeps", "reports"),
+    ("tuning",),
+    ("sweeps", "reports", "exporting"),
     ("launchers",),
     ("nodes",),
     ("experiments",),

@@ -11,7 +11,7 @@ import threading
 from collections.abc import Sequence
 from typing import NoReturn
 
-from covey.cli import check, evaluate, listing, play, report, sweep, tournament, train
+from covey.cli import check, evaluate, export, listing, play, report, sweep, tournament, train, tune
 from covey.console import as_argument, discard, say
 from covey.environments.credentials import hidden_text
 from covey.errors import (
@@ -36,8 +36,10 @@ _COMMANDS = {
     "evaluate": (evaluate.add_arguments, evaluate.evaluate),
     "tournament": (tournament.add_arguments, tournament.tournament),
     "play": (play.add_arguments, play.play),
+    "tune": (tune.add_arguments, tune.tune),
     "sweep": (sweep.add_arguments, sweep.sweep),
     "report": (report.add_arguments, report.report),
+    "export": (export.add_arguments, export.export),
     "list": (listing.add_arguments, listing.show),
 }
 

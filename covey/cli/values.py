@@ -55,6 +55,19 @@ def parse_setting(text: str) -> Any:
     return Ambiguous((*(value.meanings if isinstance(value, Ambiguous) else [value]), text))
 
 
+def parse_values(text: str, flag: str) -> Any:
+    """Reads `1,3`, `team,state`, `[64,64],[128]`, or a whole list in brackets."""
+    if number := re.search(r"(?:^|[,[])(\d+(?:,0\d\d)+)(?:$|[],])", text):
+        raise UsageError(
+            f"{flag} parts its values with commas: write {number[1]} as "
+            f"{number[1].replace(',', '_')}."
+        )
+    for candidate in (text, f"[{text}]"):
+        if isinstance(values := parse_value(candidate), list):
+            return values
+    return [parse_value(part.strip()) for part in text.strip("[]").split(",")]
+
+
 def whole_number(text: str) -> int:
     """An argparse type that takes what a setting of type int does: `1e6`, `1_000`, `1,500`."""
     value = as_type(parse_argument(text), int)

@@ -49,8 +49,11 @@ class Member:
             self._require_same_code()
         elif not (self.directory / request.NAME).exists():
             raise UsageError(f"{self.directory} holds a run of no sweep. Choose another --out.")
-        elif difference := request.difference(self.directory, self.values):
-            raise UsageError(f"{self.directory} was run with {difference}.")
+        elif found := request.difference(self.directory / request.NAME, self.values):
+            raise UsageError(
+                f"{self.directory} was run with {found[1]}. Choose another --out, or let "
+                f"{found[0]} vary."
+            )
 
     def problems(self) -> list[str]:
         """Returns a sentence about each way in which the run is damaged."""
@@ -63,8 +66,9 @@ class Member:
         with contextlib.suppress(UsageError):
             config = provenance.read(self._run).config
             if all(config.get(x) == self.values[x] for x in NAME_SETTINGS & self.values.keys()):
-                ends = (end.latest for end in final_scores.read(self._run))
-                return next((end for end in ends if end.steps >= self._steps), None)
+                ends = final_scores.read(self._run)
+                last = (x.latest for x in ends if x.stopped or x.latest.steps >= self.steps)
+                return next(last, None)
         return None
 
     def prepare(self, alone: bool) -> list[str]:
@@ -72,13 +76,16 @@ class Member:
         self.require_unchanged()  # The sweep may have been running for days.
         if self._has_lost_description():
             raise UsageError(self.problems()[0])
-        settings = {} if alone else {"env_workers": 0}  # The other runs have the other cores.
+        # The other runs have the other cores.
+        settings: dict[str, Any] = {} if alone else {"env_workers": 0}
+        if "tracker" in self.values:
+            settings["tracker_group"] = self.directory.absolute().parents[2].name or "sweep"
         settings |= {key: x for key, x in self.values.items() if key in INCIDENTAL_SETTINGS}
         directory, is_new = self.directory.absolute(), not self._run.exists()
         try:
             if is_new:
                 atomic.make_directory(directory)
-                request.write(directory, self.values)
+                request.write(directory / request.NAME, self.values)
             if self._has_credentials:
                 credential_file.write(directory, self.values["env_args"])
                 self.log_path.touch(0o600)  # The environment may print them.
@@ -94,7 +101,7 @@ class Member:
         return RunDirectory(self.directory)
 
     @property
-    def _steps(self) -> int:
+    def steps(self) -> int:
         return build(Budget, {k: x for k, x in self.values.items() if k == "steps"}).steps
 
     @property
@@ -111,16 +118,17 @@ class Member:
         with contextlib.suppress(UsageError):
             saved = SnapshotDescription.read(self._run.snapshot_path("latest")).steps
             budget = provenance.read(self._run).config.get("steps", saved)
-            if saved > self._steps:
+            if saved > self.steps:
                 return min(saved, budget)
-        return self._steps
+        return self.steps
 
     def _siblings(self) -> Iterator[tuple[RunDirectory, provenance.Provenance]]:
         """Yields the stored runs that the sweep asked to differ from this one only in the seed."""
         for path in sorted(self.directory.parent.glob("seed-*")):
             with contextlib.suppress(ValueError):  # Also the `UsageError` of a damaged one.
                 values = self.values | {"seed": int(path.name.removeprefix("seed-"))}
-                if (run := RunDirectory(path)).exists() and not request.difference(path, values):
+                run = RunDirectory(path)
+                if run.exists() and not request.difference(path / request.NAME, values):
                     yield run, provenance.read(run)
 
     def _siblings_choices(self) -> dict[str, Any]:

@@ -19,18 +19,18 @@ _MAY_DIFFER = INCIDENTAL_SETTINGS | {"steps", "env_args"}
 _UNSET = "its default"
 
 
-def write(directory: Path, values: Mapping[str, Any]) -> None:
-    atomic.write_text(directory / NAME, config_file.as_text(_hidden(values)))
+def write(path: Path, values: Mapping[str, Any]) -> None:
+    atomic.write_text(path, config_file.as_text(_hidden(values)))
 
 
-def difference(directory: Path, values: Mapping[str, Any]) -> str | None:
-    """Returns the first way in which `values` ask for another run than the directory's."""
-    before = _hidden(configs.migrated(config_file.read(directory / NAME)))
+def difference(path: Path, values: Mapping[str, Any]) -> tuple[str, str] | None:
+    """Returns the first key in which `values` ask for another run than the file, and a clause."""
+    before = _hidden(configs.migrated(config_file.read(path)))
     now = config_file.parse(config_file.as_text(_hidden(values)))
     for key, old, new in _differences(*map(config_file.flattened, (before, now))):
         texts = [*map(config_file.value_text, (old, new))]
         was, wanted = texts if texts[0] != texts[1] else map(repr, (old, new))
-        return f"{key} = {was}, not {wanted}. Choose another --out, or let {key} vary"
+        return key, f"{key} = {was}, not {wanted}"
     return None
 
 

@@ -1,11 +1,13 @@
 """Keeps a number of a sweep's runs going until all have ended."""
 
 import collections
+import itertools
 import os
 import statistics
 import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import Protocol
 
 from covey.console import warn
 from covey.environments import credentials
@@ -16,6 +18,7 @@ from covey.sweeps.member import Member
 from covey.sweeps.processes import Process
 
 _SECONDS_BETWEEN_LOOKS = 0.1
+_LOOKS_BETWEEN_JUDGEMENTS = 5
 _LOG_TAIL_BYTES = 4096
 
 Start = Callable[[Sequence[str], Path, str], Process]
@@ -29,39 +32,79 @@ class SweepStopped(KeyboardInterrupt):
         self.signal_number = signal_number
 
 
-def run_all(members: Sequence[Member], jobs: int, start: Start) -> list[Member]:
-    """Prints a line as each run ends, and returns those that failed."""
-    waiting, failed = collections.deque(members), []
-    running: dict[Process, Member] = {}
-    alone = min(jobs, len(members)) == 1
+class Work(Protocol):
+    """Runs that may be chosen only as earlier ones end."""
 
-    def settle(member: Member, failure: str | None) -> None:
-        done = len(members) - len(waiting) - len(running)
+    def next(self) -> Member | None:
+        """Returns one to start now, if there is any."""
+
+    def is_hopeless(self, member: Member) -> bool:
+        """Returns whether to stop one that is running."""
+
+    def settle(self, member: Member, failure: str | None) -> str:
+        """Learns that one has ended, and why if it did not finish. Returns a line to print."""
+
+
+class _Listed:
+    def __init__(self, members: Sequence[Member]) -> None:
+        self._waiting, self._count, self._ended = collections.deque(members), len(members), 0
+        self.failed: list[Member] = []
+
+    def next(self) -> Member | None:
+        return self._waiting.popleft() if self._waiting else None
+
+    def is_hopeless(self, member: Member) -> bool:
+        return False
+
+    def settle(self, member: Member, failure: str | None) -> str:
+        self._ended += 1
         if failure:
-            failed.append(member)
+            self.failed.append(member)
         outcome = f"failed: {failure}" if failure else _score(member)
-        print(f"[{done}/{len(members)}] {member.directory}: {outcome}", flush=True)
+        return f"[{self._ended}/{self._count}] {member.directory}: {outcome}"
 
+
+def run_all(members: Sequence[Member], jobs: int, start: Start) -> list[Member]:
+    """Returns those that failed."""
+    run(work := _Listed(members), jobs, start, alone=min(jobs, len(members)) == 1)
+    return work.failed
+
+
+def run(work: Work, jobs: int, start: Start, alone: bool) -> None:
+    """Prints a line as each run ends. One that is `alone` may use every core."""
+    running: dict[Process, Member] = {}
     with interrupts.deferred() as should_stop:
-        while (waiting or running) and not should_stop():
-            if waiting and len(running) < jobs:
-                member = waiting.popleft()
+        while not should_stop():
+            if len(running) < jobs and (member := work.next()):
                 try:
                     arguments = member.prepare(alone)
                     running[start(arguments, member.log_path.absolute(), os.getcwd())] = member
                 except (UsageError, OSError) as error:
-                    settle(member, str(error))
-                continue
-            time.sleep(_SECONDS_BETWEEN_LOOKS)
-            for process, member in list(running.items()):
-                ended, failure = _outcome(process, member)
-                if ended:
-                    settle(running.pop(process), failure)
-        if should_stop():
-            warn(interrupts.acknowledgement(should_stop.signal_number))
-            _stop(running)
-            raise SweepStopped(should_stop.signal_number)
-    return failed
+                    print(work.settle(member, str(error)), flush=True)
+            elif running:
+                _wait_for_an_end(work, running, should_stop)
+            else:
+                return
+        warn(interrupts.acknowledgement(should_stop.signal_number))
+        _stop(running)
+        raise SweepStopped(should_stop.signal_number)
+
+
+def _wait_for_an_end(
+    work: Work, running: dict[Process, Member], should_stop: Callable[[], object]
+) -> None:
+    count = len(running)
+    for look in itertools.count(1):
+        time.sleep(_SECONDS_BETWEEN_LOOKS)
+        for process, member in list(running.items()):
+            ended, failure = _outcome(process, member)
+            # A scheduler's signal may have reached the runs too, and then none has failed.
+            if ended and not (failure and should_stop()):
+                print(work.settle(running.pop(process), failure), flush=True)
+            elif look % _LOOKS_BETWEEN_JUDGEMENTS == 0 and work.is_hopeless(member):
+                process.stop()
+        if len(running) < count or should_stop():
+            return
 
 
 def _stop(running: dict[Process, Member]) -> None:
@@ -93,6 +136,8 @@ def _score(member: Member) -> str:
     assert scores
     returns, cut = scores.episodes["mean_return"], sum(scores.episodes.get(UNFINISHED, ()))
     text = f"mean return {statistics.fmean(returns):.4g} over {len(returns):,} fresh episodes"
+    if scores.steps < member.steps:
+        text += f", after stopping at {scores.steps:,} steps"
     return text + (f", {cut:,.0f} cut off unfinished at {LONGEST_EPISODE:,} steps" if cut else "")
 
 

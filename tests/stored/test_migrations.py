@@ -105,9 +105,10 @@ def test_a_sweep_goes_on_in_its_folders(tmp_path):
     assert (values["policy_max_gradient_norm"], values["critic_max_gradient_norm"]) == (3, 2)
     asked = 'agent = "maac"\nenv = "matching"\nseed = 0\ncritic_clipping = 2\npolicy_clipping = '
     (tmp_path / request.NAME).write_text(f"{asked}3")
-    assert request.difference(tmp_path, values) is None
+    assert request.difference(tmp_path / request.NAME, values) is None
     (tmp_path / request.NAME).write_text(f"{asked}1")
-    assert "policy_max_gradient_norm = 1, not 3" in request.difference(tmp_path, values)
+    _, clause = request.difference(tmp_path / request.NAME, values)
+    assert clause == "policy_max_gradient_norm = 1, not 3"
 
 
 def test_refers_rows_hold_the_density_from_before_the_tanh():

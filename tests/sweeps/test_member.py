@@ -97,7 +97,7 @@ def test_an_added_seed_gets_the_sides_and_each_learners_settings(name, ending, t
     agents = [f"--set={key}={x}" for key, x in config.items() if key.endswith(".agent")]
     flags = f"--agent={config['agent']}", f"--env={config['env']}", *agents
     first, added = members(tmp_path, *flags, "--seeds=2")
-    request.write(shutil.copytree(stored, first.directory), first.values)
+    request.write(shutil.copytree(stored, first.directory) / request.NAME, first.values)
     pairs = [x.removeprefix("--set=") for x in added.prepare(alone=True) if "--set=" in x]
     settings = {key: as_type(x, Any) for key, x in parse_settings(pairs).items()}
     assert any(key.endswith(ending) and x for key, x in settings.items())

@@ -1,0 +1,1 @@
+"""A search over an agent's settings, on Optuna."""
