@@ -24,6 +24,7 @@ from covey.networks.actions import as_vector, split_action
 from covey.networks.policy import Policy
 from covey.runs import atomic
 from covey.runs.migrations import FORMAT_VERSION
+from covey.runs.signatures import Signature
 from covey.runs.snapshot_files import (
     DESCRIPTION_NAME,
     FROZEN_FOLDER,
@@ -39,6 +40,7 @@ from covey.types import ByGroup, Nest, View
 
 _GRAPH, _VARIABLES = "saved_model.pb", "variables/variables"
 _WEIGHT = "weights/{}/.ATTRIBUTES/VARIABLE_VALUE"
+_SIGNATURES = {"serving_default": False, "sample": True}  # Whether each takes noise.
 
 
 class SnapshotWriter:
@@ -49,6 +51,7 @@ class SnapshotWriter:
         self._opponents = opponents or {}
         self._spec = policy.spec
         self._module = _standalone(policy)
+        self._memory = policy.initial_memory(1)
         self._graph = b""
         self._tensors: dict[str, Any] = {}
 
@@ -68,7 +71,12 @@ class SnapshotWriter:
 
     def _write_model(self, folder: Path) -> None:
         """Runs once: it is slow, and TensorFlow keeps some of its memory each time."""
-        tf.saved_model.save(self._module, str(folder), signatures={})
+        # `save` traces them. Traced before it, the networks would be in the file twice.
+        signatures = {
+            name: Signature(self._spec, self._memory, sample).function(self._module)
+            for name, sample in _SIGNATURES.items()
+        }
+        tf.saved_model.save(self._module, str(folder), signatures)
         (folder / "fingerprint.pb").unlink(missing_ok=True)  # It would be of these weights alone.
         stored = tf.train.load_checkpoint(str(folder / _VARIABLES))
         weights = {_WEIGHT.format(i): x for i, x in enumerate(self._module.weights)}
@@ -93,26 +101,27 @@ class Snapshot:
 
     Attributes:
         description: its team, and the environment that it was trained on.
+        model: the SavedModel.
     """
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
         """`path` is a snapshot, or a run directory for its latest one."""
         tensorflow_memory.stop_leak_of_tensors()  # A deployed policy may act for months.
         try:
-            self.description, self._model = _load(locate(path))
+            self.description, self.model = _load(locate(path))
         except (UsageError, FileNotFoundError):
             # A run that is still training may have replaced the files between two reads.
-            self.description, self._model = _load(locate(path))
+            self.description, self.model = _load(locate(path))
 
     @property
     def variables(self) -> list[tf.Variable]:
-        return list(self._model.weights)
+        return list(self.model.weights)
 
     def initial_memory(self, batch: int) -> ByGroup:
-        return self._model.initial_memory(batch)
+        return self.model.initial_memory(batch)
 
     def require_sampling(self) -> None:
-        if not hasattr(self._model, "sample"):
+        if not hasattr(self.model, "sample"):
             raise UsageError(
                 "this snapshot was written before Covey could sample from one. `covey resume` on "
                 "its run writes it again, and trains no further once the run has ended."
@@ -132,7 +141,20 @@ class Snapshot:
         """
         if rng:
             self.require_sampling()
-        team, memory = self.description.team, self.initial_memory(batch)
+        memory = self.initial_memory(batch)
+
+        def act(view: View) -> ByGroup:
+            nonlocal memory
+            actions, memory = self(view, memory, rng, probabilities)
+            return actions
+
+        return self.regrouped(act, batch, groups)
+
+    def regrouped(
+        self, act: Callable[[View], ByGroup], batch: int, groups: Mapping[str, str]
+    ) -> Callable[[View], ByGroup]:
+        """Fits what acts on the snapshot's own groups to views of others, as `actor` describes."""
+        team = self.description.team
         blank = team.separated().blank_view(batch)[:4]
         members = {name: group.joined or (name,) for name, group in team.groups.items()}
 
@@ -146,9 +168,8 @@ class Snapshot:
                 if each[0] in apart  # Only masked groups have legal masks.
             }
 
-        def act(view: View) -> ByGroup:
-            nonlocal memory
-            actions, memory = self(View(*map(field, blank, view)), memory, rng, probabilities)
+        def act_apart(view: View) -> ByGroup:
+            actions = act(View(*map(field, blank, view)))
             apart = {
                 member: action
                 for name, each in members.items()
@@ -156,7 +177,7 @@ class Snapshot:
             }
             return {name: apart[name] for name in groups}
 
-        return act
+        return act_apart
 
     def __call__(
         self,
@@ -169,12 +190,18 @@ class Snapshot:
 
         `actor` explains the last arguments.
         """
-        arguments = view.observation, view.legal, view.present, view.first, memory
         team, batch = self.description.team, len(tree.flatten(view.present)[0])
-        if rng:
-            results = self._model.sample(*arguments, team_noise(team, batch, rng))
-        else:
-            results = self._model.act(*arguments)
+        return self.given_noise(
+            view, memory, team_noise(team, batch, rng) if rng else {}, probabilities
+        )
+
+    def given_noise(
+        self, view: View, memory: ByGroup, noise: ByGroup, probabilities: bool = False
+    ) -> tuple[ByGroup, ByGroup]:
+        """Does as a call does. It samples by any `[batch, agent, action.size]` `noise`."""
+        arguments = view.observation, view.legal, view.present, view.first, memory
+        team = self.description.team
+        results = self.model.sample(*arguments, noise) if noise else self.model.act(*arguments)
         actions = tree.map_structure(np.array, results["unit_action"])
         if probabilities:
             certain = {k: as_vector(team.groups[k].action, x).numpy() for k, x in actions.items()}

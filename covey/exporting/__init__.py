@@ -1,0 +1,1 @@
+"""Writes a snapshot as a file that runs without TensorFlow."""
