@@ -210,7 +210,9 @@ def _launch(experiment: Experiment, options: argparse.Namespace) -> None:
 def _print_result(result: "Result") -> None:
     means, best = result.latest.means, result.best
     print(f"Trained for {result.steps:,} steps and {result.updates:,} updates.")
-    if not result.updates:
+    if result.stopped:
+        print(f"It stopped early: {result.stopped.rstrip('.')}.")
+    elif not result.updates:
         print("That was too few steps for an update. Raise --steps, or lower min_replay_size.")
     for name, wins in named(means, WINS_AGAINST).items():
         print(

@@ -11,6 +11,7 @@ from covey.environments.registry import EnvironmentSource, Factory
 from covey.errors import UsageError
 from covey.evaluation.play import MOST_EPISODES
 from covey.evaluation.players import PlayerName, require_players
+from covey.experiments.callbacks import GivenCallback, require_callback
 from covey.needs import Needs, unless
 from covey.settings import LARGEST_COUNT, Auto, build, setting, settings
 
@@ -185,6 +186,7 @@ class Experiment:
         frozen: by group, who plays it instead of the agent: "random", a snapshot or a function.
         init_from: a run or a snapshot whose weights to start from, or one for each of some groups.
         logger_factory: takes "trainer", "executors" or "evaluation", and returns an Acme logger.
+        callback: a `Callback` or its class, or a function to call with the run at each evaluation.
         steps: joint steps to train for, counted over all copies and from the run's beginning.
         seed: for weights, noise and environments.
         directory: where the run is stored. By default, a new folder under runs/.
@@ -203,6 +205,7 @@ class Experiment:
     frozen: Mapping[str, PlayerName] = dataclasses.field(default_factory=dict)
     init_from: "Origins | None" = None
     logger_factory: "LoggerFactory | None" = None
+    callback: GivenCallback | None = None
     steps: int = Budget().steps
     seed: int = Budget().seed
     directory: str | os.PathLike[str] | None = None
@@ -222,6 +225,8 @@ class Experiment:
         if not isinstance(self.settings, RunSettings):
             raise UsageError("settings should be a covey.RunSettings.")
         require_players(self.frozen, "frozen")
+        if self.callback is not None:
+            require_callback(self.callback)
         origins = self.init_from if isinstance(self.init_from, Mapping) else {"": self.init_from}
         if not all(isinstance(x, str | os.PathLike | None) for x in origins.values()):
             raise UsageError("init_from should be the path of a run, or a dict of those by group.")

@@ -14,6 +14,7 @@ from covey.environments.adapters.workers import reusing_workers
 from covey.environments.registry import EnvironmentSource, normalised, resolved
 from covey.errors import UsageError, about, unknown_name
 from covey.evaluation.players import functions_among, labels, load_player, stored_name
+from covey.experiments.callbacks import GivenCallback, require_callback
 from covey.experiments.experiment import Budget, Experiment, RunSettings
 from covey.runs import (
     announcements,
@@ -28,12 +29,14 @@ from covey.runs.directory import RunDirectory
 from covey.runs.migrations import descriptions
 from covey.runs.provenance import CODE_SETTINGS, OPPONENT, PLAYER
 from covey.runs.snapshot_files import locate
+from covey.runs.trackers.process import require_installed
 from covey.settings import as_values, build, fields_of
 
 Names = dict[str, str | None]
 
 _FACTORIES = ("network_factory", "logger_factory")
-_NAMES = ("agent", "env", *_FACTORIES)
+_NAMES = ("agent", "env", *_FACTORIES, "callback")
+_NO_CALLBACK = "none"
 _AGAIN = "run its script again, with Experiment(resume=True) to go on with the same run"
 
 
@@ -53,6 +56,7 @@ def experiment_from(
     if not resume:  # By then the run has what it needs of them.
         require_players_and_origins(values)
     factories = {key: _function(key, values[key]) for key in _FACTORIES if key in values}
+    callback = _callback(values["callback"]) if "callback" in values else None
     builder = registry.builder_type(values["agent"])
     return Experiment(
         agent=builder(config, network_factory=factories.get("network_factory")),
@@ -63,6 +67,7 @@ def experiment_from(
         frozen=values.get("frozen", {}),
         init_from=values.get("init_from"),
         logger_factory=factories.get("logger_factory"),
+        callback=callback,
         steps=budget.steps,
         seed=budget.seed,
         directory=directory,
@@ -127,7 +132,9 @@ def settings_from(values: Mapping[str, Any]) -> tuple[Budget, RunSettings, Any]:
     def built(cls: type[Any]) -> Any:
         return build(cls, {name: value for name, value in values.items() if name in fields_of(cls)})
 
-    return built(Budget), built(RunSettings), built(registry.config_type(values["agent"]))
+    budget, run_settings = built(Budget), built(RunSettings)
+    require_installed(run_settings.tracker)
+    return budget, run_settings, built(registry.config_type(values["agent"]))
 
 
 def source_from(values: Mapping[str, Any], older_reading: bool = False) -> EnvironmentSource:
@@ -179,6 +186,14 @@ def _function(key: str, path: str) -> Any:
         if not callable(function := import_paths.load(path)):
             raise UsageError(f"{key} = {path!r}: it is not a function")
     return function
+
+
+def _callback(path: str) -> GivenCallback | None:
+    if path == _NO_CALLBACK:
+        return None
+    with about("callback"):
+        require_callback(callback := import_paths.load(path))
+    return callback
 
 
 def require_well_formed(values: Mapping[str, Any]) -> None:
@@ -288,6 +303,8 @@ def stored_names(experiment: Experiment) -> Names:
         names["network_factory"] = import_paths.path_of(experiment.agent.network_factory)
     if experiment.logger_factory:
         names["logger_factory"] = import_paths.path_of(experiment.logger_factory)
+    if experiment.callback is not None:
+        names["callback"] = import_paths.path_of(experiment.callback)
     for group, learner in experiment.learners.items():
         names[f"{group}.agent"] = registry.name_of(learner)
         if learner.network_factory:

@@ -47,6 +47,7 @@ from covey.runs.directory import RunDirectory
 from covey.runs.migrations import descriptions
 from covey.runs.provenance import OPPONENT, PLAYER, Code
 from covey.runs.snapshot_files import SnapshotDescription, frozen_player, locate
+from covey.runs.trackers.process import require_ready
 from covey.settings import as_values, build, fields_of
 from covey.specs import TeamSpec
 
@@ -119,9 +120,17 @@ class Plan:
         sequence = np.random.SeedSequence(self.experiment.seed, spawn_key=(role, *further))
         return int(sequence.generate_state(1)[0] >> 1)
 
-    def payload(self) -> Payload:
+    def with_env_args(self, changed: Mapping[str, Any]) -> "Plan":
+        """Returns the plan whose `make_environment` takes these in place of the run's own."""
+        arguments = {**self.experiment.env_args, **changed}
+        experiment = dataclasses.replace(self.experiment, env_args=arguments)
+        return dataclasses.replace(self, experiment=experiment)
+
+    def payload(self, for_trainer: bool = False) -> Payload:
         """Returns the plan for another process, which may be on another host."""
         experiment = self.experiment
+        if not for_trainer:  # These may hold what cannot be sent, such as an open file.
+            experiment = dataclasses.replace(experiment, callback=None, logger_factory=None)
         if not self.settings.env_python:
             factory = import_paths.portable(experiment.environment_factory)
             experiment = dataclasses.replace(experiment, environment_factory=factory)
@@ -178,6 +187,7 @@ def prepare(experiment: Experiment) -> Plan:
         run.require_new()
     if not resumed:
         experiment = dataclasses.replace(experiment, older_reading=False)
+    require_ready(experiment.settings.tracker, experiment.settings.tracker_project, resumed)
     players = _players(experiment, resumed)
     source = experiment.source
     settings = dataclasses.replace(experiment.settings, env_python=source.python)
@@ -241,7 +251,7 @@ def _stored_for(learner: str, stored: Mapping[str, Any]) -> Mapping[str, Any]:
 
 
 def _code(experiment: Experiment, players: Mapping[str, Player]) -> dict[str, Code]:
-    used: dict[str, Any] = {"env": experiment.environment_factory}
+    used: dict[str, Any] = {"env": experiment.environment_factory, "callback": experiment.callback}
     for name, builder in experiment.builders.items():
         used[setting_name(name, "network_factory")] = builder.network_factory
         used[setting_name(name, "cell_function")] = getattr(builder.config, "cell_function", None)

@@ -10,6 +10,8 @@ from covey.nodes.interrupts import Interrupted
 from covey.nodes.stalls import StallWatch
 from covey.nodes.trainer import Result, TrainerNode
 
+_SECONDS_BETWEEN_LOOKS = 0.1
+
 
 def conclude(
     plan: Plan,
@@ -19,10 +21,16 @@ def conclude(
     stop_signal: Callable[[], int],
 ) -> Result:
     """Scores the snapshots, or raises `Interrupted` if `stop_signal` gives a signal's number."""
+    if node.steering.failure:
+        raise node.steering.failure
     latest = node.run_metrics.tally.latest
     if latest and not stop_signal():
         endless = latest.means.get(UNFINISHED) == 1
+        node.filming.add(node.steps, node.learner.weights())
         with stalls.waiting_for(names.EVALUATOR, lambda: bool(stop_signal())) as should_stop:
-            if result := node.finish(lambda x: evaluator.score_afresh(x, should_stop, endless)):
-                return result
+            result = node.finish(lambda x: evaluator.score_afresh(x, should_stop, endless))
+        if result:
+            while not (node.filming.is_done(_SECONDS_BETWEEN_LOOKS) or stop_signal()):
+                pass
+            return result
     raise Interrupted(stop_signal(), plan.directory, node.steps)

@@ -1,6 +1,7 @@
 """What the trainer's node tells the others. They read it from Reverb whenever they are free."""
 
 import time
+from typing import Any
 
 import numpy as np
 import pydantic
@@ -25,6 +26,8 @@ class ControlState(pydantic.BaseModel):
             executor has a new token.
         executor_states: what each executor last reported of itself, by its index.
         evaluation: the steps behind the weights that wait to be evaluated, if any do.
+        stage: how often a callback has changed the arguments to train with.
+        env_args: those that it has changed, encoded.
     """
 
     opened: bool = False
@@ -34,6 +37,8 @@ class ControlState(pydantic.BaseModel):
     rounds: dict[str, int] = {}
     executor_states: dict[str, dict[str, float]] = {}
     evaluation: int | None = None
+    stage: int = 0
+    env_args: dict[str, Any] = {}
 
     def publish(self, client: reverb.Client) -> None:
         latest.put(client, CONTROL, [np.frombuffer(self.model_dump_json().encode(), np.uint8)])

@@ -105,15 +105,17 @@ class _Loop:
             self._stalls.expect_start(name)
         self._publish_weights()  # Before the run opens, so that nobody acts on other weights.
         try:
-            self._wait_for_nodes()
-            self._spend_budget()
-            if not self._stop_signal():
-                self._node.request_evaluation()
-            self._wait_until(lambda: not self._node.candidates)
+            with self._node.steering.until_failure():
+                self._wait_for_nodes()
+                self._spend_budget()
+                if not self._stop_signal():
+                    self._node.request_evaluation()
+                self._wait_until(lambda: not self._node.candidates)
+                self._steer()
         finally:
             self._close()
         self._stalls.name_the_stuck()
-        if self._node.steps < self._plan.experiment.steps:
+        if self._node.steps < self._node.budget:
             self._node.request_evaluation()  # The executors' last steps may have made one due.
         with self._stalls.waiting_for(names.TRAINER):
             self._node.save()
@@ -127,21 +129,20 @@ class _Loop:
         )
 
     def _spend_budget(self) -> None:
-        node, budget = self._node, self._plan.experiment.steps
-        rate_limiter = self._learner.rate_limiter
+        node, rate_limiter = self._node, self._learner.rate_limiter
         trained_at = time.monotonic()
         while not self._stop_signal():
             started = time.monotonic()
             self._check_nodes()
             rows = self._learner.rows_written(self._reported_rows)
-            self._quotas.grant(rate_limiter.steps_wanted(rows), budget - node.steps)
-            if node.steps < budget:
+            self._quotas.grant(rate_limiter.steps_wanted(rows), node.budget - node.steps)
+            if node.steps < node.budget:
                 node.request_evaluation()
             self._publish_control()
             if due := rate_limiter.call_is_due(rows):
                 self._train()
                 trained_at = time.monotonic()
-            elif node.steps >= budget:
+            elif node.steps >= node.budget and not (node.steering.stopped and self._any_unplayed):
                 return
             else:
                 pause(trained_at, _LONGEST_PAUSE)
@@ -150,6 +151,15 @@ class _Loop:
             if node.save_is_due:
                 with self._stalls.waiting_for(names.TRAINER):
                     node.save(wait=False)
+
+    @property
+    def _any_unplayed(self) -> bool:
+        return any(map(self._quotas.unplayed, self._quotas.granted))
+
+    def _steer(self) -> None:
+        if self._node.steering.is_due and not self._stop_signal():
+            with self._stalls.waiting_for(names.CALLBACK):
+                self._node.steering.tell()
 
     def _train(self) -> None:
         with self._stalls.waiting_for(names.TRAINER):
@@ -171,6 +181,7 @@ class _Loop:
             self._check_nodes()
 
     def _check_nodes(self) -> None:
+        self._steer()  # Before the reports are read, so that a slow callback is no node's stall.
         self._apply_reports(self._node.take_reports())
         if self._stop_signal():
             return  # The signal may have reached the other nodes too, and the run must still save.
@@ -206,6 +217,7 @@ class _Loop:
 
     def _publish_control(self) -> None:
         """Publishes the control state, and starts the clocks of the nodes that it gives work to."""
+        stages = self._node.run_metrics.tally.steering.stages
         control = ControlState(
             opened=True,
             steps=self._node.steps,
@@ -213,6 +225,8 @@ class _Loop:
             rounds=self._quotas.granted,
             executor_states=self._node.run_metrics.tally.executor_states,
             evaluation=self._evaluations.offer(),
+            stage=len(stages),
+            env_args=stages[-1].env_args if stages else {},
         )
         if control != self._published:
             control.publish(self._client)

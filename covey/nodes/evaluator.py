@@ -4,11 +4,13 @@ import contextlib
 import dataclasses
 import functools
 from collections.abc import Callable, Sequence
+from pathlib import Path
 
 import numpy as np
 import tensorflow as tf
 
 from covey.environments.adapters.workers import reusing_workers
+from covey.evaluation import video
 from covey.evaluation.play import copies_for, play
 from covey.evaluation.seats import MakeActor, Table
 from covey.executors.episodes import Episodes
@@ -69,6 +71,13 @@ class EvaluatorNode:
         episodes = self._plan.settings.final_episodes
         episodes = min(episodes, _ENDLESS_EPISODES) if endless else episodes
         return self._play(weights, self._table(episodes, _FRESH_SEED, should_stop))
+
+    def film(self, weights: Sequence[np.ndarray], path: Path) -> None:
+        """Rivals play themselves."""
+        plan = self._plan.with_env_args(self._plan.experiment.source.rendering().arguments)
+        self._policy.load(weights)
+        with contextlib.closing(plan.make_environment(1, _FRESH_SEED)) as made:
+            video.film(made, self._player(made.spec, 1, _FRESH_SEED), path)
 
     def _table(self, episodes: int, seed: int, should_stop: Callable[[], bool]) -> Table:
         plan, facts = self._plan, self._plan.profile

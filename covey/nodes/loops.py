@@ -32,28 +32,21 @@ class Loop(abc.ABC):
         deadline: Deadline,
         stalls: StallWatch,
     ) -> None:
-        """`make_collector` takes `steps_done`."""
+        """`make_collector` takes a plan, `steps_done` and `state`."""
         self._plan, self._node, self._evaluator = plan, node, evaluator
         self._deadline, self._should_stop, self._stalls = deadline, deadline.requested, stalls
         self._rate_limiter = node.learner.rate_limiter
+        self._make_collector = make_collector
+        self._stage, self._earlier_rows = node.steering.stage, 0  # Those of earlier collectors.
         with stalls.waiting_for(names.executor(0)):
-            self._collector = self._start(make_collector)
+            self._collector = self._start()
         self._thread = futures.ThreadPoolExecutor(1, "trainer")
         self._thread_id = self._thread.submit(threading.get_ident).result()
         self._reported_at = time.monotonic()
 
     def run(self) -> None:
-        budget = self._plan.experiment.steps
-        evaluation_period = self._plan.settings.evaluation_period
-        log_period = self._plan.settings.log_period
-        self._evaluate()
-        while self._steps < budget and not self._should_stop():
-            next_evaluation = min(_next_multiple(self._steps, evaluation_period), budget)
-            next_log = min(_next_multiple(self._steps, log_period), next_evaluation)
-            self._advance(next_log, next_evaluation)
-            self._evaluate()
-            if self._node.save_is_due:
-                self._save_on_timer()
+        with self._node.steering.until_failure():
+            self._spend_budget()
         with self._stalls.waiting_for(names.TRAINER):
             self._save_at_end()
 
@@ -69,8 +62,38 @@ class Loop(abc.ABC):
     @abc.abstractmethod
     def _save_on_timer(self) -> None: ...
 
-    def _start(self, make_collector: Callable[..., ExecutorNode]) -> ExecutorNode:
-        return make_collector(steps_done=self._node.steps)
+    def _spend_budget(self) -> None:
+        node, settings = self._node, self._plan.settings
+        self._evaluate()
+        while self._steps < node.budget and not self._should_stop():
+            if self._stage != node.steering.stage:
+                self._change_stage()
+            period = settings.evaluation_period
+            next_evaluation = min(_next_multiple(self._steps, period), node.budget)
+            next_log = min(_next_multiple(self._steps, settings.log_period), next_evaluation)
+            self._advance(next_log, next_evaluation)
+            self._evaluate()
+            if node.save_is_due:
+                self._save_on_timer()
+        if node.steering.stopped:  # The callback may have stopped it at that save.
+            self._evaluate()
+
+    def _start(self) -> ExecutorNode:
+        return self._new_collector(self._node.steps)
+
+    def _new_collector(self, steps_done: int) -> ExecutorNode:
+        tally = self._node.run_metrics.tally
+        plan = self._plan.with_env_args(tally.steering.env_args(self._stage))
+        state = tally.executor_states.get("0", {})
+        return self._make_collector(plan, steps_done=steps_done, state=state)
+
+    def _change_stage(self) -> None:
+        """Starts new episodes with the callback's arguments, as a resume would."""
+        self._flush()
+        self._stage, self._earlier_rows = self._node.steering.stage, self._rows
+        with self._stalls.waiting_for(names.executor(0)):
+            earlier, self._collector = self._collector, self._start()
+            earlier.close()
 
     @property
     def _steps(self) -> int:
@@ -78,7 +101,7 @@ class Loop(abc.ABC):
 
     @property
     def _rows(self) -> int:
-        return self._collector.executor.adder.rows_written
+        return self._earlier_rows + self._collector.executor.adder.rows_written
 
     def _rounds_wanted(self, steps_in_adder: int = 0) -> int:
         """Returns about what the trainer's next call lacks."""
@@ -140,12 +163,13 @@ class Loop(abc.ABC):
         self._node.learner.record(self._collector.take_statistics())
 
     def _report(self) -> None:
-        self._collector.report()
+        self._collector.report(stage=self._stage)
         self._node.take_reports()
         self._reported_at = time.monotonic()
 
     def _evaluate(self) -> None:
         """Plays what is due. Whatever a stop cuts short waits in the checkpoint."""
+        self._steer()
         self._node.request_evaluation()
         while self._node.candidates and not self._should_stop():
             episodes = None
@@ -153,6 +177,17 @@ class Loop(abc.ABC):
                 episodes = self._evaluator.evaluate(self._node.to_evaluate(), should_stop)
             if episodes:
                 self._node.add_evaluation(episodes)
+                self._steer()
+
+    def _steer(self) -> None:
+        if self._node.steering.is_due:
+            with (
+                self._stalls.waiting_for(names.CALLBACK),
+                self._deadline.leaving_if_stuck(self._save_from_elsewhere),
+            ):
+                self._node.steering.tell()
+        if self._node.steering.stopped and self._collector.unreported_steps:
+            self._report()  # The last evaluation is of all the steps.
 
     def _save_at_end(self) -> None:
         self._flush()

@@ -2,6 +2,7 @@
 
 TRAINER = "the trainer"
 EVALUATOR = "the evaluator"
+CALLBACK = "the callback"  # It runs in the trainer's node.
 
 
 def executor(index: int) -> str:

@@ -41,6 +41,8 @@ def go_back(
     ahead += [path for steps, path in run.earlier_snapshots().items() if steps > tally.steps]
     # They stay until the next save, as they may hold the only copy of a frozen group's player.
     backups.copy(ahead, "the next save replaces snapshots that the checkpoint may not hold.")
+    videos = [path for steps, path in run.videos().items() if steps > tally.steps]
+    backups.move(videos, "some videos are from after the checkpoint.")
     final_scores.keep_until(run, tally.steps, backups)
     metrics.cut_back(tally.metric_sizes, tally.seconds)
     store.go_back(backups)
@@ -49,6 +51,7 @@ def go_back(
 def forget_scores(run: RunDirectory, tally: Tally, backups: Backups) -> None:
     """Scores on one task say nothing of another, so a change of task starts them again."""
     tally.latest, tally.best, tally.best_group_returns = None, None, {}
+    tally.steering.stop, tally.steering.new_bests = None, []
     final_scores.keep_until(run, -1, backups)
 
 

@@ -2,7 +2,6 @@
 
 import dataclasses
 import functools
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -17,6 +16,7 @@ from covey.runs import object_state
 from covey.runs.array_files import Arrays
 
 _SEEDED_AT = "seeded_at"  # The steps from which the executor and its environment took their seeds.
+_STAGE = "stage"  # Theirs, and the rows from before it. A callback may since have chosen the next.
 
 
 @dataclasses.dataclass
@@ -34,16 +34,19 @@ class RepeatableLoop(Loop):
     A checkpoint holds all that is under way, and a resume goes on in mid-episode.
     """
 
-    def _start(self, make_collector: Callable[..., ExecutorNode]) -> ExecutorNode:
+    def _start(self) -> ExecutorNode:
         node, self._overlaps = self._node, self._node.learner.table.pacing is not Pacing.ROLLOUTS
-        if stored := dict(node.under_way):
+        stored, node.under_way = dict(node.under_way), {}
+        if stored:
             self._turn, self._seeded_at = _Turn(0), int(stored.pop(_SEEDED_AT))
-            collector = make_collector(steps_done=self._seeded_at)
+            self._stage, self._earlier_rows = map(int, stored.pop(_STAGE, (0, 0)))
+            collector = self._new_collector(self._seeded_at)
             afresh = object_state.captured(node.learner.under_way())
             try:
                 object_state.restore(self._own_parts(collector), stored)
             except object_state.MismatchError:
                 collector.close()
+                self._stage, self._earlier_rows = node.steering.stage, 0
                 object_state.restore(node.learner.under_way(), afresh)
                 warn(
                     "the episodes that were under way did not play out as before, and start again. "
@@ -53,7 +56,7 @@ class RepeatableLoop(Loop):
                 node.run_metrics.tally.steps -= collector.unreported_steps
                 return collector
         self._turn, self._seeded_at = _Turn(node.steps), node.steps
-        return make_collector(steps_done=node.steps)
+        return self._new_collector(node.steps)
 
     def _advance(self, next_log: int, next_evaluation: int) -> None:
         self._make_calls(self._turn.began, functools.partial(self._play, next_log), lambda: False)
@@ -100,7 +103,7 @@ class RepeatableLoop(Loop):
         tally.steps = reported
 
     def _save_at_end(self) -> None:
-        self._save(with_log=self._steps >= self._plan.experiment.steps, wait=True)
+        self._save(with_log=self._steps >= self._node.budget, wait=True)
 
     def _save(self, with_log: bool, wait: bool) -> None:
         """Counts the unreported steps. A report of them would change how means are rounded."""
@@ -109,7 +112,8 @@ class RepeatableLoop(Loop):
 
     def _under_way(self) -> Arrays:
         arrays = object_state.captured(self._own_parts(self._collector))
-        return arrays | {_SEEDED_AT: np.array(self._seeded_at)}
+        stage = np.array([self._stage, self._earlier_rows])
+        return arrays | {_SEEDED_AT: np.array(self._seeded_at), _STAGE: stage}
 
     def _own_parts(self, collector: ExecutorNode) -> dict[str, Any]:
         return {"collector": collector, "turn": self._turn, **self._node.learner.under_way()}

@@ -1,5 +1,6 @@
 """A run's counters and scores, and the rows of metrics that come from them."""
 
+import numbers
 import time
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -41,10 +42,7 @@ class RunMetrics:
 
     def average(self, values: Mapping[str, float], weight: float) -> None:
         """Adds to the weighted means in the executors' next row."""
-        totals, weights = self.unlogged.totals, self.unlogged.weights
-        for name, value in values.items():
-            totals[name] = totals.get(name, 0.0) + weight * value
-            weights[name] = weights.get(name, 0.0) + weight
+        self.unlogged.add(values, weight)
 
     def log_executors(self) -> None:
         """Writes a row about the steps since the last one, if there are any."""
@@ -53,9 +51,10 @@ class RunMetrics:
             return
         common = {"steps": tally.steps, "seconds": seconds}
         rate = (tally.steps - since.steps) / max(seconds - since.seconds, 1e-3)
-        averaged = {name: since.totals[name] / n for name, n in since.weights.items() if n}
-        collected = {"episodes": tally.episodes, "steps_per_second": rate, **averaged}
-        self._write("executors", common | collected)
+        collected = {"episodes": tally.episodes, "steps_per_second": rate, **since.means()}
+        changed = tally.steering.env_args().items()
+        stage = {f"env_args/{k}": float(x) for k, x in changed if isinstance(x, numbers.Real)}
+        self._write("executors", common | collected | stage)
         tally.unlogged = Unlogged(steps=tally.steps, seconds=seconds)
 
     def log_trainer(self, updates: int, metrics: Mapping[str, float]) -> None:

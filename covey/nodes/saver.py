@@ -44,6 +44,7 @@ class Saver:
     Attributes:
         store: the run's checkpoints.
         policy: the one that it exports.
+        when_saved: is called with a save's steps once it is whole, in the thread that wrote it.
     """
 
     def __init__(
@@ -51,6 +52,7 @@ class Saver:
     ) -> None:
         """`while_saving` is called whenever a save has got further."""
         self._plan, self._run, self._metrics, self._while_saving = plan, run, metrics, while_saving
+        self.when_saved: Callable[[int], None] = lambda steps: None
         self.store = CheckpointStore(run.checkpoints_path)
         self.policy = plan.builder.make_policy(plan.spec)
         opponents = {x: p.files for x, p in plan.players.items() if isinstance(p, SnapshotPlayer)}
@@ -86,6 +88,7 @@ class Saver:
             if save.pool is not None and steps not in save.pool:
                 shutil.rmtree(folder, ignore_errors=True)
         tensorflow_memory.return_freed_pages()
+        self.when_saved(save.checkpoint.progress["steps"])
         self._ended_at = time.monotonic()
 
     def wait(self) -> None:

@@ -28,14 +28,12 @@ def train(plan: Plan, address: str, deadline: Deadline) -> Result:
         open_trainer_node(plan, address, deadline.extend) as node,
         StallWatch(plan.settings.stall_seconds) as stalls,
     ):
-        learner, state = node.learner, node.run_metrics.tally.executor_states.get("0", {})
+        learner = node.learner
         make_collector = functools.partial(
             ExecutorNode,
-            plan,
-            address,
-            learner.trainer,
+            address=address,
+            variable_source=learner.trainer,
             index=0,
-            state=state,
             alone=True,
             replay=learner.replay,
             pool=learner.pool,

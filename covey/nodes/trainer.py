@@ -12,17 +12,20 @@ import reverb
 from covey.console import warn
 from covey.evaluation.play import LONGEST_EPISODE, UNFINISHED
 from covey.executors.episodes import Episodes, means
-from covey.experiments import choices, records, warm_start
+from covey.experiments import callbacks, choices, curriculum, records, tensorflow_setup, warm_start
 from covey.experiments.plan import Plan
 from covey.experiments.ranking import Means, beats_best, rank
 from covey.networks.names import matched
 from covey.nodes import recovery
 from covey.nodes.candidates import Candidates
+from covey.nodes.filming import Filming
 from covey.nodes.learner import Learner
 from covey.nodes.progress import Progress
 from covey.nodes.run_metrics import RunMetrics
 from covey.nodes.saver import Save, Saver
+from covey.nodes.steering import Steering
 from covey.nodes.team_reward import TeamRewardWatch, objective
+from covey.nodes.tracking import tracking
 from covey.replay import reports
 from covey.runs import final_scores
 from covey.runs.array_files import Arrays
@@ -50,6 +53,7 @@ class Result:
         updates: how many updates its trainer has made.
         latest: how its last weights did on fresh episodes, with `steps`, `score` and `means`.
         best: how the weights with the best evaluation did on the same episodes.
+        stopped: why it ended short of its budget, if it did.
     """
 
     directory: Path
@@ -57,6 +61,7 @@ class Result:
     updates: int
     latest: Evaluation
     best: Evaluation
+    stopped: str | None = None
 
 
 class TrainerNode:
@@ -65,6 +70,8 @@ class TrainerNode:
     Attributes:
         learner: the agent's trainer, with its tables.
         run_metrics: the run's counters and metrics.
+        steering: its callback and its rules for stopping.
+        filming: makes the tracker's videos.
         candidates: the weights that wait for their evaluation.
         under_way: a repeatable run's episodes under way and open rows, if it can go on with them.
     """
@@ -74,7 +81,7 @@ class TrainerNode:
     ) -> None:
         """`while_saving` is called whenever a save has got further."""
         self._plan, self._run = plan, run
-        self.candidates = Candidates()
+        self.candidates, self.filming = Candidates(), Filming(plan, run)
         self.under_way: Arrays = {}
         self._client = reverb.Client(address)
         self._backups = Backups(run.path, warn)
@@ -87,7 +94,15 @@ class TrainerNode:
         self._best_exported = self._snapshots_are_of_another_task = False
         self._pool_exported = {0}  # Untrained weights are of no interest.
         loggers = UserLoggers(plan.experiment.logger_factory)
+        given = plan.experiment.callback
+        callback = None if given is None else callbacks.made(given)
         tally = self._resume() if plan.experiment.resume else self._begin()
+        if plan.settings.show_progress:
+            warn(tensorflow_setup.describe_devices(plan.experiment))
+        self.steering = Steering(plan, run, tally, callback)
+        self._saver.when_saved = self.steering.add_save
+        if plan.experiment.resume and not self.steering.stopped:
+            final_scores.reopen(run)
         if (pool := self.learner.pool) and not pool.members:
             pool.add(tally.steps, self.learner.weights())
         self.run_metrics = RunMetrics(tally, self._metrics, loggers)
@@ -100,11 +115,17 @@ class TrainerNode:
         """The steps that executors have reported, since the run's beginning."""
         return self.run_metrics.tally.steps
 
+    @property
+    def budget(self) -> int:
+        """The steps at which the run ends."""
+        return self.steps if self.steering.stopped else self._plan.experiment.steps
+
     def take_reports(self) -> list[reports.Report]:
         """Counts what the executors have reported, and returns all the waiting reports."""
         received = reports.receive(self._client)
         for report in received:
             if report["kind"] == "executor":
+                self.steering.add_collection(report)
                 self.run_metrics.add_collection(report, self.learner.trainer.updates)
                 if "statistics" in report:
                     self.learner.record(report["statistics"])
@@ -134,9 +155,12 @@ class TrainerNode:
     def add_evaluation(self, episodes: Episodes) -> None:
         """Records how the first candidate did, and keeps its weights if they are the best."""
         steps, weights = self.candidates.popleft()
+        before = self.run_metrics.tally.latest
+        self.filming.add_evaluation(before.steps if before else 0, steps, weights)
         beats = functools.partial(beats_best, self._plan.settings, self._plan.builder.score)
-        if self.run_metrics.add_evaluation(steps, episodes, self._rank, beats):
+        if is_best := self.run_metrics.add_evaluation(steps, episodes, self._rank, beats):
             self._best_weights, self._best_exported = weights, False
+        self.steering.add_evaluation(is_best)
 
     @property
     def save_is_due(self) -> bool:
@@ -154,9 +178,15 @@ class TrainerNode:
             under_way: returns what a resume will find in that attribute.
         """
         self._saver.wait()
+        self.steering.tell_of_save()
         if with_log:
             self.run_metrics.log_executors()
             self._log_trainer()
+        (self._saver.write if wait else self._saver.start)(self._moment(under_way))
+        if wait and self.steering.tell_of_save():  # No later save would hold what it has changed.
+            self._saver.write(self._moment(under_way))
+
+    def _moment(self, under_way: Callable[[], Arrays]) -> Save:
         arrays = self.learner.trainer.save()
         arrays = arrays | dict(zip(self._best_names, self._best_weights, strict=False))
         pool = self.learner.pool
@@ -174,10 +204,9 @@ class TrainerNode:
             snapshots[f"{EARLIER}{steps}"] = steps, [*members[steps].weights]
         self._pool_exported |= members.keys()
         checkpoint = Checkpoint(arrays, self.run_metrics.progress())
-        save = Save(
+        return Save(
             checkpoint, *self.learner.rows_to_save(), snapshots, {*members} if pool else None
         )
-        (self._saver.write if wait else self._saver.start)(save)
 
     def finish(self, play: Callable[[Sequence[np.ndarray]], Episodes | None]) -> Result | None:
         """Scores both snapshots of a saved run, unless it has been. None means that `play` stopped.
@@ -187,6 +216,7 @@ class TrainerNode:
         best = self.run_metrics.tally.best
         assert best
         ends = final_scores.keep_until(self._run, self.steps, self._backups)
+        stored, stopped = [*ends], self.steering.stopped
         wanted = self.steps, best.steps, self._plan.settings.final_episodes
         if not ends or wanted != _circumstances(ends[-1]):
             played = {}
@@ -199,19 +229,23 @@ class TrainerNode:
                 played[steps] = Scores(steps=steps, episodes=episodes)
             ends = [end for end in ends if end.latest.steps < self.steps]
             ends.append(FinalScores(latest=played[self.steps], best=played[best.steps]))
+        ends[-1] = ends[-1].model_copy(update={"stopped": stopped})
+        if ends != stored:
             final_scores.write(self._run, ends)
         latest, best = map(self._summary, (ends[-1].latest, ends[-1].best))
-        return Result(self._run.path, self.steps, self.learner.trainer.updates, latest, best)
+        updates = self.learner.trainer.updates
+        return Result(self._run.path, self.steps, updates, latest, best, stopped)
 
     def close(self) -> None:
         self._saver.close()
+        self.filming.close()
         self._progress.close()
         self.run_metrics.close()
         self.learner.close()
 
     @property
     def _budget_is_spent(self) -> bool:
-        return self.steps >= self._plan.experiment.steps
+        return self.steps >= self.budget
 
     @property
     def _evaluation_is_wanted(self) -> bool:
@@ -241,6 +275,7 @@ class TrainerNode:
         checkpoint, tally = recovery.read(self._run, self._store)
         if checkpoint:
             records.require_resumable(self._plan, self._run, tally.steps)
+            curriculum.require_resumable(self._plan, tally.steering.env_args())
             arrays = dict(migrated(checkpoint.arrays, checkpoint.format_version, self._plan.spec))
             self.candidates.restore(_taken_out(arrays, _CANDIDATES))
             self.under_way = _taken_out(arrays, _UNDER_WAY)
@@ -297,7 +332,10 @@ def open_trainer_node(
     """Starts or resumes the run, and owns its directory until the block ends. It does not save."""
     run = RunDirectory(plan.directory)
     try:
-        with contextlib.closing(TrainerNode(plan, address, run, while_saving)) as node:
+        with (
+            contextlib.closing(TrainerNode(plan, address, run, while_saving)) as node,
+            tracking(plan, run, node.run_metrics.tally.seconds),
+        ):
             yield node
     finally:
         run.release()

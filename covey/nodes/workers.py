@@ -16,6 +16,7 @@ from covey.nodes.executor import ExecutorNode
 from covey.nodes.stalls import StallWatch
 from covey.replay import latest, reports
 from covey.replay.variables import PublishedVariables
+from covey.runs import stored_values
 
 _SECONDS_BETWEEN_REPORTS = 0.25
 _LONGEST_PAUSE = 0.25
@@ -33,17 +34,20 @@ def work(plan: Plan, address: str, name: str, index: int) -> None:
         if name == names.EVALUATOR:
             _evaluate(plan, connection, stalls)
             return
-        with stalls.waiting_for(name):
-            node = ExecutorNode(
-                plan,
-                address,
-                PublishedVariables(connection.client, WEIGHTS),
-                index=index,
-                steps_done=control.steps,
-                state=control.executor_states.get(str(index), {}),
-            )
-        with contextlib.closing(node):
-            _collect(node, connection, stalls)
+        state = control.executor_states.get(str(index), {})
+        while not control.closed:  # Each stage has a new node, as if the last had been restarted.
+            with stalls.waiting_for(name):
+                node = ExecutorNode(
+                    plan.with_env_args(stored_values.decoded(control.env_args)),
+                    address,
+                    PublishedVariables(connection.client, WEIGHTS),
+                    index=index,
+                    steps_done=control.steps,
+                    state=state,
+                )
+            with contextlib.closing(node):
+                control = _collect(node, control.stage, connection, stalls)
+            state = node.executor.state()
 
 
 class _Connection:
@@ -55,8 +59,16 @@ class _Connection:
 
     def __init__(self, address: str, name: str) -> None:
         self.client, self.name = reverb.Client(address), name
+        self._take_token()
+
+    def sign_in(self) -> None:
+        """Tells the trainer that the node is ready, and gives up the quota of any earlier one."""
+        self._take_token()
+        self.send("ready")
+
+    def _take_token(self) -> None:
         self.token = secrets.token_hex(4)
-        self.sender = {"name": name, "token": self.token}
+        self.sender = {"name": self.name, "token": self.token}
 
     def send(self, kind: str, **contents: Any) -> None:
         reports.send(self.client, {"kind": kind, **self.sender, **contents})
@@ -69,20 +81,24 @@ class _Connection:
         return control
 
 
-def _collect(node: ExecutorNode, connection: _Connection, stalls: StallWatch) -> None:
+def _collect(
+    node: ExecutorNode, stage: int, connection: _Connection, stalls: StallWatch
+) -> ControlState:
+    """Returns the control state that has closed the run, or begun another stage."""
     played = 0
-    connection.send("ready")
+    connection.sign_in()
 
     def allowed(control: ControlState) -> int:
         return control.rounds.get(connection.token, 0) - played
 
     def report(waited: float) -> None:
-        node.report(**connection.sender, statistics=node.take_statistics(), waiting_seconds=waited)
+        statistics = node.take_statistics()
+        node.report(**connection.sender, stage=stage, statistics=statistics, waiting_seconds=waited)
 
     while True:
         since = time.monotonic()
         control = connection.wait_until(lambda control: allowed(control) > 0)
-        if control.closed:
+        if control.closed or control.stage != stage:
             break
         waited = time.monotonic() - since if played else 0.0
         if control.updates > node.executor.policy_version:
@@ -94,13 +110,15 @@ def _collect(node: ExecutorNode, connection: _Connection, stalls: StallWatch) ->
     node.flush()
     report(0.0)
     node.executor.adder.close()  # Its stream must end before the server does.
-    connection.send("done")
+    if control.closed:
+        connection.send("done")
+    return control
 
 
 def _evaluate(plan: Plan, connection: _Connection, stalls: StallWatch) -> None:
     node = EvaluatorNode(plan)
     evaluated, report_is_due = None, _after(_SECONDS_BETWEEN_REPORTS)
-    connection.send("ready")
+    connection.sign_in()
 
     def should_stop() -> bool:
         nonlocal report_is_due

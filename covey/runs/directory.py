@@ -75,6 +75,8 @@ class RunDirectory:
         self.config_path = self.path / "config.toml"
         self.metrics_path = self.path / "metrics"
         self.checkpoints_path = self.path / "checkpoints"
+        self.curriculum_path = self.path / "curriculum.json"
+        self.tracking_path = self.path / "tracking"
         self._snapshots_path = self.path / "snapshots"
         self._description_path = self.path / "run.json"
         # Tells the config.toml of a `create` that was killed from somebody else's.
@@ -88,9 +90,14 @@ class RunDirectory:
 
     def earlier_snapshots(self) -> dict[int, Path]:
         """Returns those of the pool, by their steps, oldest first."""
-        paths = self.snapshot_path("latest").parent.glob(f"{EARLIER}*")
-        numbered = {x.name.removeprefix(EARLIER): x for x in paths}
-        return dict(sorted((int(k), x) for k, x in numbered.items() if k.isdecimal()))
+        return _by_steps(self._snapshots_path)
+
+    def video_path(self, steps: int) -> Path:
+        return self.tracking_path / "videos" / f"{EARLIER}{steps}.mp4"
+
+    def videos(self) -> dict[int, Path]:
+        """Returns those that were made for a tracker, by their steps, oldest first."""
+        return _by_steps(self.video_path(0).parent, ".mp4")
 
     def metric_rows(self, table: str) -> list[dict[str, float]]:
         """Returns what has been logged so far in one CSV file, such as "evaluation"."""
@@ -205,6 +212,7 @@ class RunDirectory:
     def _names_in_the_way(self) -> list[str]:
         paths = [self.metrics_path, self.checkpoints_path, self._snapshots_path]
         paths += [self.path / "final_scores.json", self.path / "backups"]
+        paths += [self.curriculum_path, self.tracking_path]
         if not self._creating_marker.exists():
             paths.insert(0, self.config_path)
         return [path.name for path in paths if _holds_data(path)]
@@ -232,6 +240,12 @@ def fault_in(error: Exception) -> str:
     if isinstance(error, pydantic.ValidationError):
         return f"its {error.errors()[0]['loc'][0]} cannot be read"
     return f"it has no {error}" if isinstance(error, KeyError) else str(error).rstrip(".")
+
+
+def _by_steps(folder: Path, suffix: str = "") -> dict[int, Path]:
+    paths = folder.glob(f"{EARLIER}*{suffix}")
+    numbered = {x.name.removeprefix(EARLIER).removesuffix(suffix): x for x in paths}
+    return dict(sorted((int(k), x) for k, x in numbered.items() if k.isdecimal()))
 
 
 def _holds_data(path: Path) -> bool:

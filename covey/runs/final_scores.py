@@ -1,4 +1,4 @@
-"""How a run's snapshots did on fresh episodes, each time that it had spent its budget."""
+"""How a run's snapshots did on fresh episodes, each time that it came to an end."""
 
 import json
 
@@ -52,6 +52,12 @@ def read(run: RunDirectory) -> list[FinalScores]:
 def write(run: RunDirectory, scores: list[FinalScores]) -> None:
     record = checksums.added_to({"ends": _ALL.dump_python(scores)})
     atomic.write_text(run.path / _FILE_NAME, json.dumps(record))
+
+
+def reopen(run: RunDirectory) -> None:
+    """Notes that a run which had stopped early goes on, so that nobody takes it for finished."""
+    if any(end.stopped for end in read(run)):
+        write(run, [end.model_copy(update={"stopped": None}) for end in read(run)])
 
 
 def keep_until(run: RunDirectory, steps: int, backups: Backups) -> list[FinalScores]:

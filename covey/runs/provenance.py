@@ -18,7 +18,7 @@ from covey.settings import AUTO
 
 PLAYER = "player of "  # Before a frozen group's name, it makes a role.
 OPPONENT = "opponent "  # Likewise before the label of one that evaluations play.
-CODE_SETTINGS = ("agent", "env", "network_factory", "cell_function")  # The other roles.
+CODE_SETTINGS = ("agent", "env", "network_factory", "cell_function", "callback")  # Other roles.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -58,7 +58,7 @@ class Provenance:
 
     Attributes:
         task_name: what the user calls its task, if anything. So too `method_name`.
-        code: by role: "env", "agent", "network_factory", "cell_function", "mixer",
+        code: by role: "env", "agent", "network_factory", "cell_function", "mixer", "callback",
             "player of GROUP" or "opponent LABEL". A group's own learner's begin with "GROUP.".
         changes: oldest first.
         config: the values of its config file, without credentials. An edit counts once it has run.

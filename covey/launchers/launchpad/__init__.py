@@ -83,7 +83,7 @@ def _program(experiment: Experiment, num_executors: int, supervised: bool) -> "l
     if not supervised:  # Its nodes may be threads of this process.
         tensorflow_setup.configure_to_train(experiment)
     with trying_the_environment(experiment.settings.stall_seconds):
-        payload = prepare(experiment).payload()
+        payload = prepare(experiment).payload(for_trainer=True)
     if supervised:
         payload.seal()
     stop_program = None if supervised else lp.make_program_stopper("local_mp")

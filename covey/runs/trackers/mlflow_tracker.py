@@ -1,0 +1,179 @@
+"""MLflow, through its client alone, which has no state that runs could share."""
+
+import contextlib
+import getpass
+import os
+import re
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import filelock
+import mlflow
+import sqlalchemy
+from mlflow.entities import Metric, Param, RunTag
+from mlflow.exceptions import MlflowException
+
+from covey.environments import credentials
+from covey.errors import UsageError
+from covey.runs.config_file import value_text
+from covey.runs.trackers.base import DEFAULT_PROJECT, Heading, Link, Outcome, Row, Tracker
+
+_STATUSES = {"finished": "FINISHED", "interrupted": "KILLED", "failed": "FAILED"}
+_SQLITE, _SERVERS = "sqlite:///", ("http", "databricks")
+_REFUSALS = 400, 401, 403, 404
+_CHANGED = "changed."  # MLflow keeps a parameter's first value, so a later one is a tag.
+_LONGEST_KEY = 240
+
+
+class MlflowTracker(Tracker):
+    def __init__(self, link: Link) -> None:
+        super().__init__(link)
+        os.environ.setdefault("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "0")  # The caller tries again.
+        self._store = _store(link.place)
+        self._client: Any = None
+
+    def check(self, project: str | None) -> None:
+        try:
+            self._connect()
+            self._experiment(project)
+        except sqlalchemy.exc.OperationalError:
+            raise
+        except Exception as error:
+            is_answer = isinstance(error, MlflowException)
+            refused = is_answer and error.get_http_status_code() in _REFUSALS  # type: ignore[attr-defined]
+            if self._store.startswith(_SERVERS) and not (refused or isinstance(error, UsageError)):
+                raise
+            raise UsageError(f"{self._store} cannot be used: {error}") from error
+
+    def open(self, heading: Heading, folder: Path) -> str:
+        self._connect()
+        client, link = self._client, self._link
+        if heading.project not in (None, link.project):
+            link.forget()
+        # The variable would name the record that a copy, or a run in another project, has left.
+        record = self._record(link.id or ("" if link.project else os.getenv("MLFLOW_RUN_ID", "")))
+        if record is None:
+            link.forget()
+            experiment = self._experiment(heading.project)
+            tags = {"mlflow.source.name": "covey", "mlflow.user": _user()}
+            record = client.create_run(experiment.experiment_id, tags=tags, run_name=heading.name)
+        link.id, link.place = record.info.run_id, credentials.hidden_text(self._store)
+        link.project = client.get_experiment(record.info.experiment_id).name
+        client.update_run(link.id, status="RUNNING")
+        self._describe(heading, record.data.params, record.data.tags)
+        return f"MLflow records the run as {link.id}, in {link.project} at {link.place}"
+
+    def add_rows(self, rows: Sequence[Row]) -> None:
+        metrics = [
+            Metric(_key(name), value, round(1000 * row.time), row.steps)
+            for row in rows
+            for name, value in row.values.items()
+        ]
+        self._client.log_batch(self._link.id, metrics=metrics, synchronous=True)
+
+    def add_video(self, path: Path, steps: int) -> None:
+        self._client.log_artifact(self._link.id, str(path), "videos")
+
+    def close(self, outcome: Outcome, summary: Mapping[str, float], stopped: str | None) -> None:
+        client, record = self._client, self._link.id
+        if summary:
+            self.add_rows([Row(int(summary["final/steps"]), time.time(), dict(summary))])
+        if stopped:
+            client.set_tag(record, "stopped", stopped, synchronous=True)
+        client.set_terminated(record, _STATUSES[outcome])
+
+    def _connect(self) -> None:
+        if self._store.startswith(_SQLITE):
+            _make_database(Path(self._store.removeprefix(_SQLITE).partition("?")[0]))
+        self._client = self._client or mlflow.MlflowClient(self._store)
+
+    def _record(self, record_id: str) -> Any:
+        """Returns None for one that has been deleted, or is in another store."""
+        try:
+            record = self._client.get_run(record_id) if record_id else None
+        except MlflowException as error:
+            if error.error_code != "RESOURCE_DOES_NOT_EXIST":
+                raise
+            return None
+        return record if record and record.info.lifecycle_stage == "active" else None
+
+    def _experiment(self, project: str | None) -> Any:
+        client, named = self._client, os.getenv("MLFLOW_EXPERIMENT_NAME")
+        if not (project or named) and (number := os.getenv("MLFLOW_EXPERIMENT_ID")):
+            experiment = client.get_experiment(number)
+        else:
+            name = project or named or self._link.project or DEFAULT_PROJECT
+            if not client.get_experiment_by_name(name):
+                try:
+                    client.create_experiment(name)
+                except MlflowException:
+                    if not client.get_experiment_by_name(name):  # Or another run came first.
+                        raise
+            experiment = client.get_experiment_by_name(name)
+        if experiment.lifecycle_stage != "active":
+            raise UsageError(
+                f"its experiment {experiment.name} has been deleted. Restore that, or set "
+                "tracker_project."
+            )
+        return experiment
+
+    def _describe(
+        self, heading: Heading, params: Mapping[str, str], tags: Mapping[str, str]
+    ) -> None:
+        config = {_key(name): value_text(value) for name, value in _flat(heading.config)}
+        changed = {_CHANGED + k: x for k, x in config.items() if params.get(k, x) != x}
+        changed |= {"group": heading.group} if heading.group else {}
+        self._client.log_batch(
+            self._link.id,
+            params=[Param(name, value) for name, value in config.items() if name not in params],
+            tags=[RunTag(name, value) for name, value in changed.items()],
+            synchronous=True,
+        )
+        for name in tags.keys() - changed.keys():
+            if name == "stopped" or name.startswith(_CHANGED):
+                self._client.delete_tag(self._link.id, name)
+
+
+def _store(earlier: str) -> str:
+    """A resume in another shell or working directory finds the store that the run has used."""
+    is_gone = earlier.startswith(_SQLITE) and not os.path.exists(earlier.removeprefix(_SQLITE))
+    is_usable = earlier and not is_gone and not credentials.is_hidden(earlier)
+    store = earlier if is_usable and not mlflow.is_tracking_uri_set() else mlflow.get_tracking_uri()
+    if store.startswith(_SQLITE):
+        return _SQLITE + os.path.abspath(store.removeprefix(_SQLITE))
+    return str(store)
+
+
+def _make_database(path: Path) -> None:
+    """MLflow makes its tables in many steps, which runs that start together would both take."""
+    if path.exists():
+        return
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with filelock.FileLock(path.with_name(f".{path.name}.lock")):
+        if not path.exists():
+            scratch = path.with_name(f".{path.name}.new")
+            scratch.unlink(missing_ok=True)
+            mlflow.MlflowClient(f"{_SQLITE}{scratch}").search_experiments()
+            scratch.replace(path)
+
+
+def _flat(config: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for name, value in config.items():
+        if isinstance(value, Mapping):
+            yield from _flat(value, f"{prefix}{name}.")
+        else:
+            yield prefix + name, value
+
+
+def _key(name: str) -> str:
+    """MLflow takes few signs in a name, and nothing that would be an odd path."""
+    parts = re.sub(r"[^\w./: -]", "_", name)[:_LONGEST_KEY].split("/")
+    return "/".join(part if part.strip(".") else "_" for part in parts).replace("..", "._")
+
+
+def _user() -> str:
+    with contextlib.suppress(OSError, KeyError):  # A container's user may have no name.
+        return getpass.getuser()
+    return "unknown"
