@@ -14,6 +14,7 @@ from covey.cli.values import (
 )
 from covey.evaluation import snapshot_scores
 from covey.evaluation.play import LONGEST_EPISODE
+from covey.evaluation.players import RANDOM
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -32,12 +33,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--video", metavar="FILE", help="film a few episodes: .gif, .webp, .mp4, .webm"
     )
+    add_pairs(parser, "--baseline", "PLAYER", f"compare, on the same episodes, with {PLAYER_HELP}")
+    parser.add_argument("--table", metavar="FILE", help="write every step: .csv or .csv.gz")
     parser.add_argument("--random", action="store_true", help="score random play too")
     parser.add_argument("--json", action="store_true", help="print one JSON object")
 
 
 def evaluate(options: argparse.Namespace) -> None:
-    """Score a snapshot, without exploration noise."""
+    """Score a snapshot, alone or beside baselines."""
     scores = snapshot_scores.evaluate(
         options.path,
         options.env,
@@ -46,24 +49,46 @@ def evaluate(options: argparse.Namespace) -> None:
         episodes=options.episodes,
         seed=options.seed,
         random=options.random,
+        baselines=[*dict.fromkeys(options.baseline)],
         players=parse_pairs("--player", options.player, str),
         opponents=options.opponent,
         sample=options.sample,
         video=options.video,
+        table=options.table,
     )
     if options.json:
         print(json.dumps(scores))
         return
     print(_summary("Snapshot", scores))
-    if options.random:
+    baselines = scores.get("baselines", {})
+    if options.random and RANDOM not in baselines:
         print(_summary("Random play", scores["random"]))
-    if options.video:
-        print(f"Wrote {options.video}")
+    for label, own in baselines.items():
+        print(_summary(f"Baseline {label}", own), _difference(own), sep="\n")
+    if scores.get("seeded_apart"):
+        print("Note: play changed the later episodes, so each was given a seed of its own.")
+    for path in filter(None, (options.video, options.table)):
+        print(f"Wrote {path}")
+
+
+def _difference(baseline: Mapping[str, Any]) -> str:
+    lead, same, count = baseline["difference"], baseline["same_starts"], baseline["episodes"]
+    text = (
+        f"  the snapshot's lead: {_mean(lead)}, ahead in {lead['ahead']:.1%} of the episodes "
+        f"and behind in {lead['behind']:.1%}"
+    )
+    if same < count:
+        text += f"\n  only {same:,} of the episodes began alike: they do not follow from the seed"
+    return text
+
+
+def _mean(scores: Mapping[str, Any]) -> str:
+    error = " (95%: {:.4g} to {:.4g})".format(*scores["interval"]) if scores["interval"] else ""
+    return f"{scores['mean_return']:.4g}{error}"
 
 
 def _summary(player: str, scores: Mapping[str, Any]) -> str:
-    error = " (95%: {:.4g} to {:.4g})".format(*scores["interval"]) if scores["interval"] else ""
-    mean, team = f"{scores['mean_return']:.4g}{error}", f"{scores['team_return']:.4g}"
+    mean, team = _mean(scores), f"{scores['team_return']:.4g}"
     lines = [f"{player}: mean return {mean}, team return {team}, {scores['episodes']:,} episodes"]
     if scores["unfinished"]:
         lines.append(f"  {scores['unfinished']:,} were cut off after {LONGEST_EPISODE:,} steps")

@@ -3,10 +3,30 @@
 import argparse
 import json
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
-from covey.cli.values import whole_number
-from covey.console import as_argument, say
-from covey.errors import UsageError, refused_write
+from covey.cli.values import (
+    PLAYER_HELP,
+    add_environment_arguments,
+    add_pairs,
+    parse_pairs,
+    whole_number,
+)
+from covey.console import as_argument, say, warn
+from covey.errors import UsageError, refused_write, unknown_name
+from covey.reports import options as wishes
+from covey.reports.options import Options
+from covey.settings import fields_of
+
+if TYPE_CHECKING:
+    from covey.reports.comparison import Comparison
+    from covey.reports.gathering import Gathered
+    from covey.reports.presentation import Names, Presentation
+
+_TABLES = {
+    "labels": (["--label"], "NAME=TEXT"),
+    "colours": (["--colour", "--color"], "NAME=COLOUR"),
+}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -28,21 +48,36 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="where to compare (default: where a task's shortest finished run ended)",
     )
     parser.add_argument("--no-marl-eval", action="store_true", help="leave out marl-eval.json")
+    add_pairs(parser, "--baseline", "PLAYER", f"play the runs' episodes with {PLAYER_HELP}")
+    add_environment_arguments(parser, " (for a baseline, if it has moved)")
+    group = parser.add_argument_group("figure and tables")
+    group.add_argument("--figure", metavar="FILE.toml", help="holds the options below")
+    for name, field in fields_of(Options).items():
+        flag, help_text = f"--{name.replace('_', '-')}", field.description
+        if name in _TABLES:
+            flags, form = _TABLES[name]
+            group.add_argument(
+                *flags, dest=name, action="append", default=[], metavar=form, help=help_text
+            )
+        elif isinstance(field.default, tuple):
+            group.add_argument(flag, nargs="+", action="extend", metavar="NAME", help=help_text)
+        else:
+            group.add_argument(flag, metavar="N", help=help_text)
 
 
 def report(options: argparse.Namespace) -> None:
-    """Compare runs: learning curves, and scores with confidence intervals."""
+    """Compare runs and baselines, in figures and tables."""
     if options.steps is not None and options.steps < 1:
         raise UsageError(f"steps = {options.steps}: it should be at least 1.")
-    from covey.reports.gathering import gather
-
-    gathered = gather(options.folders, options.metric)
+    wishes.read(options.figure, _flags(options))  # Before anything that takes time.
+    gathered = _gathered(options)
     from covey.reports import comparison, files, marl_eval, tables  # They take a second to load.
 
     compared = comparison.compare(gathered, options.steps, options.lowest)
+    shown = _presented(compared, options)
     home = options.folders[0] if len(options.folders) == 1 else "."
     out = Path(options.out or Path(home, "report")).expanduser()
-    contents = files.render(compared)
+    contents = files.render(shown)
     warnings: list[str] = []
     if not options.no_marl_eval:
         contents[files.MARL_EVAL] = json.dumps(marl_eval.export(compared, warnings.append)).encode()
@@ -50,8 +85,13 @@ def report(options: argparse.Namespace) -> None:
         files.write(contents, out)
     except OSError as error:
         raise UsageError(f"{refused_write(error, out)} Choose another --out.") from error
-    print(f"{compared.measure}: interquartile means, with 95% intervals\n")
-    print(tables.as_text(compared), *(f"Note: {note}" for note in compared.notes), sep="\n")
+    print(f"{shown.comparison.measure}: interquartile means, with 95% intervals\n")
+    print(tables.as_text(shown.comparison))
+    if shown.differences:
+        print("\nDifferences, and the probability that a run scores better, with 95% intervals\n")
+        print(tables.differences_as_text(shown.differences))
+    for note in shown.comparison.notes:
+        print(f"Note: {note}")
     print(f"\nWrote {', '.join(sorted(contents))} to {out}", flush=True)
     for warning in warnings:
         say(f"marl-eval: {warning}\n")
@@ -60,3 +100,52 @@ def report(options: argparse.Namespace) -> None:
     print("Watch the winner:" if all(run.draws for run in runs) else "Evaluate the winner:")
     for run in runs:
         print(f"  covey evaluate {as_argument(run.shown_path)}" + " --video winner.gif" * run.draws)
+
+
+def _gathered(options: argparse.Namespace) -> "Gathered":
+    from covey.reports import baseline_play, gathering
+
+    arguments = parse_pairs("--env-arg", options.env_arg)
+    place = baseline_play.Whereabouts(options.env, arguments, options.env_python)
+    if not options.baseline and place != baseline_play.Whereabouts():
+        raise UsageError("--env, --env-arg and --env-python are for a --baseline to play with.")
+    players = baseline_play.contenders(options.baseline)
+    gathered = gathering.gather(options.folders, options.metric)
+    gathered.notes.extend(baseline_play.add_to(gathered.runs, players, place) if players else ())
+    return gathered
+
+
+def _flags(options: argparse.Namespace) -> dict[str, Any]:
+    """Returns the figure's options, but for those that pair a name with a value."""
+    given = {name: getattr(options, name) for name in fields_of(Options).keys() - _TABLES.keys()}
+    if options.panels:
+        given["panels"] = [x for word in options.panels for x in word.split(",") if x]
+    return {name: value for name, value in given.items() if value is not None}
+
+
+def _presented(compared: "Comparison", options: argparse.Namespace) -> "Presentation":
+    """One file may serve all the figures of a paper, so a name in it need not be in this one."""
+    from covey.reports.presentation import Names, present
+
+    flags = _flags(options)
+    for table, ([flag, *_], form) in _TABLES.items():
+        names = Names(compared, wishes.read(options.figure, flags).labels)
+        flags[table] = dict(
+            _pair(x, names, f"{flag} takes {form}") for x in getattr(options, table)
+        )
+    chosen, typed = wishes.read(options.figure, flags), wishes.read(None, flags).names
+    names = Names(compared, chosen.labels)
+    unknown = [x for x in dict.fromkeys(chosen.names) if not names.meant_by([x])]
+    if mistyped := [x for x in unknown if x in typed]:
+        raise unknown_name("name", mistyped[0], names.all)
+    if unknown:
+        warn(f"{options.figure} names what this report lacks: {', '.join(unknown)}.")
+    return present(compared, chosen)
+
+
+def _pair(text: str, names: "Names", usage: str) -> tuple[str, str]:
+    """A name may hold equals signs too, as in `ppo n_step=5=Ours`. The longest known wins."""
+    pairs = [(text[:at].strip(), text[at + 1 :].strip()) for at, x in enumerate(text) if x == "="]
+    if not pairs:
+        raise UsageError(f"{usage}, unlike {text!r}.")
+    return next((pair for pair in reversed(pairs) if names.meant_by(pair[:1])), pairs[0])

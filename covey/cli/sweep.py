@@ -9,6 +9,7 @@ from typing import Any
 from covey.cli import launching
 from covey.cli.values import (
     ENVIRONMENT_HELP,
+    PLAYER_HELP,
     add_environment_python,
     add_learners,
     add_pairs,
@@ -23,6 +24,7 @@ from covey.console import as_argument
 from covey.errors import NodeError, UsageError
 from covey.runs import config_file
 from covey.sweeps import grid, scheduler
+from covey.sweeps.baselines import Baselines
 from covey.sweeps.member import Member
 
 
@@ -42,32 +44,36 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_environment_python(parser)
     add_learners(parser)
     add_pairs(parser, "--vary", "KEY=A,B", "a setting, or env_args.KEY, and its values")
+    add_pairs(parser, "--baseline", "PLAYER", f"for the report to compare with: {PLAYER_HELP}")
     parser.add_argument("--out", metavar="DIR", help="(default: runs/FILE, or runs/sweep)")
     launching.add_arguments(parser)
 
 
 def sweep(options: argparse.Namespace) -> None:
-    """Train agents × environments × settings × seeds. Run again, it does only what is left."""
+    """Train agents × environments × settings × seeds."""
     launching.check(options)
-    out, members = _planned(options)
+    out, members, named = _planned(options)
+    baselines = Baselines(named)
     for member in {member.directory.parent: member for member in members}.values():
         member.conceal_credentials()
     for member in members:
         member.require_unchanged()
     problems = {member.directory: member.problems() for member in members}
     pending = [member for member in members if problems[member.directory] or not member.scores()]
+    baselines.require_able(pending)
     print(f"{len(members):,} runs in {out}: {len(members) - len(pending):,} are finished.")
     for directory in filter(problems.get, problems):
         print(f"{directory} is damaged:", *problems[directory])
     sys.stdout.flush()
     failed = _run(pending, options) if pending else []
+    baselines.score([member for member in members if member not in failed])
     if len(failed) < len(members):
         print(f"Next:\n  covey report {as_argument(out)}")
     if failed:
         raise NodeError(f"{len(failed):,} of the runs failed. The same command tries them again.")
 
 
-def _planned(options: argparse.Namespace) -> tuple[Path, list[Member]]:
+def _planned(options: argparse.Namespace) -> tuple[Path, list[Member], dict[Path, list[str]]]:
     flags = parse_settings(options.set) | parse_learners(options.learner) | _given(options)
     varied = parse_pairs("--vary", options.vary, _parse_values)
     tables = {
@@ -83,7 +89,7 @@ def _planned(options: argparse.Namespace) -> tuple[Path, list[Member]]:
         out = description.pop("out", f"runs/{Path(options.file or 'sweep').stem}")
         if not (out and isinstance(out, str)):
             raise UsageError(f"out = {out!r}: it should be a path in quotes").about("out")
-        return Path(out).expanduser(), grid.members(description, Path(out).expanduser())
+        return Path(out).expanduser(), *grid.with_baselines(description, Path(out).expanduser())
 
 
 def _given(options: argparse.Namespace) -> dict[str, Any]:
@@ -91,6 +97,7 @@ def _given(options: argparse.Namespace) -> dict[str, Any]:
     for key in ("agents", "envs"):
         words = getattr(options, key) or ()
         given[key] = [x.strip() for word in words for x in word.split(",") if x.strip()] or None
+    given["baselines"] = options.baseline or None
     if options.seeds:
         given["seeds"] = parse_value(",".join(word.strip(",") for word in options.seeds))
     return {key: value for key, value in given.items() if value is not None}

@@ -43,7 +43,8 @@ def play(
 ) -> Episodes | None:
     """Returns the results of `episodes` episodes, or None if `should_stop` cut them short.
 
-    Each copy has a quota. Taking the first episodes to end would favour short ones.
+    Each copy has a quota. Taking the first episodes to end would favour short ones. They come
+    as each copy's first, each one's second, and so on, so that two players' can be paired.
 
     Args:
         environment: where to play.
@@ -58,6 +59,7 @@ def play(
     age = np.zeros(count, int)
     tracker = EpisodeTracker(environment.spec, count)
     view, unfinished = environment.reset(), []
+    under_way, ended = np.arange(count), []
     while quota.any():
         if should_stop():
             return None
@@ -67,7 +69,12 @@ def play(
         age = np.where(step.over, 0, age + 1)
         endless = age >= max_length
         tracker.add(view, step._replace(over=step.over | endless), counted=quota > 0)
-        unfinished += endless[(step.over | endless) & (quota > 0)].astype(float).tolist()
+        kept = (step.over | endless) & (quota > 0)
+        unfinished += endless[kept].astype(float).tolist()
+        ended += under_way[kept].tolist()
+        under_way += count * step.over
         quota = np.where(endless, 0, np.maximum(quota - step.over, 0))
         view = step.view
-    return tracker.take() | ({UNFINISHED: unfinished} if any(unfinished) else {})
+    played = tracker.take() | ({UNFINISHED: unfinished} if any(unfinished) else {})
+    order = np.argsort(ended)
+    return {measure: np.take(values, order).tolist() for measure, values in played.items()}

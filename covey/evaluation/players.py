@@ -175,6 +175,18 @@ def labels(players: Sequence[PlayerName]) -> list[str]:
     return found
 
 
+def by_label(
+    players: PlayerName | Sequence[PlayerName] | Mapping[str, PlayerName], argument: str
+) -> dict[str, PlayerName]:
+    """Takes what a program passed as `argument`: one player, several, or a dict of them."""
+    if isinstance(players, Mapping):
+        require_players(players, argument)
+        return {str(label): player for label, player in players.items()}
+    listed = [players] if isinstance(players, str) or not isinstance(players, Sequence) else players
+    require_players(dict(enumerate(listed)), argument)
+    return dict(zip(labels(listed), listed, strict=True))
+
+
 def identified(name: PlayerName, player: Player) -> Code:
     if isinstance(player, SnapshotPlayer):
         return Code(str(stored_name(name)), player.digest)
@@ -218,10 +230,14 @@ def _is_path(player: str | os.PathLike[str]) -> bool:
 
 @dataclasses.dataclass(frozen=True)
 class Lineup:
-    """An environment together with the players of its frozen groups."""
+    """An environment together with the players of its frozen groups.
+
+    `wrap` is given the environment while all its groups still show.
+    """
 
     source: EnvironmentSource
     players: Mapping[str, Player] = dataclasses.field(default_factory=dict)
+    wrap: Callable[[Environment], Environment] | None = None
 
     def make(
         self, num_copies: int, seed: int, with_state: bool = False, workers: int = 0
@@ -229,9 +245,10 @@ class Lineup:
         """Takes what `EnvironmentSource.make` does. The frozen groups are not in the spec."""
         source = dataclasses.replace(self.source, apart=[*self.source.apart, *self.players])
         environment = source.make(num_copies, seed, with_state, workers)
-        if not self.players:
-            return environment
         try:
+            environment = self.wrap(environment) if self.wrap else environment
+            if not self.players:
+                return environment
             spec = environment.spec
             if unknown := self.players.keys() - spec.groups.keys():
                 raise unknown_name("group", min(unknown), spec.groups)

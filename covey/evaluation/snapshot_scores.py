@@ -2,7 +2,6 @@
 
 import contextlib
 import dataclasses
-import functools
 import math
 import os
 from collections.abc import Callable, Mapping, Sequence
@@ -14,31 +13,36 @@ import tree
 
 from covey.environments.adapters.workers import reusing_workers
 from covey.environments.profile import profile
-from covey.environments.random_play import random_actions
 from covey.environments.registry import EnvironmentSource, Factory, normalised, resolved
 from covey.environments.rivalry import Sides, plain_sides
 from covey.environments.spec_files import mismatch
 from covey.errors import UsageError, refusing_exit
+from covey.evaluation import baselines as baseline_players
+from covey.evaluation import step_table
 from covey.evaluation import video as filming
-from covey.evaluation.play import UNFINISHED, copies_for, play, require_playable
+from covey.evaluation.episode_set import EpisodeSet, Played
+from covey.evaluation.play import UNFINISHED, copies_for, require_playable
 from covey.evaluation.players import (
     RANDOM,
     Lineup,
     Player,
     PlayerName,
     RandomPlayer,
+    by_label,
     functions_among,
-    labels,
     load_player,
     require_players,
 )
-from covey.evaluation.seats import LOSSES_AGAINST, RETURN_AGAINST, RETURN_AS, WINS_AGAINST, Table
+from covey.evaluation.seats import LOSSES_AGAINST, RETURN_AGAINST, RETURN_AS, WINS_AGAINST
+from covey.evaluation.step_table import StepTable
 from covey.executors.episodes import COST, INFO, INFO_SUM, RETURN, TALLY, Episodes, means, named
 from covey.runs import announcements, credential_file, stored_code
 from covey.runs.migrations import descriptions
 from covey.runs.snapshot_files import SnapshotDescription, frozen_player, locate, run_around
 from covey.specs import BoxAction, MixedAction, TeamSpec
 from covey.types import ByGroup, View
+
+SNAPSHOT = "snapshot"  # Its name among the players of a table.
 
 _ACTION_KIND_ARGUMENT = "continuous_actions"  # As mpe2 and the built-in tasks call it.
 
@@ -54,10 +58,12 @@ def evaluate(
     episodes: int = 100,
     seed: int = 0,
     random: bool = False,
+    baselines: Sequence[PlayerName] | Mapping[str, PlayerName] = (),
     players: Mapping[str, PlayerName] | None = None,
     opponents: Sequence[PlayerName] = (),
     sample: bool | None = None,
     video: str | os.PathLike[str] | None = None,
+    table: str | os.PathLike[str] | None = None,
 ) -> dict[str, Any]:
     """Plays a snapshot without exploration noise. docs/snapshots.md lists the keys of the result.
 
@@ -69,29 +75,72 @@ def evaluate(
         episodes: how many to play.
         seed: for the environment.
         random: whether to score random play too, under the key "random".
+        baselines: who else plays the same episodes in its place. A dict gives them labels.
         players: by group, who plays it in the snapshot's place.
         opponents: whom it plays on each side. By default, rivals without `players` play random.
         sample: whether snapshots draw their actions. By default, each does as its run scored it.
         video: a file to film a few episodes into.
+        table: a CSV file to write every step into.
     """
     require_playable(episodes, seed)
     require_players(players or {}, "players")
     video_path = None if video is None else Path(video).expanduser()
     if video_path:
         filming.require_writable(video_path)
-    if isinstance(opponents, str | os.PathLike) or callable(opponents):
-        opponents = [opponents]
-    require_players(dict(enumerate(opponents)), "opponents")
-    rivals = {k: load_player(x, sample) for k, x in zip(labels(opponents), opponents, strict=True)}
+    table_path = None if table is None else Path(table).expanduser()
+    if table_path:
+        step_table.require_writable(table_path)
+    rivals = {k: load_player(x, sample) for k, x in by_label(opponents, "opponents").items()}
+    named = by_label(baselines, "baselines")
+    if SNAPSHOT in named or (random and named.get(RANDOM, RANDOM) != RANDOM):
+        raise UsageError(f"{SNAPSHOT} and {RANDOM} are taken. Give the baseline another name.")
+    others = baseline_players.load(named | ({RANDOM: RANDOM} if random else {}), sample)
     match = Match(path, environment_factory, env_args or {}, players or {}, env_python, sample)
     if match.description.sides and not (rivals or players):
         rivals = {RANDOM: RandomPlayer()}
     if video_path:
         match.film(video_path, seed)
-    scores = _summary(match.play(episodes, seed, rivals))
+    shared = match.episode_set(episodes, seed, rivals)
+    with step_table.writing_table(table_path) if table_path else contextlib.nullcontext() as steps:
+        own, theirs = _played(match, others, shared, steps)
+        alike = [own.same_starts(theirs[label]) for label in named]
+        # New seeds are of no use to an environment whose first episodes ignore theirs.
+        if not all(map(all, alike)) and all(all(x[: shared.copies]) for x in alike):
+            if steps:
+                steps.clear()
+            shared = dataclasses.replace(shared, seeded_apart=True)
+            own, theirs = _played(match, others, shared, steps)
+    scores = _summary(own.episodes)
     if random:
-        scores["random"] = _summary(match.play(episodes, seed, rivals, at_random=True))
+        scores["random"] = _summary(theirs[RANDOM].episodes)
+    if named:
+        scores["baselines"] = {label: _compared(own, theirs[label]) for label in named}
+        scores["seeded_apart"] = shared.seeded_apart
     return scores
+
+
+def _played(
+    match: "Match", others: Mapping[str, Player], shared: EpisodeSet, steps: StepTable | None
+) -> tuple[Played, dict[str, Played]]:
+    """Returns the snapshot's episodes, and the other players'."""
+    own = shared.play(match.actor, SNAPSHOT, steps)
+    return own, {k: baseline_players.played_by(k, x, shared, steps) for k, x in others.items()}
+
+
+def _compared(own: Played, baseline: Played) -> dict[str, Any]:
+    """Returns the baseline's summary, with the snapshot's lead over it, episode by episode."""
+    returns = (x.episodes["mean_return"] for x in (own, baseline))
+    leads = np.array([x - y for x, y in zip(*returns, strict=False)])  # Endless ones may be fewer.
+    error, interval = interval_of(leads)
+    difference = {
+        "mean_return": float(leads.mean()),
+        "standard_error": error,
+        "interval": interval,
+        "ahead": float(np.mean(leads > 0)),
+        "behind": float(np.mean(leads < 0)),
+    }
+    same_starts = sum(own.same_starts(baseline))
+    return _summary(baseline.episodes) | {"difference": difference, "same_starts": same_starts}
 
 
 class Match:
@@ -121,7 +170,7 @@ class Match:
             _stored_arguments(folder, description, arguments)
         given = () if python is None else ("env_python",)
         if python is None:
-            stays = factory is None or _is_its_own(description, factory, description.env_python)
+            stays = factory is None or is_its_own(description, factory, description.env_python)
             python = description.env_python if stays else ""
         announcements.announce(stored, description.code, given, os.fspath(python))
         others = {group: load_player(name, sample) for group, name in {**names, **players}.items()}
@@ -138,27 +187,12 @@ class Match:
         self._snapshot = Snapshot(folder)
         self._sample = description.sample if sample is None else sample
 
-    def play(
-        self, episodes: int, seed: int, opponents: Mapping[str, Player], at_random: bool = False
-    ) -> Episodes:
+    def episode_set(self, episodes: int, seed: int, opponents: Mapping[str, Player]) -> EpisodeSet:
         with contextlib.closing(self.lineup.make(1, seed)) as environment:
             spec = environment.spec
             copies = copies_for(episodes, spec, environment.vectorised, environment.most_copies)
-        make = functools.partial(self.lineup.make, copies, seed)
-        if opponents:
-            player = RandomPlayer().team_actor if at_random else self.actor
-            table = Table(make, self._sides(spec), episodes, seed)
-            played = table.rounds(player, {name: x.team_actor for name, x in opponents.items()})
-        else:
-            rng, act = np.random.default_rng(seed), self.actor(spec, copies, seed)
-            with contextlib.closing(make()) as environment:
-                played = play(
-                    environment,
-                    (lambda x: random_actions(spec, x, rng)) if at_random else act,
-                    episodes,
-                )
-        assert played is not None
-        return played
+        sides = self._sides(spec) if opponents else {}
+        return EpisodeSet(self.lineup, episodes, seed, copies, opponents, sides)
 
     def film(self, path: Path, seed: int) -> None:
         lineup = dataclasses.replace(self.lineup, source=self.lineup.source.rendering())
@@ -224,7 +258,7 @@ def _named_source(
     given: Mapping[str, Any],
     python: str,
 ) -> EnvironmentSource:
-    if factory is None or _is_its_own(description, factory, python):
+    if factory is None or is_its_own(description, factory, python):
         factory = _stored_environment(description) if factory is None else factory
         arguments = _stored_arguments(folder, description, given)
         if description.untyped and not python:
@@ -240,7 +274,7 @@ def _named_source(
     )
 
 
-def _is_its_own(description: SnapshotDescription, factory: Factory, python: str) -> bool:
+def is_its_own(description: SnapshotDescription, factory: Factory, python: str) -> bool:
     """The training environment is known by its code too, as after its file has moved."""
     if normalised(factory) == description.environment:
         return True

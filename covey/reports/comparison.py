@@ -2,17 +2,21 @@
 
 import dataclasses
 import statistics
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
 import numpy as np
 
+from covey.environments import credentials
 from covey.errors import UsageError
 from covey.evaluation.play import LONGEST_EPISODE, UNFINISHED
+from covey.reports import baselines
+from covey.reports.baselines import Baseline
 from covey.reports.estimates import Estimate, estimate, interquartile_mean
 from covey.reports.gathering import Gathered
 from covey.reports.naming import grouped
 from covey.reports.results import Run, Score
+from covey.types import Array
 
 ALL_TASKS = "all tasks, normalised"
 AXES = "steps", "seconds"
@@ -37,7 +41,8 @@ class Entry:
 
     Attributes:
         results: each run's, at the task's `steps`.
-        estimate: of their values.
+        by_task: their `[run]` values, on each task.
+        estimate: of those.
         best: of their best snapshots. It is NaN unless all have final scores.
         final: the interquartile mean of where each run ended, however long it was.
         curves: by the names in `AXES`. The entries over all tasks have none.
@@ -46,6 +51,7 @@ class Entry:
     method: str
     runs: list[Run]
     results: list[Score]
+    by_task: list[np.ndarray]
     estimate: Estimate
     best: Estimate
     final: float
@@ -58,11 +64,19 @@ class Entry:
 
 @dataclasses.dataclass(frozen=True)
 class Task:
-    """`entries` come best first. `steps` is where they are compared, or None for all tasks."""
+    """`rows` come best first. `steps` is where they are compared, or None for all tasks."""
 
     name: str
     steps: int | None
-    entries: list[Entry]
+    rows: list[Entry | Baseline]
+
+    @property
+    def entries(self) -> list[Entry]:
+        return [row for row in self.rows if isinstance(row, Entry)]
+
+    @property
+    def baselines(self) -> list[Baseline]:
+        return [row for row in self.rows if isinstance(row, Baseline)]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -73,6 +87,7 @@ class Comparison:
     tasks: list[Task]
     overall: Task | None
     notes: list[str]
+    lowest_wins: bool
 
     @property
     def panels(self) -> list[Task]:
@@ -90,7 +105,8 @@ def compare(gathered: Gathered, steps: int | None, lowest_wins: bool) -> Compari
         raise UsageError(
             f"a report takes {MOST_TASKS} tasks and {MOST_METHODS} methods. Name fewer directories."
         )
-    tasks = [_task(name, runs, steps, lowest_wins, notes) for name, runs in by_task.items()]
+    lines = baselines.of_tasks(by_task, notes)
+    tasks = [_task(k, runs, lines[k], steps, lowest_wins, notes) for k, runs in by_task.items()]
     if not (tasks := [task for task in tasks if task.entries]):
         raise UsageError(f"no run has an evaluation at {steps:,} steps. Choose other --steps.")
     if any(1 < len(entry.runs) < _ENOUGH_RUNS for task in tasks for entry in task.entries):
@@ -98,7 +114,12 @@ def compare(gathered: Gathered, steps: int | None, lowest_wins: bool) -> Compari
             f"Fewer than {_ENOUGH_RUNS} runs may all have missed another outcome, such as failing "
             "to learn, which their interval then misses too."
         )
-    return Comparison(gathered.measure, tasks, _overall(tasks, lowest_wins, notes), notes)
+    overall = _overall(tasks, lowest_wins, notes)
+    return Comparison(gathered.measure, tasks, overall, notes, lowest_wins)
+
+
+def score_of(row: Entry | Baseline) -> float:
+    return float(interquartile_mean(*row.by_task))
 
 
 def scored_on(results: Iterable[Score]) -> str:
@@ -115,13 +136,18 @@ def episode_counts(results: Iterable[Score]) -> str:
 
 
 def _task(
-    name: str, runs: list[Run], steps: int | None, lowest_wins: bool, notes: list[str]
+    name: str,
+    runs: list[Run],
+    lines: list[Baseline],
+    steps: int | None,
+    lowest_wins: bool,
+    notes: list[str],
 ) -> Task:
     horizon = steps or _horizon(runs)
     counted = [run for run in runs if run.reaches(horizon)]
     notes += [_left_out(run, horizon) for run in runs if not run.reaches(horizon)]
-    lengths = [run.length for run in counted]
-    if not all(run.is_near(run.length, min(lengths)) for run in counted):
+    lengths = [run.length for run in counted if not run.early_end]
+    if not all(run.early_end or run.is_near(run.length, min(lengths)) for run in counted):
         notes.append(
             f"{name}: the runs are of unequal length, from {min(lengths):,} to {max(lengths):,} "
             f"steps. They are compared at {horizon:,}; --steps chooses another point."
@@ -130,9 +156,9 @@ def _task(
     for method, alike in grouped(counted, lambda run: run.method).items():
         results = [run.score(horizon) for run in alike]
         finals = np.array([run.score(run.length).value for run in alike])
-        curves = {axis: _curve(alike, axis) for axis in AXES}
+        curves = {axis: _curve(alike, axis, horizon) for axis in AXES}
         entries.append(_entry(method, alike, [results], [finals], curves))
-    task = Task(name, horizon, _ranked(entries, lowest_wins))
+    task = Task(name, horizon, _ranked([*entries, *lines], lowest_wins))
     notes += [f"{name}: {note}" for note in _caveats(task)]
     return task
 
@@ -145,21 +171,25 @@ def _entry(
     curves: dict[str, Curve],
 ) -> Entry:
     """Takes each task's scores, and its `[run]` values at the runs' own ends."""
-    latest = estimate([np.array([result.value for result in task]) for task in tasks])
+    values = [np.array([result.value for result in task]) for task in tasks]
     bests = [np.array([result.best for result in task]) for task in tasks]
     best = estimate(bests if np.isfinite(np.concatenate(bests)).all() else [np.full(1, np.nan)])
     results = [result for task in tasks for result in task]
-    return Entry(method, runs, results, latest, best, float(interquartile_mean(*finals)), curves)
+    final = float(interquartile_mean(*finals))
+    return Entry(method, runs, results, values, estimate(values), best, final, curves)
 
 
 def _horizon(runs: list[Run]) -> int:
-    """A run that crashed, or has only begun, does not hold the others back."""
+    """A run that crashed, has only begun or stopped early does not hold the others back."""
     finished = [
         run.budget if run.is_near(run.length, run.budget) else run.length
         for run in runs
-        if run.is_finished
+        if run.is_finished and not run.early_end
     ]
-    return min(finished) if finished else statistics.median_high(run.length for run in runs)
+    if finished:
+        return min(finished)
+    under_way = [run.length for run in runs if not run.is_finished]
+    return max([statistics.median_high(under_way or [0]), *(x.length for x in runs if x.early_end)])
 
 
 def _left_out(run: Run, horizon: int) -> str:
@@ -184,6 +214,11 @@ def _caveats(task: Task) -> Iterator[str]:
     scored = [pair for x in task.entries for pair in zip(x.runs, x.results, strict=True)]
     if behind := [run for run, _ in scored if not run.is_finished]:
         yield f"unfinished, but far enough to count: {_paths(behind)}."
+    yield from filter(None, (_stopped_early(entry, task.steps or 0) for entry in task.entries))
+    yield from _of_evaluations(task, scored)
+
+
+def _of_evaluations(task: Task, scored: list[tuple[Run, Score]]) -> Iterator[str]:
     if rough := [(run, result) for run, result in scored if not result.is_final]:
         runs, results = zip(*rough, strict=True)
         basis = f"evaluations during training, of {episode_counts(results)} episodes"
@@ -191,8 +226,23 @@ def _caveats(task: Task) -> Iterator[str]:
             yield f"two kinds of score are mixed. These rest on {basis}: {_paths(runs)}."
         else:
             yield f"no run has final scores at {task.steps:,} steps, so they rest on {basis}."
+        if task.baselines:
+            yield "those are other episodes than the baselines played."
         if unscored := [run for run in runs if run.is_finished and not run.end_at(run.length)]:
             yield f"`covey resume RUN` adds final scores, with no training, to {_paths(unscored)}."
+
+
+def _stopped_early(entry: Entry, horizon: int) -> str | None:
+    if not (ends := [x.early_end for x in entry.runs if x.early_end and x.length <= horizon]):
+        return None
+    steps = dict.fromkeys(f"{extreme(x.steps for x in ends):,}" for extreme in (min, max))
+    first = min(ends, key=lambda end: end.steps)
+    reason = credentials.hidden_text(f"{first.stopped}").rstrip(".")
+    return (
+        f"{len(ends):,} of the {len(entry.runs):,} runs of {entry.method} stopped early, at "
+        f"{' to '.join(steps)} steps ({'the first: ' * (len(ends) > 1)}{reason}). A final score "
+        "stands for the later steps."
+    )
 
 
 def _has_unfinished(run: Run) -> bool:
@@ -205,15 +255,15 @@ def _paths(runs: Iterable[Run]) -> str:
     return ", ".join(paths[:_MOST_NAMED]) + more
 
 
-def _curve(runs: list[Run], axis: str) -> Curve:
+def _curve(runs: list[Run], axis: str, horizon: int) -> Curve:
     series = [getattr(run, axis) for run in runs]
     at = np.unique(np.concatenate(series))
+    if axis == "steps" and at[-1] + 1 < horizon and any(run.early_end for run in runs):
+        at = np.append(at, [at[-1] + 1, horizon])
     at = at[at >= max(x[0] for x in series)]
     if len(at) > _MOST_POINTS:
         at = np.linspace(at[0], at[-1], _MOST_POINTS)
-    values = np.stack(
-        [np.interp(at, x, run.values) for x, run in zip(series, runs, strict=True)], 1
-    )
+    values = np.stack([run.interpolated(run.measure, axis, at) for run in runs], 1)
     # A run that has spent the common budget keeps its last score while slower ones catch up.
     budget = max(run.steps[-1] for run in runs)
     ends = [np.inf if run.reaches(budget) else x[-1] for x, run in zip(series, runs, strict=True)]
@@ -237,23 +287,32 @@ def _overall(tasks: list[Task], lowest_wins: bool, notes: list[str]) -> Task | N
             continue
         own, results, finals = map(list, zip(*parts, strict=True))
         entries.append(_entry(method, [run for x in own for run in x.runs], results, finals, {}))
-    return Task(ALL_TASKS, None, _ranked(entries, lowest_wins)) if entries else None
+    lines = [(x.method, _scale(task)(x.values[0])) for task in tasks for x in task.baselines]
+    everywhere = [
+        Baseline(label, [value for _, value in own])
+        for label, own in grouped(lines, lambda line: line[0]).items()
+        if len(own) == len(tasks)
+    ]
+    return Task(ALL_TASKS, None, _ranked([*entries, *everywhere], lowest_wins)) if entries else None
 
 
 def _scaled(task: Task) -> Iterator[tuple[Entry, list[Score], np.ndarray]]:
     """Yields each entry, with its scores and its runs' `[run]` last values between 0 and 1."""
-    finals = [np.array([run.score(run.length).value for run in x.runs]) for x in task.entries]
-    curves = [run.values for entry in task.entries for run in entry.runs]
+    scale = _scale(task)
+    for entry in task.entries:
+        results = [x._replace(value=scale(x.value), best=scale(x.best)) for x in entry.results]
+        yield entry, results, scale(np.array([run.score(run.length).value for run in entry.runs]))
+
+
+def _scale(task: Task) -> Callable[[Array], Array]:
+    """Baselines have no say in it, so that adding one moves no method's score."""
+    runs = [run for entry in task.entries for run in entry.runs]
+    finals = [run.score(run.length).value for run in runs]
     scores = [[x.value, x.best] for entry in task.entries for x in entry.results]
-    values = np.concatenate([*finals, *curves, *scores])
+    values = np.concatenate([finals, *(run.values for run in runs), *scores])
     low, span = values[np.isfinite(values)].min(), np.ptp(values[np.isfinite(values)]) or 1
-    for entry, last in zip(task.entries, finals, strict=True):
-        results = [
-            x._replace(value=(x.value - low) / span, best=(x.best - low) / span)
-            for x in entry.results
-        ]
-        yield entry, results, (last - low) / span
+    return lambda value: (value - low) / span
 
 
-def _ranked(entries: list[Entry], lowest_wins: bool) -> list[Entry]:
-    return sorted(entries, key=lambda entry: entry.estimate.iqm, reverse=not lowest_wins)
+def _ranked(rows: list[Entry | Baseline], lowest_wins: bool) -> list[Entry | Baseline]:
+    return sorted(rows, key=score_of, reverse=not lowest_wins)

@@ -1,119 +1,190 @@
-"""Draws a comparison: for each task, curves by steps and by time, and the scores."""
+"""Lays out a comparison's panels, at the size that the user wants."""
 
+import io
 import textwrap
-from collections.abc import Mapping
-from typing import Any
+import warnings
+from typing import Any, NamedTuple
 
 import matplotlib
-import numpy as np
-from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
-from matplotlib.ticker import EngFormatter, MaxNLocator
 
-from covey.reports import fonts
-from covey.reports.comparison import AXES, Comparison, Task, episode_counts
+from covey.errors import UsageError
+from covey.reports import fonts, panels
+from covey.reports.comparison import AXES, Task
+from covey.reports.presentation import Presentation
 
 NO_FORMULAS = {"text.parse_math": False, "text.usetex": False}  # A name may have dollar signs.
 
-_WIDTH, _ROW_HEIGHT, _LINE_HEIGHT = 11.0, 3.1, 0.2  # In inches.
-_LABEL_WIDTH = 28
-_MARKERS = "osD^v<>PX*"
-
-Looks = Mapping[str, dict[str, Any]]
-
-
-def style(comparison: Comparison) -> dict[Any, Any]:
-    names = comparison.measure, *comparison.methods, *(task.name for task in comparison.panels)
-    return NO_FORMULAS | fonts.style_for(names)
+# In inches.
+_USUAL_PANEL_WIDTH, _NARROWEST_PANEL, _WIDEST_PAGE = 11 / 3, 2.1, 8
+_LOWEST_CURVES, _TALLEST_CURVES = 1.7, 3.1
+_FOR_SCREEN, _FOR_PRINT, _TALLEST_PNG = 150, 300, 30_000  # Dots an inch, and dots.
 
 
-def draw(comparison: Comparison) -> Figure:
-    """Call it, and save the figure, with its `style` in force."""
-    measure = fonts.legible(comparison.measure)
-    looks: Looks = {
-        method: {"color": matplotlib.color_sequences["tab10"][i % 10], "marker": _MARKERS[i // 10]}
-        for i, method in enumerate(comparison.methods)
+class _Cell(NamedTuple):
+    task: Task
+    kind: str
+
+
+class _Layout(NamedTuple):
+    """`cells` come row by row, with None for a gap."""
+
+    cells: list[_Cell | None]
+    columns: int
+    width: float
+    font_size: float
+
+
+def render(shown: Presentation) -> dict[str, bytes]:
+    """Returns the figure by format. The same presentation gives the same bytes."""
+    layout = _layout(shown)
+    with matplotlib.rc_context(_style(shown, layout.font_size)), warnings.catch_warnings():
+        warnings.filterwarnings("error", "constrained_layout not applied")
+        figure = _drawn(shown, layout)
+        dpi = _FOR_SCREEN if layout.width > _WIDEST_PAGE else _FOR_PRINT
+        try:
+            png = _saved(figure, "png", dpi=min(dpi, _TALLEST_PNG / figure.get_figheight()))
+        except UserWarning as warning:
+            raise UsageError(
+                "the panels do not fit in a figure of that size. Give it a larger width or "
+                "height, fewer panels or columns, or a smaller font."
+            ) from warning
+        figure.set_layout_engine("none")  # The other formats keep this layout.
+        fonts.outline_unembeddable(figure)
+        return {
+            "png": png,
+            "pdf": _saved(figure, "pdf", metadata={"CreationDate": None}),
+            "svg": _saved(figure, "svg", metadata={"Date": None}),
+        }
+
+
+def _saved(figure: Figure, kind: str, **options: Any) -> bytes:
+    file = io.BytesIO()
+    figure.savefig(file, format=kind, **options)
+    return file.getvalue()
+
+
+def _layout(shown: Presentation) -> _Layout:
+    """If they fit, a task's panels share a row. With one panel each, the tasks do."""
+    options, comparison = shown.options, shown.comparison
+    kinds, compared = [*dict.fromkeys(options.panels)], {id(x.task) for x in shown.differences}
+
+    def cell(task: Task, kind: str) -> _Cell | None:
+        lacks_it = task is comparison.overall if kind in AXES else False
+        lacks_it |= kind == "differences" and id(task) not in compared
+        return None if lacks_it else _Cell(task, kind)
+
+    kinds = [x for x in kinds if any(cell(task, x) for task in comparison.panels)]
+    if not kinds:
+        raise UsageError("there are no differences to draw: that takes two methods, or a baseline.")
+    cells = [cell(task, kind) for task in comparison.panels for kind in kinds]
+    wanted = len(kinds) if len(kinds) > 1 else min(len([*filter(None, cells)]), 3)
+    fitting = max(int(options.width / _NARROWEST_PANEL), 1) if options.width else wanted
+    # Four panels that do not fit side by side are better as two pairs.
+    columns = options.columns or (2 if fitting == 3 < wanted else min(wanted, fitting))
+    if columns != len(kinds) or columns == 1:
+        cells = [*filter(None, cells)]
+    columns = min(columns, len(cells))
+    width = options.width or _USUAL_PANEL_WIDTH * max(columns, 1.5)
+    font_size = options.font_size or (8 if options.width and width <= _WIDEST_PAGE else 10)
+    return _Layout(cells + [None] * (-len(cells) % columns), columns, width, font_size)
+
+
+def _style(shown: Presentation, font_size: float) -> dict[Any, Any]:
+    comparison, scale = shown.comparison, font_size / 10
+    texts = comparison.measure, *shown.looks, *(x.name for x in comparison.panels)
+    return {
+        **NO_FORMULAS,
+        **fonts.style_for([*texts, *shown.axes.values()]),
+        "font.size": font_size,
+        "lines.linewidth": 1.5 * scale,
+        "lines.markersize": 4.5 * scale,
+        "axes.linewidth": 0.8 * scale,
+        "grid.linewidth": 0.8 * scale,
+        "grid.alpha": 0.3,
+        "savefig.bbox": "standard",  # A user's matplotlibrc must not change the size.
+        "svg.fonttype": "none",
+        "svg.hashsalt": "covey",
     }
-    heights = [_height(task) for task in comparison.panels]
-    labels = [*map(fonts.legible, looks)]
-    columns = max(min(len(looks), 100 // (6 + max(map(len, labels)))), 1)
-    legend_height = _LINE_HEIGHT * (1 + -(-len(looks) // columns))
-    figure = Figure(figsize=(_WIDTH, sum(heights) + legend_height), layout="constrained")
-    rows = figure.subplots(len(heights), 3, squeeze=False, height_ratios=heights)
-    for task, (*curves, scores) in zip(comparison.panels, rows, strict=True):
-        _draw_scores(scores, task, measure, looks)
-        for axes, axis in zip(curves, AXES, strict=True):
-            if task is comparison.overall:
+
+
+def _drawn(shown: Presentation, layout: _Layout) -> Figure:
+    cells, columns, width, font_size = layout
+    rows = [cells[first : first + columns] for first in range(0, len(cells), columns)]
+    # A figure of a chosen width is for a paper, whose caption explains the marks.
+    painter = panels.Painter(shown, _letters(width / columns, font_size), not shown.options.width)
+    curves = min(
+        max(0.85 * width / columns * (0.75 if columns == 1 else 1), _LOWEST_CURVES), _TALLEST_CURVES
+    )
+    heights = [
+        max(
+            curves if x.kind in AXES else painter.lines(*x) * 1.45 * font_size / 72
+            for x in filter(None, row)
+        )
+        for row in rows
+    ]
+    figure = Figure(figsize=(width, 1), layout="constrained")
+    has_curves = any(x and x.kind in AXES for x in cells)  # Other panels name their rows.
+    legend_height = _add_legend(figure, shown, font_size) if has_curves else 0
+    figure.set_figheight(shown.options.height or sum(heights) + legend_height)
+    grid = _grid(figure, rows, heights)
+    before: _Cell | None = None
+    for row, row_of_axes in zip(rows, grid, strict=True):
+        for column, (cell, axes) in enumerate(zip(row, row_of_axes, strict=True)):
+            if cell is None:
                 axes.set_axis_off()
-            else:
-                _draw_curves(axes, task, axis, looks)
-        curves[0].set_ylabel(measure)
-        curves[1].sharey(curves[0])
-        titled = scores if task is comparison.overall else curves[0]
-        title = textwrap.fill(fonts.legible(task.name), 70)
-        titled.set_title(title, loc="left", fontweight="bold", fontsize=11)
-    handles = [Line2D([], [], markersize=4, **look) for look in looks.values()]
-    figure.legend(handles, labels, loc="outside lower center", ncols=columns, frameon=False)
+                continue
+            painter.draw(axes, *cell)
+            is_first = before is None or before.task is not cell.task
+            if cell.kind in AXES and column and before and not is_first and before.kind in AXES:
+                axes.sharey(row_of_axes[column - 1])
+                axes.set_ylabel("")
+            if is_first:
+                span = sum(bool(x and x.task is cell.task) for x in row)
+                room = _letters(min(span, 2) * width / columns, 1.1 * font_size) * 0.7
+                title = textwrap.fill(fonts.legible(cell.task.name), max(int(room), 1))
+                axes.set_title(title, loc="left", fontweight="bold", fontsize=1.1 * font_size)
+            before = cell
     return figure
 
 
-def _height(task: Task) -> float:
-    lines = sum(_wrapped(entry.method).count("\n") + 1.3 for entry in task.entries)
-    return max(_ROW_HEIGHT, 1.2 + _LINE_HEIGHT * lines)
+def _grid(figure: Figure, rows: list[list[_Cell | None]], heights: list[float]) -> Any:
+    """Returns `[row, column]` axes. Curves are not lined up with panels that name their rows."""
+    kinds = [{x.kind in AXES for x in column if x} for column in zip(*rows, strict=True)]
+    if all(len(each) < 2 for each in kinds):
+        return figure.subplots(len(rows), len(kinds), squeeze=False, height_ratios=heights)
+    bands = figure.subfigures(len(rows), squeeze=False, height_ratios=heights)[:, 0]
+    return [band.subplots(1, len(kinds), squeeze=False)[0] for band in bands]
 
 
-def _wrapped(method: str) -> str:
-    return textwrap.fill(fonts.legible(method), _LABEL_WIDTH, max_lines=4)
+def _add_legend(figure: Figure, shown: Presentation, font_size: float) -> float:
+    """Gives it as many columns as fit. Returns its height in inches."""
+    room = _letters(figure.get_figwidth(), font_size)
+    labels = [textwrap.fill(fonts.legible(x), max(room - 10, 5)) for x in shown.looks]
+    handles = [Line2D([], [], **look.line) for look in shown.looks.values()]
+    columns = max(min(len(labels), room // 8), 1)
+    while True:
+        legend = figure.legend(
+            handles,
+            [" "] * len(labels),  # It would drop a label that starts with an underscore.
+            loc="outside lower center",
+            ncols=-(-len(labels) // -(-len(labels) // columns)),  # The rows are alike in length.
+            frameon=False,
+            handlelength=2.4,
+            handletextpad=0.5,
+            columnspacing=1.2,
+            borderpad=0.1,
+        )
+        for text, label in zip(legend.get_texts(), labels, strict=True):
+            text.set_text(label)
+        box = legend.get_window_extent()
+        if box.width / figure.dpi <= 0.98 * figure.get_figwidth() or columns == 1:
+            return box.height / figure.dpi + 0.1
+        legend.remove()
+        columns -= 1
 
 
-def _draw_curves(axes: Axes, task: Task, axis: str, looks: Looks) -> None:
-    for entry in task.entries:
-        (at, (iqm, low, high), runs), look = entry.curves[axis], looks[entry.method]
-        whole = max(int(np.sum(runs == len(entry.runs))), 1)
-        axes.plot(at[:whole], iqm[:whole], markersize=4, markevery=[whole - 1], **look)
-        axes.plot(at[whole - 1 :], iqm[whole - 1 :], color=look["color"], linestyle=":")
-        axes.fill_between(at, low, high, color=look["color"], alpha=0.2, linewidth=0)
-    # The band of two or three runs may be far wider than all that they scored.
-    values = np.concatenate([run.values for entry in task.entries for run in entry.runs])
-    if margin := np.ptp(values) / 4:
-        bottom, top = axes.get_ylim()
-        axes.set_ylim(max(bottom, values.min() - margin), min(top, values.max() + margin))
-    if axis == "steps":
-        axes.xaxis.set_major_formatter(EngFormatter(sep=""))
-        if task.steps and axes.get_xlim()[1] > 1.1 * task.steps:
-            axes.axvline(task.steps, color="grey", linewidth=0.8, linestyle="--")
-    axes.set_xlabel("steps" if axis == "steps" else "wall time (seconds)")
-    axes.set_xlim(left=0)
-    axes.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 2.5, 5, 10]))
-    axes.grid(alpha=0.3)
-
-
-def _draw_scores(axes: Axes, task: Task, measure: str, looks: Looks) -> None:
-    axes.use_sticky_edges = False
-    for row, entry in enumerate(task.entries):
-        (iqm, low, high), colour = entry.estimate, looks[entry.method]["color"]
-        axes.barh(row, high - low, 0.5, left=low, color=colour, alpha=0.35)
-        for marker, is_final in ((".", True), ("x", False)):
-            scores = [x.value for x in entry.results if x.is_final == is_final]
-            axes.plot(scores, np.full(len(scores), row), marker, color=colour, markersize=5)
-        axes.plot(entry.best.iqm, row - 0.33, "v", color="black", fillstyle="none", markersize=5)
-        axes.plot([iqm, iqm], [row - 0.25, row + 0.25], color="black")
-    axes.set_yticks(range(len(task.entries)), [_wrapped(entry.method) for entry in task.entries])
-    axes.set_ylim(len(task.entries) - 0.5, -0.5)
-    axes.xaxis.set_major_locator(MaxNLocator(4))
-    where = f" at {task.steps:,} steps" if task.steps else ""
-    axes.set_xlabel("\n".join([measure + where, *_key(task)]), fontsize=9)
-    axes.grid(alpha=0.3, axis="x")
-
-
-def _key(task: Task) -> list[str]:
-    """Explains the marks among the scores, with the number of episodes behind them."""
-    results = [result for entry in task.entries for result in entry.results]
-    lines = []
-    if fresh := [result for result in results if result.is_final]:
-        lines.append(f"• a run, over {episode_counts(fresh)} fresh episodes")
-    if rough := [result for result in results if not result.is_final]:
-        lines.append(f"× a run's evaluation, of {episode_counts(rough)} episodes")
-    has_best = any(np.isfinite(entry.best.iqm) for entry in task.entries)
-    return [*lines, "| IQM and 95% interval" + ("   ▽ best snapshots" if has_best else "")]
+def _letters(inches: float, font_size: float) -> int:
+    """Returns about how many fit in a line."""
+    return int(inches * 72 / (0.56 * font_size))

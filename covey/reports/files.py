@@ -1,52 +1,48 @@
 """A comparison's files. They replace only what a report wrote, and nobody has changed."""
 
 import hashlib
-import io
 import json
 import os
 from collections.abc import Collection, Mapping
 from pathlib import Path
 
-import matplotlib
 import pydantic
 
 from covey.errors import UsageError
-from covey.reports import figure, tables
-from covey.reports.comparison import Comparison
+from covey.reports import figure, latex, tables
+from covey.reports.presentation import Presentation
 from covey.runs import atomic
 from covey.runs.migrations import reports as earlier_reports
 
 MARL_EVAL = "marl-eval.json"
 
-_DOTS_PER_INCH = 150
-_TALLEST_PNG = 30_000  # In dots.
+_OPTIONAL = MARL_EVAL, "differences.csv", "differences.tex"
 _RECORD_NAME = ".covey-report.json"  # For each file, the digests of what a report wrote there.
 _RECORD = pydantic.TypeAdapter(dict[str, list[str]])
 
 
-def render(comparison: Comparison) -> dict[str, bytes]:
+def render(shown: Presentation) -> dict[str, bytes]:
     """Returns each file's contents by its name."""
-    png, pdf = io.BytesIO(), io.BytesIO()
-    with matplotlib.rc_context(figure.style(comparison)):
-        drawn = figure.draw(comparison)
-        dpi = min(_DOTS_PER_INCH, _TALLEST_PNG / drawn.get_figheight())
-        drawn.savefig(png, format="png", dpi=dpi)
-        drawn.savefig(pdf, format="pdf")
+    pictures, comparison = figure.render(shown), shown.comparison
     texts = {
-        "report.html": tables.as_page(comparison, png.getvalue()),
+        "report.html": tables.as_page(shown, pictures["png"]),
         "scores.csv": tables.as_csv(tables.score_rows(comparison)),
+        "scores.tex": latex.scores(shown),
         "curves.csv": tables.as_csv(tables.curve_rows(comparison)),
         "runs.csv": tables.as_csv(tables.run_rows(comparison)),
     }
+    if shown.differences:
+        texts["differences.csv"] = tables.as_csv(tables.difference_rows(shown.differences))
+        texts["differences.tex"] = latex.differences(shown)
     encoded = {name: text.encode(errors="backslashreplace") for name, text in texts.items()}
-    return encoded | {"report.png": png.getvalue(), "report.pdf": pdf.getvalue()}
+    return encoded | {f"report.{kind}": data for kind, data in pictures.items()}
 
 
 def write(
     contents: Mapping[str, bytes],
     folder: Path,
     record_name: str = _RECORD_NAME,
-    obsolete: Collection[str] = (MARL_EVAL,),
+    obsolete: Collection[str] = _OPTIONAL,
 ) -> None:
     """Writes nothing if a file is in the way. `obsolete` ones of an earlier report do not stay."""
     record = folder / record_name

@@ -5,7 +5,9 @@ from collections.abc import Iterable
 from typing import Any
 
 from anyascii import anyascii
-from matplotlib import font_manager
+from matplotlib import font_manager, patheffects
+from matplotlib.figure import Figure
+from matplotlib.text import Text
 
 _USUAL = "DejaVu Sans"  # It comes with matplotlib.
 _BOXES = "Last Resort"  # Such a font has a box for every letter.
@@ -14,14 +16,22 @@ _BOXES = "Last Resort"  # Such a font has a box for every letter.
 def style_for(texts: Iterable[str]) -> dict[Any, Any]:
     """Returns the settings under which matplotlib draws what `legible` makes of the texts."""
     fonts = [font for font in map(_font_with, sorted({*"".join(texts)})) if font]
-    families = [*dict.fromkeys([_USUAL, *(font.name for font in fonts)])]
-    # Journals ask for TrueType in a PDF, and matplotlib would embed any other font as that too.
-    is_truetype = all(font.fname.lower().endswith(".ttf") for font in fonts)
-    return {"font.family": families, "pdf.fonttype": 42 if is_truetype else 3}
+    families = [*dict.fromkeys([_USUAL, *(font.name for font in fonts)]), "sans-serif"]
+    return {"font.family": families, "pdf.fonttype": 42}  # Journals want TrueType, not Type 3.
 
 
 def legible(text: str) -> str:
-    return "".join(x if x.isascii() or _font_with(x) else anyascii(x) or "?" for x in text)
+    """A control character has no glyph, and no place in an SVG file."""
+    letters = (x if x.isprintable() else " " for x in text)
+    return "".join(x if x.isascii() or _font_with(x) else anyascii(x) or "?" for x in letters)
+
+
+def outline_unembeddable(figure: Figure) -> None:
+    """Draws as shapes the texts that need a font which is not TrueType."""
+    for text in figure.findobj(Text):
+        fonts = filter(None, map(_font_with, text.get_text()))
+        if not all(font.fname.lower().endswith(".ttf") for font in fonts):
+            text.set_path_effects([patheffects.Normal()])
 
 
 @functools.lru_cache(maxsize=4096)

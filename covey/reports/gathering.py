@@ -16,8 +16,9 @@ from covey.executors.episodes import INFO
 from covey.reports import naming
 from covey.reports.finding import find
 from covey.reports.naming import grouped
-from covey.reports.results import MEAN_RETURN, End, Run, Sample, may_be_absent
-from covey.runs import config_file, damage, final_scores, provenance
+from covey.reports.results import LENGTH, MEAN_RETURN, End, Run, Sample, may_be_absent
+from covey.runs import baseline_scores, config_file, damage, final_scores, provenance
+from covey.runs.baseline_scores import BaselineScores
 from covey.runs.checkpoints import CheckpointStore
 from covey.runs.directory import RunDirectory
 from covey.runs.progress import Tally
@@ -43,6 +44,7 @@ class _Stored:
     rows: list[dict[str, float]]
     ends: list[End]
     columns: set[str]
+    baselines: list[BaselineScores]
 
 
 class _Notes(list[str]):
@@ -53,7 +55,7 @@ class _Notes(list[str]):
 def gather(folders: Sequence[str], measure: str) -> Gathered:
     """`measure` is a column of evaluation.csv, or a key of the environment's `info`."""
     notes = _Notes()
-    wanted = {measure, INFO + measure, MEAN_RETURN, UNFINISHED}
+    wanted = {measure, INFO + measure, MEAN_RETURN, LENGTH, UNFINISHED}
     stored = [x for directory in find(folders) if (x := _read(directory, wanted, notes))]
     columns = {name for each in stored for name in each.columns} - _NOT_MEASURES
     if not columns:
@@ -101,8 +103,22 @@ def _read(run: RunDirectory, wanted: set[str], notes: _Notes) -> _Stored | None:
     scores = [x for x in scores if x.latest.steps > began and x.latest.episodes.get(MEAN_RETURN)]
     columns = {name for row in rows for name in row}
     columns |= {name for x in scores for name in (*x.latest.episodes, *x.best.episodes)}
-    ends = [End(x.latest.steps, sample(x.latest), sample(x.best)) for x in scores]
-    return _Stored(run, record, rows, ends, columns)
+    ends = [End(x.latest.steps, sample(x.latest), sample(x.best), x.stopped) for x in scores]
+    try:
+        baselines = _baselines(run, record, wanted)
+    except UsageError as error:
+        notes.about(run, shown, f"{shown}: {error}")
+        baselines = []
+    return _Stored(run, record, rows, ends, columns, baselines)
+
+
+def _baselines(
+    run: RunDirectory, record: provenance.Provenance, wanted: set[str]
+) -> list[BaselineScores]:
+    held = baseline_scores.read(run)
+    for scores in held:
+        scores.episodes = {k: x for k, x in scores.episodes.items() if k in wanted}
+    return [scores for scores in held if scores.task == baseline_scores.task_mark(record)]
 
 
 def _cause(run: RunDirectory, error: Exception) -> str:
@@ -136,7 +152,8 @@ def _measured(stored: _Stored, shown: str, measure: str, is_reported: bool, note
         notes.about(directory, shown, f"{shown}: {count} lack a number, and are left out.")
     evaluations = dict(zip(names, table[whole].T, strict=True))
     team = directory.description().get("team", {}).get("groups", {})
-    return Run(directory.path, shown, stored.provenance, measure, evaluations, stored.ends, team)
+    record, ends = stored.provenance, stored.ends
+    return Run(directory.path, shown, record, measure, evaluations, ends, team, stored.baselines)
 
 
 def _require_never_logged(stored: _Stored, measure: str) -> None:

@@ -4,6 +4,7 @@ import collections
 import contextlib
 import functools
 import json
+import re
 from collections.abc import Callable, Hashable, Iterable, Mapping
 from typing import Any, NamedTuple, TypeVar
 
@@ -59,6 +60,14 @@ def name(runs: list[Run]) -> list[str]:
 def environment_of(run: Provenance) -> str:
     """Returns what is equal for runs of the same environment, whatever its arguments."""
     return _code(run.code.get("env", _UNNAMED)).identity
+
+
+def without_defaults(run: Run) -> str:
+    """Returns its method's name without the defaults in it, which only other runs put there."""
+    name, agent = run.method, run.provenance.code.get("agent", _UNNAMED).name
+    for key, value in _defaults(agent).items():
+        name = re.sub(rf" {key}=({re.escape(value_text(value))}|{AUTO})(?= |$)", "", name)
+    return name
 
 
 def grouped(items: Iterable[T], key: Callable[[T], K]) -> dict[K, list[T]]:

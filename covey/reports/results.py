@@ -10,11 +10,14 @@ import numpy as np
 from covey.environments.registry import TASKS
 from covey.evaluation.play import UNFINISHED
 from covey.executors.episodes import COST, INFO, INFO_SUM, TALLY
+from covey.runs.baseline_scores import BaselineScores
 from covey.runs.provenance import Provenance
+from covey.types import Array
 
-MEAN_RETURN = "mean_return"
+MEAN_RETURN, LENGTH = "mean_return", "length"
 
 _SLACK = 0.01
+_USUAL_EPISODES, _ENDLESS_EPISODES = 100, 2  # At the end of a run.
 
 
 def may_be_absent(measure: str) -> bool:
@@ -36,11 +39,15 @@ class Sample(NamedTuple):
 
 
 class End(NamedTuple):
-    """A step at which the run had spent a budget, and scored its snapshots on fresh episodes."""
+    """A step at which the run had spent a budget, and scored its snapshots on fresh episodes.
+
+    `stopped` says why it ended short of its budget, if it did.
+    """
 
     steps: int
     latest: Sample
     best: Sample
+    stopped: str | None = None
 
 
 class Score(NamedTuple):
@@ -70,6 +77,7 @@ class Run:
         evaluations: for "steps", which rise, and each column that the report needs, `[evaluation]`.
         ends: by rising steps.
         team: its groups' agents and spaces, as run.json has them.
+        baselines: the scores that it holds for its task, by the measures that the report needs.
         task: names its environment, with whatever tells it from others.
         method: names its agent, with whatever tells it from others on its task.
     """
@@ -81,6 +89,7 @@ class Run:
     evaluations: dict[str, np.ndarray]
     ends: list[End]
     team: dict[str, Any]
+    baselines: list[BaselineScores]
     task: str = ""
     method: str = ""
 
@@ -115,7 +124,23 @@ class Run:
 
     @property
     def is_finished(self) -> bool:
-        return self.length >= self.budget
+        return self.length >= self.budget or bool(self.early_end)
+
+    @property
+    def early_end(self) -> End | None:
+        """Where it stopped at a target or a plateau, unless it went on. That stands for later."""
+        end = self.ends[-1] if self.ends else None
+        return end if end and end.stopped and end.steps >= self.steps[-1] else None
+
+    @property
+    def final_episodes(self) -> int:
+        """How many it played at its last end, or was asked to, where some never ended."""
+        asked = self.provenance.config.get("final_episodes")
+        asked = asked if isinstance(asked, int) else _USUAL_EPISODES
+        if not self.ends:
+            return asked
+        played = len((last := self.ends[-1].latest).episodes[MEAN_RETURN])
+        return asked if last.mean(UNFINISHED) and played > _ENDLESS_EPISODES else played
 
     def is_near(self, own: float, steps: float) -> bool:
         """A run passes a step by up to a round of its copies, so equal ones differ a little."""
@@ -132,6 +157,8 @@ class Run:
         )
 
     def end_at(self, steps: float) -> End | None:
+        if self.early_end and steps >= self.early_end.steps:
+            return self.early_end
         end = min(self.ends, key=lambda end: abs(end.steps - steps), default=None)
         return end if end and self.is_near(end.steps, steps) else None
 
@@ -147,4 +174,10 @@ class Run:
         return Score(value, float(self.evaluations["episodes"][nearest]), False, np.nan, unfinished)
 
     def between(self, column: str, steps: float) -> float:
-        return float(np.interp(steps, self.steps, self.evaluations[column]))
+        return float(self.interpolated(column, "steps", steps))
+
+    def interpolated(self, column: str, axis: str, at: Array) -> Array:
+        """Returns a column at some steps or seconds. An early end's score lasts beyond them."""
+        final = self.early_end.latest.mean(column) if self.early_end else np.nan
+        beyond = None if np.isnan(final) else final
+        return np.interp(at, self.evaluations[axis], self.evaluations[column], right=beyond)

@@ -35,7 +35,15 @@ def members(description: Mapping[str, Any], out: Path) -> list[Member]:
     Raises:
         UsageError: for whatever can be found wrong without TensorFlow.
     """
+    return with_baselines(description, out)[0]
+
+
+def with_baselines(
+    description: Mapping[str, Any], out: Path
+) -> tuple[list[Member], dict[Path, list[str]]]:
+    """Returns the `members`, and by each one's directory, the baselines of its environment."""
     common = dict(description)
+    for_all = _baselines(common)
     agents, environments = _listed(common, "agents"), _listed(common, "envs")
     if not all(isinstance(agent, str) for agent in agents):
         raise UsageError(f"agents = {agents!r}: it should hold names in quotes").about("agents")
@@ -49,6 +57,11 @@ def members(description: Mapping[str, Any], out: Path) -> list[Member]:
     own = {name: _table(name, common.pop(name)) for name in tables}
     for name in own.keys() & agents:
         _require_no_axis(own[name], f"[{name}]", "agent", "env", "seed")
+        if _baselines(own[name]):
+            raise UsageError(
+                f"[{name}] cannot have baselines. Set them at the top of the file, or in a table "
+                "in envs."
+            ).about("baselines")
     files.require_well_formed(common)
     of_learners = [x for x in (*common, *varied) if "." in x and not x.startswith(_ARGUMENT)]
     with about("agents"):
@@ -58,8 +71,9 @@ def members(description: Mapping[str, Any], out: Path) -> list[Member]:
     _require_known([*common, *(x for x in varied if not x.startswith(_ARGUMENT))], known)
 
     cases: list[Member] = []
+    baselines: dict[Path, list[str]] = {}
     for environment, agent in itertools.product(map(_environment, environments), agents):
-        title, named, particular = environment
+        title, named, particular, its_own = environment
         shared = {key: value for key, value in common.items() if key in known[agent]}
         base = _typed(_merged(shared, particular, own.get(agent, {}), {"agent": own_name(agent)}))
         name = short_name(agent)
@@ -67,14 +81,16 @@ def members(description: Mapping[str, Any], out: Path) -> list[Member]:
             folder = out / _folder(title, _shown(named)) / _folder(name, _shown(choice))
             former = out / _folder(title, named) / _folder(name, choice)
             cases.append(Member(folder, _chosen(base, choice), former))
+            baselines[folder] = [*dict.fromkeys(for_all + its_own)]
     _require_sound(cases, seeds)
     if not any(case.directory.exists() for case in cases):
         _require_effect(varied, cases)
-    return [
+    runs = [
         Member(case.directory / f"seed-{x}", case.values | {"seed": x}, case.former_folder)
         for x in seeds
         for case in cases
     ]
+    return runs, {run.directory: baselines[run.directory.parent] for run in runs}
 
 
 def _listed(description: Values, key: str) -> list[Any]:
@@ -85,6 +101,16 @@ def _listed(description: Values, key: str) -> list[Any]:
         raise UsageError(f"name the {key}: give --{key}, or set `{key}` in the sweep's file.")
     listed = given[-1] if isinstance(given[-1], list) else [given[-1]]
     return list({repr(each): each for each in listed}.values())
+
+
+def _baselines(table: Values) -> list[str]:
+    """Takes them out of it. As with the agents, one may stand alone, under the singular too."""
+    given = [as_type(table.pop(key), Any) for key in ("baseline", "baselines") if key in table]
+    listed = (given[-1] if isinstance(given[-1], list) else [given[-1]]) if given else []
+    if not all(isinstance(name, str) and name.strip() for name in listed):
+        message = f"baselines = {credentials.hidden(listed)!r}: it should hold names in quotes"
+        raise UsageError(message).about("baselines")
+    return [name.strip() for name in listed]
 
 
 def _table(key: str, value: Any) -> Values:
@@ -149,22 +175,22 @@ def _require_known(names: list[str], known: Mapping[str, list[str]]) -> None:
         if name in ("seed", "agent", "env"):
             raise UsageError(f"a sweep takes `{name}s` in place of `{name}`.").about(name)
         if name not in anybodys:
-            valid = [*anybodys, "agents", "envs", "seeds", "vary", "out", *known]
+            valid = [*anybodys, "agents", "envs", "seeds", "baselines", "vary", "out", *known]
             raise files.unknown_setting(name, " or ".join(known), valid)
 
 
-def _environment(given: Any) -> tuple[str, Values, Values]:
-    """Returns the name and the arguments that its folder shows, and what its table holds."""
+def _environment(given: Any) -> tuple[str, Values, Values, list[str]]:
+    """Returns the name and the arguments that its folder shows, its table, and its baselines."""
     values = dict(given) if isinstance(given, Mapping) else {"env": given}
-    name = values.pop("name", None)
+    name, baselines = values.pop("name", None), _baselines(values)
     files.require_well_formed(values)
     if "env" not in values:
         message = f"each table in envs needs an `env`, unlike {credentials.hidden(given)!r}."
         raise UsageError(message).about("envs")
     _require_no_axis(values, f"the table of {values['env']} in envs", "agent", "seed")
     if name is not None:
-        return str(name), {}, values
-    return short_name(values["env"]), values.get("env_args", {}), values
+        return str(name), {}, values, baselines
+    return short_name(values["env"]), values.get("env_args", {}), values, baselines
 
 
 def _typed(values: Values) -> Values:

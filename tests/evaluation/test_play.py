@@ -34,6 +34,11 @@ def test_short_episodes_are_not_favoured():
     assert sorted(played(ShortOrLong, copies=2, episodes=6)["length"]) == [1, 1, 1, 6, 6, 6]
 
 
+def test_episodes_come_copy_by_copy_whenever_they_end():
+    lengths = played(ShortOrLong, copies=2, episodes=5)["length"]
+    assert lengths in ([6, 1, 6, 1, 6], [1, 6, 1, 6, 1])
+
+
 @pytest.mark.parametrize("episodes", [1, 3, 7])
 def test_it_plays_as_many_episodes_as_asked(episodes):
     assert played(awkward.Plain, copies=3, episodes=episodes)["length"] == [6] * episodes
@@ -55,7 +60,7 @@ def test_an_episode_that_goes_on_too_long_counts_as_it_stands():
 
 def test_only_the_episodes_that_were_cut_off_are_marked():
     episodes = played(ShortOrLong, copies=2, episodes=4, max_length=3)
-    assert list(zip(episodes["length"], episodes["unfinished"], strict=True)) == [
+    assert sorted(zip(episodes["length"], episodes["unfinished"], strict=True)) == [
         *[(1, 0)] * 2,
         (3, 1),
     ]

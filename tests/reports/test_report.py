@@ -62,7 +62,7 @@ def test_the_files_hold_the_scores_and_names_stay_text(tmp_path):
     assert re.findall(r'(?:src|href)="(.{5})', page) == ["data:"]
     assert (folder / "report.pdf").read_bytes().startswith(b"%PDF")
     colours = {x for _, x in Image.open(folder / "report.png").convert("RGB").getcolors(2**24)}
-    assert {(31, 119, 180), (255, 127, 14)} <= colours
+    assert (0xCC, 0x79, 0xA7) in colours  # That of ppo.
 
 
 def test_a_report_calls_nothing_that_a_run_names_and_shows_no_credential(stored_run, tmp_path):
