@@ -15,7 +15,10 @@ INSTALL := $(UV) pip install --quiet --compile-bytecode pip
 # uv stops at the shim of a Python that pyenv has but has not selected, so that Python goes first.
 PYENV_ROOT ?= $(HOME)/.pyenv
 pyenv_path = $(addsuffix :,$(lastword $(wildcard $(PYENV_ROOT)/versions/$(1).*/bin)))
-create = PATH="$(call pyenv_path,$(2))$$PATH" \
+create = @PATH="$(call pyenv_path,$(2))$$PATH"; \
+	if $(UV) python find --system --no-project $(2) >/dev/null 2>&1; \
+	then echo "Making $(1) with Python $(2)."; \
+	else echo "There is no Python $(2) here, so uv downloads one into $$($(UV) python dir)."; fi; \
 	$(UV) venv --quiet --no-project --allow-existing --python $(2) $(1)
 PACKAGING := pyproject.toml setup.py requirements.txt requirements-extras.txt
 EXTRAS := dev,ray,onnx,wandb,mlflow,sisl,butterfly,magent2,lbforaging,rware,openspiel,mujoco
@@ -109,10 +112,11 @@ $(VENV)/.installed-dev: $(PACKAGING) | $(VENV)/.created
 	@touch $@ $(VENV)/.installed
 
 $(VENV)/.created: | $(UV)
-	@echo "Setting up $(VENV). The first install takes a few minutes."
 	$(call create,$(VENV),$(PYTHON_VERSION))
+	@echo "The first install takes a few minutes."
 	@touch $@
 
 $(UV):
+	@echo "Installing uv into .venv-uv. It finds or fetches the Python that Covey needs."
 	python3 -m venv .venv-uv
 	.venv-uv/bin/python -m pip install --quiet uv==0.13.15

@@ -259,3 +259,17 @@ def test_make_finds_a_python_that_pyenv_has_not_selected(tmp_path):
     run(*make, f".venv-{version}/.created", f"PYTHON_VERSION={version}", **bare)
     made = tmp_path / f".venv-{version}/bin/python"
     assert made.resolve() == Path(sys.executable).resolve()
+
+
+@pytest.mark.skipif(not UV.exists(), reason="needs the uv that `make test` installs")
+def test_make_says_that_uv_will_fetch_a_python_that_is_missing(tmp_path):
+    make = shutil.which("make"), "-f", CHECKOUT / "Makefile", f"UV={UV}", f"PYENV_ROOT={tmp_path}"
+    bare = {"PATH": str(tmp_path), "UV_PYTHON_INSTALL_DIR": str(tmp_path / "pythons")}
+    bare |= {"UV_PYTHON_DOWNLOADS": "never"}
+    made = subprocess.run(
+        [*make, ".venv-3.11/.created"], cwd=tmp_path, env=bare, capture_output=True, check=False
+    )
+    assert made.stdout.decode().startswith(
+        f"There is no Python 3.11 here, so uv downloads one into {tmp_path}/pythons.\n"
+    )
+    assert made.returncode == 2 and not (tmp_path / ".venv-3.11/.created").exists()

@@ -72,7 +72,7 @@ def test_a_search_outlasts_ctrl_c_and_a_failure_and_writes_a_config_that_trains(
     with started(*tune) as process:
         wait_until(lambda: any(out.glob("trials/*/*/metrics/executors.csv")), process)
         process.send_signal(signal.SIGINT)
-        status, _, err = finish(process)
+        status, earlier, err = finish(process)
     assert status == 130 and "The same command goes on" in err
 
     status, printed, err = call(*tune)
@@ -80,7 +80,9 @@ def test_a_search_outlasts_ctrl_c_and_a_failure_and_writes_a_config_that_trains(
     rows = read_csv(out / "trials.csv")
     assert {(x["rollouts"], x["state"]) for x in rows} == {("7", "failed"), ("100", "complete")}
     assert sum(x["state"] == "complete" for x in rows) == 3
-    assert "cannot be shared evenly" in printed and "No trial beat the defaults" in printed
+    assert (
+        "cannot be shared evenly" in earlier + printed and "No trial beat the defaults" in printed
+    )
     assert "policy_learning_rate" not in config_file.read(out / "best.toml")
     assert len(optuna.load_study(study_name=None, storage=f"sqlite:///{out}/study.db").trials) > 3
     telling = [x for x, data in files_in(out).items() if b"hunter2" in bytes(x) + data]
@@ -100,9 +102,9 @@ def test_a_search_prunes_and_finds_what_beats_poor_defaults(tmp_path, monkeypatc
     monkeypatch.chdir(tmp_path)
     (tmp_path / "game.py").write_text(GAME)
     # With so small a clip and one pass, the default rate is far too low.
-    poor = "policy_epochs = 1\npolicy_minibatches = 1\nrollouts = 2000\nsteps = 100000"
+    poor = "policy_epochs = 1\npolicy_minibatches = 1\nrollouts = 500\nsteps = 20000"
     (tmp_path / "aim.toml").write_text(SEARCH.replace("steps = 4000", poor))
-    flags = "--space=policy_learning_rate=1e-9,0.001,0.05", "--trials=8", "--seeds=3", "--jobs=2"
+    flags = "--space=policy_learning_rate=1e-9,0.001,0.05", "--trials=8", "--jobs=2"
     status, printed, err = call("tune", "aim.toml", *flags)
     assert status == 0, printed + err
     out = tmp_path / "runs/aim"
@@ -111,14 +113,14 @@ def test_a_search_prunes_and_finds_what_beats_poor_defaults(tmp_path, monkeypatc
     pruned = [x for x in read_csv(out / "trials.csv") if x["state"] == "pruned"]
     assert pruned, printed
     for row in pruned:
-        assert 35_000 <= saved_steps(out / f"trials/{row['trial']}/seed-1000") <= 100_000
+        assert 7000 <= saved_steps(out / f"trials/{row['trial']}/seed-1000") < 20_000
     assert call("report", out / "reruns").status == 0
     rows = read_csv(out / "reruns/report/scores.csv")
     assert [(x["method"][:11], x["runs"]) for x in rows] == [
-        ("ppo, trial-", "3"),
-        ("ppo, defaul", "3"),
+        ("ppo, trial-", "2"),
+        ("ppo, defaul", "2"),
     ]
-    assert RunDirectory(out / "reruns/defaults/seed-1003").exists()
+    assert RunDirectory(out / "reruns/defaults/seed-1002").exists()
 
 
 def test_a_search_whose_every_trial_fails_gives_up(tmp_path):

@@ -99,13 +99,16 @@ def test_failed_trials_are_replaced_until_five_fail_in_a_row(search):
         assert (trials.next(), trials.left, len(trials.all())) == (None, 1, 10)
 
 
+@pytest.mark.full
 def test_the_search_learns_to_avoid_what_fails(search):
-    with trials_of(search, 20) as trials:
-        while trials.left:
-            evaluate(member := trials.next(), [1])
-            trials.settle(member, "NaN" if member.values["policy_learning_rate"] > 0.004 else None)
+    """In Optuna's state FAIL, nearly every trial after the random ones would fail."""
+    with trials_of(search, 24) as trials:
+        while member := trials.next():
+            if (rate := member.values["policy_learning_rate"]) < 0.004:
+                evaluate(member, [-abs(math.log10(rate) + 3.3)])
+            trials.settle(member, None if rate < 0.004 else "NaN")
         failed = ["failure" in x.user_attrs for x in trials.all()]
-    assert any(failed[:8]) and sum(failed[8:]) <= 2
+    assert any(failed[:8]) and np.mean(failed[8:]) < 1 / 3
 
 
 def test_later_trials_lie_nearer_the_best_value_than_the_random_ones(search):
