@@ -1,5 +1,6 @@
 """Writes episodes as CSV: a row for each agent and step, in the environment's own units."""
 
+import collections
 import contextlib
 import csv
 import functools
@@ -127,7 +128,7 @@ class StepTable:
         first_episode: int,
         moment: Moment,
     ) -> None:
-        step, rows = moment.step, []
+        step, rows = moment.step, collections.defaultdict(list)
         team = self._admitted(_of_team(step.extras))
         for name, group in spec.groups.items():
             acted, last, reward = moment.view.present[name], step.last[name], step.reward[name]
@@ -154,10 +155,10 @@ class StepTable:
                 }
                 for columns in (others, acting) if acted[copy, column] else (others,):
                     row |= {key: cells[index] for key, cells in columns.items()}
-                rows.append((copy, [row.get(key, "") for key in self._columns]))
+                rows[copy].append([row.get(key, "") for key in self._columns])
         with self._explaining():
-            for copy, cells in rows:
-                csv.writer(self._by_copy[copy]).writerow(cells)
+            for copy, own in rows.items():
+                csv.writer(self._by_copy[copy]).writerows(own)
 
     def _of_acting(self, name: str, group: GroupSpec, view: View, actions: ByGroup) -> Columns:
         """Takes a `[batch, ...]` view, and the `[batch, agent, ...]` actions in Covey's units."""

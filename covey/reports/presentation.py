@@ -82,6 +82,8 @@ def present(comparison: Comparison, options: Options) -> Presentation:
     renamed = Comparison(
         names.label(comparison.measure), tasks, overall, notes, comparison.lowest_wins
     )
+    if wrong := {*names.meant_by(options.against)} - {*players}:
+        raise UsageError(f"{min(wrong)} is no method that is shown, so none can be set against it.")
     against = [*map(names.label, names.meant_by(options.against))]
     axes = {k: names.label(k) if names.label(k) != k else x for k, x in _AXIS_LABELS.items()}
     return Presentation(renamed, differences(renamed, against), found, axes, options)

@@ -80,18 +80,25 @@ def _lineup(values: Mapping[str, Any]) -> Lineup:
     return Lineup(source, {k: load_player(x) for k, x in values.get("frozen", {}).items()})
 
 
+def _held(run: Run) -> list[BaselineScores]:
+    """Returns all their measures, of which a report reads only some. A damaged file holds none."""
+    try:
+        return baseline_scores.read(RunDirectory(run.path))
+    except UsageError:
+        return []
+
+
 def _known(player: Contender, runs: list[Run], count: int) -> BaselineScores | None:
-    return next((x for x in newest(runs) if x.player == player.code and x.count == count), None)
+    times = [x.time for x in newest(runs) if x.player == player.code and x.count == count]
+    held = (scores for run in runs for scores in _held(run))
+    return next((x for x in held if x.time in times and x.player == player.code), None)
 
 
 def _store(scores: BaselineScores, run: Run) -> None:
-    directory, held = RunDirectory(run.path), []
-    with contextlib.suppress(UsageError):  # A damaged file is replaced.
-        held = baseline_scores.read(directory)
     scores = scores.model_copy(update={"task": baseline_scores.task_mark(run.provenance)})
-    if scores not in held:
+    if scores not in (held := _held(run)):
         others = [x for x in held if not is_same_player(x.player, scores.player)]
         try:
-            baseline_scores.write(directory, [*others, scores])
+            baseline_scores.write(RunDirectory(run.path), [*others, scores])
         except OSError as error:
             raise refused_write(error, run.path) from error

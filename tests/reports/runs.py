@@ -4,18 +4,19 @@ import csv
 
 from covey.reports.comparison import compare
 from covey.reports.gathering import gather
-from covey.runs import final_scores
+from covey.runs import baseline_scores, final_scores, provenance
 from covey.runs.config_file import as_text
 from covey.runs.directory import RunDirectory
 
 
-def write_run(path, returns, period=100, won=None, ends=None, record=None, **config):
+def write_run(path, returns, period=100, won=None, ends=None, record=None, stopped=None, **config):
     """Each return is an evaluation of two episodes. 100 steps take a second.
 
     Args:
         won: `info/won` in each evaluation, or None where it did not come up.
         ends: by steps, the episodes of the latest snapshot. The best one's returns are 10 more.
         record: what run.json holds besides.
+        stopped: why it ended early.
     """
     run = RunDirectory(path)
     run.create(as_text({"agent": "ppo", "env": "spread"} | config), record or {})
@@ -29,15 +30,25 @@ def write_run(path, returns, period=100, won=None, ends=None, record=None, **con
     write_table(path, "evaluation", means)
     write_table(path, "evaluation_episodes", episodes)
     if ends:
-        final_scores.write(run, [_end(*pair) for pair in ends.items()])
+        final_scores.write(run, [_end(*pair, stopped) for pair in ends.items()])
 
 
-def _end(steps, episodes):
+def add_baseline(path, name, episodes, **fields):
+    """Takes its returns, or its episodes by measure."""
+    run = RunDirectory(path)
+    episodes = episodes if isinstance(episodes, dict) else {"mean_return": [*episodes]}
+    count, task = len(episodes["mean_return"]), baseline_scores.task_mark(provenance.read(run))
+    usual = {"task": task, "count": count, "same_starts": count, "time": 0, "episodes": episodes}
+    scores = baseline_scores.BaselineScores(player=provenance.Code(name), **usual | fields)
+    baseline_scores.write(run, [*baseline_scores.read(run), scores])
+
+
+def _end(steps, episodes, stopped):
     latest = episodes if isinstance(episodes, dict) else {"mean_return": episodes}
     best = latest | {"mean_return": [value + 10 for value in latest["mean_return"]]}
     scores = {"latest": latest, "best": best}
     return final_scores.FinalScores(
-        **{k: {"steps": steps, "episodes": x} for k, x in scores.items()}
+        **{k: {"steps": steps, "episodes": x} for k, x in scores.items()}, stopped=stopped
     )
 
 

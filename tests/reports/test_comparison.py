@@ -5,6 +5,7 @@ import shutil
 import numpy as np
 import pytest
 
+from covey.reports import marl_eval
 from covey.reports.comparison import ALL_TASKS
 from tests.cli.commands import refusal
 from tests.reports.runs import compared, delete_column, noted, rows, scores, write_run
@@ -36,6 +37,33 @@ def test_a_crashed_run_does_not_set_the_step(budget, tmp_path):
     comparison = compared(tmp_path)
     assert (comparison.tasks[0].steps, scores(comparison.tasks[0])) == (300, {"ppo": [3, 5]})
     assert noted(comparison, f"Left out {tmp_path / '1'}: it is unfinished, at 200 of its")
+
+
+def test_a_run_that_stopped_early_holds_nobody_back_and_its_final_score_stands(tmp_path):
+    early = {"steps": 400, "stopped": "it reached its target"}
+    write_run(tmp_path / "a", [1, 9], seed=0, ends={200: [7]}, **early)
+    write_run(tmp_path / "b", [1, 2, 3, 4], seed=1, steps=400, ends={400: [5]})
+    write_run(tmp_path / "c", [8], agent="vpg", ends={100: [6]}, **early)
+    comparison = compared(tmp_path)
+    (task,) = comparison.tasks
+    assert (task.steps, scores(task)) == (400, {"ppo": [7, 5], "vpg": [6]})
+    curves = {x.method: x.curves["steps"] for x in task.entries}
+    assert curves["ppo"].estimate.iqm.tolist() == [1, 5.5, 5, 5.5] and {*curves["ppo"].runs} == {2}
+    assert (curves["vpg"].at[-1], curves["vpg"].estimate.iqm[-1]) == (400, 6)
+    assert noted(comparison, "1 of the 2 runs of ppo stopped early, at 200 steps (it reached its")
+    assert not any(noted(comparison, x) for x in ("Left out", "unequal", "unfinished", "mixed"))
+    exported = marl_eval.export(comparison, print)["covey"]["spread"]["vpg"]["seed_0"]
+    assert (exported["step_4"]["return"], exported["absolute_metrics"]) == ([6], {"return": [16]})
+    assert rows(tmp_path, steps=100) == {"spread": {"vpg": [6], "ppo": [1, 1]}}
+
+    shutil.rmtree(tmp_path / "b")
+    assert compared(tmp_path).tasks[0].steps == 200
+
+
+def test_a_run_that_went_on_after_an_early_stop_is_under_way(tmp_path):
+    write_run(tmp_path / "a", [1, 2, 3], steps=400, ends={200: [7]}, stopped="a plateau")
+    write_run(tmp_path / "b", [1, 2, 3, 4], seed=1, steps=400)
+    assert noted(compared(tmp_path), "Left out", "it is unfinished, at 300")
 
 
 def test_scores_are_the_final_ones_at_the_step_compared(tmp_path):

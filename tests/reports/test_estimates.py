@@ -2,8 +2,15 @@ import numpy as np
 import pytest
 from scipy import stats
 
+from benchmarks import coverage as simulated
 from benchmarks.coverage import RUNS, SCORES, THREE_TASKS, coverage
-from covey.reports.estimates import estimate, interquartile_mean
+from covey.reports.estimates import (
+    difference,
+    episode_noise,
+    estimate,
+    interquartile_mean,
+    probability_of_improvement,
+)
 
 
 def test_the_interquartile_mean_drops_a_quarter_at_either_end():
@@ -70,3 +77,61 @@ def test_cutting_whole_runs_does_not_move_the_interval_off_the_truth():
     # Of nine runs, two go at either end. The middle half has a sixth from either outer task.
     _, low, high = estimate([level + np.array([-1e-4, 0, 1e-4]) for level in (0, 0.1, 1)])
     assert low < (0 + 4 * 0.1 + 1) / 6 < high < low + 0.03
+
+
+def test_the_difference_of_two_triples_has_welchs_interval():
+    first, second = np.array([1.0, 2, 6]), np.array([0.0, 1, 1.5])
+    gap, *interval = difference([first], [second])
+    expected = stats.ttest_ind(first, second, equal_var=False).confidence_interval()
+    assert gap == pytest.approx(3 - 2.5 / 3) and interval == pytest.approx(expected, rel=0.04)
+    assert np.isnan(difference([first], [second[:1]])[1:]).all()
+
+
+def test_equal_sets_of_runs_are_resampled_apart():
+    scores = [np.arange(8.0)]
+    _, low, high = difference(scores, scores)
+    assert low < -2 and high > 2
+
+
+def test_only_the_luck_that_all_runs_share_is_the_episodes():
+    rng = np.random.default_rng(0)
+    gaps = rng.normal(0, 2, 5000) + rng.normal(0, 3, (4, 5000)) + rng.normal(0, 9, (4, 1))
+    assert episode_noise(gaps) == pytest.approx((2**2 / 5000, 4999), rel=0.1)
+
+
+@pytest.mark.parametrize(
+    "runs", [5, *(pytest.param(n, marks=pytest.mark.full) for n in (2, 3, 10))]
+)
+@pytest.mark.parametrize("scores", SCORES)
+def test_so_do_the_intervals_of_a_difference_and_of_a_probability(scores, runs):
+    studies, least = (
+        100 if runs == 5 else 1000,
+        0.65 if scores == "two-peaked" and runs < 5 else 0.9,
+    )
+    shares = [
+        simulated.coverage_of_difference(scores, runs, simulated.ALIKE, studies=studies),
+        simulated.coverage_of_difference(scores, runs, simulated.STEADIER, studies=studies),
+        simulated.coverage_against_baseline(scores, runs, studies),
+        simulated.coverage_of_probability(scores, runs, studies),
+    ]
+    assert min(shares) >= least
+
+
+def test_the_probability_of_improvement_counts_pairs_and_weighs_tasks_alike():
+    # Of the six pairs, (3, 2), (5, 2) and (5, 3) are won, and (3, 3) is a tie.
+    first, second = np.array([1, 3, 5]), np.array([2, 3])
+    assert probability_of_improvement([first], [second])[0] == pytest.approx(3.5 / 6)
+    both = probability_of_improvement([first, np.array([9])], [second, np.array([0, 1, 2, 10])])
+    assert both[0] == pytest.approx((3.5 / 6 + 3 / 4) / 2)
+
+
+def test_it_is_mann_and_whitneys_statistic():
+    first, second = (np.random.default_rng(n).integers(5, size=n) for n in (7, 12))
+    expected = stats.mannwhitneyu(first, second).statistic / (7 * 12)
+    assert probability_of_improvement([first], [second])[0] == pytest.approx(expected)
+
+
+def test_against_a_fixed_score_its_interval_is_wilsons():
+    found = probability_of_improvement([np.arange(5)], [np.full(4, 0.5)], second_is_fixed=True)
+    expected = stats.binomtest(4, 5).proportion_ci(method="wilson")
+    assert found == pytest.approx((0.8, *expected), abs=1e-3)
