@@ -8,16 +8,20 @@ import csv
 import importlib.metadata
 import io
 import re
+import runpy
 import shlex
 import shutil
+import subprocess
 import sys
 
 import pytest
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
+import covey
 from covey.runs.checkpoints import CheckpointStore
 from tests.cli.commands import CHECKOUT, TINY, call, spawn
+from tests.environments.own_pythons import own_python
 from tests.sweeps.test_grid import planned
 
 
@@ -141,6 +145,30 @@ def test_from_acme_or_mava(tmp_path):
     status, out, err = spawn(program=["script.py"])
     assert status == 0, err
     assert re.match(r"\[Evaluation\].*Mean Return = ", out)
+
+
+@pytest.mark.full_on_310
+def test_without_covey(tmp_path):
+    python = own_python("onnx")
+    smaller = "--steps 96 --set num_copies=1 --set final_episodes=1 --set evaluation_episodes=1"
+    changes = {"pip install '.[onnx]'\n": "", "--steps 100000": smaller}
+    changes |= {"team.onnx": "team.onnx --episodes 1", "home.onnx": "home.onnx --episodes 1"}
+    _, printed, _ = follow("without-covey", changes)
+    assert printed.startswith(blocks("guides/without-covey.md", "text")[0])
+    code = "".join(x for x in blocks("guides/without-covey.md", "python") if "onnxruntime" in x)
+    out = subprocess.check_output([python, "-E", "-c", code], text=True)
+    bill, charge = map(float, re.findall(r"(\S+) (?:euros|kW)", out))
+
+    policy, feeder = (
+        covey.load_policy("runs/feeder"),
+        runpy.run_path("examples/feeder.py")["Feeder"](),
+    )
+    actions, expected = policy(feeder.reset(seed=0)[0]), 0
+    assert charge == pytest.approx(actions["home_0"][0], abs=1e-3)
+    while feeder.agents:
+        observations, rewards, *_ = feeder.step(actions)
+        actions, expected = policy(observations), expected - sum(rewards.values()) / 4
+    assert bill == pytest.approx(expected, abs=1e-3)
 
 
 def test_the_sweep_file_in_the_docs(tmp_path):

@@ -11,6 +11,7 @@ import tree
 
 import covey
 from covey.agents.registry import AGENTS
+from covey.environments.actions import in_parts
 from covey.experiments import warm_start
 from covey.launchers import local
 from covey.networks.names import matched
@@ -20,9 +21,12 @@ from covey.runs.checkpoints import CheckpointStore
 from covey.runs.directory import RunDirectory
 from covey.runs.migrations import weights
 from covey.runs.migrations.rows import migrated_rows
+from covey.runs.signatures import Signature
 from covey.runs.snapshots import Snapshot
+from covey.types import View
 from tests.cli.commands import call, files_in, metric_rows, saved_steps
 from tests.conformance.watched_run import run_watched
+from tests.exporting.files import SUFFIXES, run_file
 
 HERE = Path(__file__).parent
 RUNS = sorted(path.parent for path in HERE.glob("version-*/*/run.json"))
@@ -57,15 +61,21 @@ def resumed(stored, tmp_path_factory):
     return run_watched(covey.load_experiment(copy, steps=saved_steps(stored), final_episodes=2))
 
 
-def assert_acts_as_it_did(snapshot, stored, name):
+def recorded_steps(team, stored, name):
+    """Yields each view of two copies, with the actions that the snapshot `name` gave."""
     recorded = np.load(stored.with_name(f"{stored.name}.npz"))
-    team = snapshot.description.team
     fields = [recorded[f"view/{i}"] for i in range(sum("view/" in key for key in recorded))]
-    act = snapshot.actor(2, {group: group for group in team.groups})
     for time in range(len(fields[0])):
         view = tree.unflatten_as(team.blank_view(2)[:4], [field[time] for field in fields])
+        yield View(*view), {group: recorded[f"{name}/{group}"][time] for group in team.groups}
+
+
+def assert_acts_as_it_did(snapshot, stored, name):
+    team = snapshot.description.team
+    act = snapshot.actor(2, {group: group for group in team.groups})
+    for view, expected in recorded_steps(team, stored, name):
         for group, action in act(view).items():
-            np.testing.assert_allclose(action, recorded[f"{name}/{group}"][time], atol=1e-5)
+            np.testing.assert_allclose(action, expected[group], atol=1e-5)
 
 
 def arrays_in(run, pattern):
@@ -103,6 +113,23 @@ def test_it_shows_no_damage(run):
 @pytest.mark.parametrize("run", RUNS, ids=lambda run: run.name)
 def test_its_snapshot_gives_the_actions_that_it_gave(run):
     assert_acts_as_it_did(Snapshot(run), run, "latest")
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("suffix", SUFFIXES)
+@pytest.mark.parametrize("run", RUNS, ids=lambda run: run.name)
+def test_its_export_gives_the_actions_that_it_gave(run, suffix, tmp_path):
+    covey.export(run, path := tmp_path / f"team{suffix}", sample=False, episodes=2)
+    snapshot = Snapshot(run)
+    team, memory = snapshot.description.team, snapshot.initial_memory(2)
+    signature = Signature(team, snapshot.initial_memory(1))
+    for view, expected in recorded_steps(team, run, "latest"):
+        found = run_file(path, **signature.feed(view, memory, {}))
+        memory = {name: found[f"{name.lower()}_next_memory"] for name in memory}
+        for name, group in team.groups.items():
+            (action,), acting = in_parts(group.action, expected[name]), view.present[name]
+            own = found[f"{name.lower()}_action"]
+            np.testing.assert_allclose(own[acting], action[acting], atol=1e-4)
 
 
 def test_it_resumes_with_its_weights_optimisers_and_normalisers(stored, resumed):
