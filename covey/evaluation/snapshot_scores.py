@@ -91,9 +91,10 @@ def evaluate(
     if table_path:
         step_table.require_writable(table_path)
     rivals = {k: load_player(x, sample) for k, x in by_label(opponents, "opponents").items()}
-    named = by_label(baselines, "baselines")
-    if SNAPSHOT in named or (random and named.get(RANDOM, RANDOM) != RANDOM):
-        raise UsageError(f"{SNAPSHOT} and {RANDOM} are taken. Give the baseline another name.")
+    named = {
+        f"{label} (2)" if label == SNAPSHOT or label == RANDOM != player else label: player
+        for label, player in by_label(baselines, "baselines").items()
+    }
     others = baseline_players.load(named | ({RANDOM: RANDOM} if random else {}), sample)
     match = Match(path, environment_factory, env_args or {}, players or {}, env_python, sample)
     if match.description.sides and not (rivals or players):

@@ -12,6 +12,9 @@ from covey.reports.comparison import Entry, Task, score_of
 from covey.reports.estimates import Estimate
 from covey.reports.presentation import Presentation
 
+Rows = list[list[str]]
+
+_INTERVAL = r"95\% CI"
 _HEADER = "% Written by covey report. Put \\usepackage{booktabs} in the preamble.\n"
 _SIGNS = {
     **{sign: f"\\{sign}" for sign in "&%$#_{}"},
@@ -48,27 +51,29 @@ def scores(shown: Presentation) -> str:
             else:
                 runs = interval = "--"
             rows.append([escaped(row.method), runs, score, interval])
-        sections.append((task, rows))
-    heads = ["Method", "Runs", escaped(shown.comparison.measure), r"95\% CI"]
-    return _tabular("lrrc", heads, sections)
+        sections.append((task.name, rows))
+    above = ["", "", rf"\multicolumn{{2}}{{c@{{}}}}{{{escaped(shown.comparison.measure)}}}"]
+    return _tabular("lrrc", [above, ["Method", "Runs", "IQM", _INTERVAL]], sections)
 
 
 def differences(shown: Presentation) -> str:
     sections = []
-    for _, of_task in itertools.groupby(shown.differences, lambda x: id(x.task)):
-        own = [*of_task]
-        places = _places(own[0].task)
+    for _, alike in itertools.groupby(shown.differences, lambda x: (id(x.task), x.against)):
+        task, _, against, *_ = (own := [*alike])[0]
+        places = _places(task)
         rows = [
             [
-                f"{escaped(x.method)} $-$ {escaped(x.against)}",
+                escaped(x.method),
                 _number(x.estimate.iqm, places),
                 _interval(x.estimate, places),
                 _number(x.probability[0], 2),
             ]
             for x in own
         ]
-        sections.append((own[0].task, rows))
-    return _tabular("lrcr", ["Methods", "Diff.", r"95\% CI", "$P$(better)"], sections)
+        sections.append(
+            (f"{task.name}, against {against}" if task.name else f"Against {against}", rows)
+        )
+    return _tabular("lrcr", [["Method", "Diff.", _INTERVAL, "$P$(better)"]], sections)
 
 
 def escaped(text: str) -> str:
@@ -90,13 +95,12 @@ def _escaped_letter(letter: str) -> str:
     return rf"\ifdefined\Umathcode {letter}\else {escaped(anyascii(letter) or '?')}\fi{{}}"
 
 
-def _tabular(
-    alignment: str, heads: Sequence[str], sections: Iterable[tuple[Task, list[list[str]]]]
-) -> str:
-    lines = [rf"\begin{{tabular}}{{@{{}}{alignment}@{{}}}}", r"\toprule", _line(heads)]
-    for task, rows in sections:
-        title = rf"\multicolumn{{{len(heads)}}}{{@{{}}l}}{{\emph{{{escaped(task.name)}}}}}"
-        lines += [r"\midrule", *([_line([title])] if task.name else ()), *map(_line, rows)]
+def _tabular(alignment: str, heads: Rows, sections: Iterable[tuple[str, Rows]]) -> str:
+    """Each section has a title, which may be empty."""
+    lines = [rf"\begin{{tabular}}{{@{{}}{alignment}@{{}}}}", r"\toprule", *map(_line, heads)]
+    for title, rows in sections:
+        across = rf"\multicolumn{{{len(alignment)}}}{{@{{}}l}}{{\emph{{{escaped(title)}}}}}"
+        lines += [r"\midrule", *map(_line, [[across], *rows] if title else rows)]
     return _HEADER + "\n".join([*lines, r"\bottomrule", r"\end{tabular}%"]) + "\n"
 
 

@@ -80,6 +80,11 @@ def test_each_kind_of_player_meets_the_same_frozen_group(idle):
     assert "  the snapshot's lead: -1 (95%: -1 to -1), ahead in 0.0% " in call(*flags).out
 
 
+def test_a_label_that_is_taken_is_numbered(idle):
+    scores = covey.evaluate(idle, episodes=1, baselines={"snapshot": bids, "random": quits})
+    assert [*scores["baselines"]] == ["snapshot (2)", "random (2)"]
+
+
 def test_among_rivals_it_takes_each_side_against_the_same_opponents(tmp_path):
     snapshot = idle_snapshot(tmp_path / "a", rivals.Nim)  # It always takes one stone.
     players = {"baselines": rivals.wise, "opponents": rivals.timid}

@@ -23,15 +23,19 @@ def idle(tmp_path_factory):
     return idle_snapshot(tmp_path_factory.mktemp("tables") / "idle")
 
 
-def written(path, factory, player="random", episodes=3, opponents=None, sides=None):
+def written(path, factory, player="random", episodes=3, opponents=None, sides=None, **arguments):
     """Returns the scores of two copies, without TensorFlow."""
     others = {name: load_player(x) for name, x in (opponents or {}).items()}
-    shared = EpisodeSet(Lineup(EnvironmentSource(factory)), episodes, 0, 2, others, sides or {})
+    shared = EpisodeSet(
+        Lineup(EnvironmentSource(factory, arguments)), episodes, 0, 2, others, sides or {}
+    )
     with step_table.writing_table(path) as table:
         return baselines.played_by("it", load_player(player), shared, table).episodes
 
 
-@pytest.mark.parametrize("name", ["steps.csv", "new/steps.csv.gz"])
+@pytest.mark.parametrize(
+    "name", ["steps.csv", pytest.param("new/steps.csv.gz", marks=pytest.mark.full)]
+)
 def test_it_holds_each_players_steps_and_adds_up_to_the_scores(name, idle, tmp_path):
     players = {"baselines": {"=quits": quits}, "players": {"seller": bids}}
     arguments = {"draws": "each step"}  # So the episodes are played a second time.
@@ -137,13 +141,13 @@ def test_a_failure_replaces_nothing(idle, tmp_path):
 
 @pytest.mark.full
 def test_the_rows_are_not_held_in_memory(tmp_path):
-    def peak_and_size(episodes):
+    def peak_and_size(steps):
         tracemalloc.start()
-        written(tmp_path / "a.csv", awkward.NestedObservations, episodes=episodes)
+        written(tmp_path / "a.csv", "spread", episodes=2, max_cycles=steps)
         peak = tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()
         return np.array([peak, (tmp_path / "a.csv").stat().st_size])
 
     peak_and_size(1)
-    more_memory, more_text = peak_and_size(300) - peak_and_size(50)
+    more_memory, more_text = peak_and_size(1000) - peak_and_size(200)
     assert more_memory < more_text / 2
