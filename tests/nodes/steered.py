@@ -128,3 +128,7 @@ class StopsAtSave(Callback):
 
 def widens(run):
     run.change_env_args(width=3)
+
+
+def lowers_the_wage(run):
+    run.change_env_args(wage=2)

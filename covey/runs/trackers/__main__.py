@@ -31,14 +31,16 @@ def check(name: str, project: str, directory: str) -> int:
     except Exception as error:
         _tell(f"it cannot be imported: {brief(error)}")
         return 2
-    signal.alarm(_SECONDS_TO_ANSWER)
     try:
-        kind(Link.read(RunDirectory(directory), name) if directory else Link()).check(
-            project or None
-        )
+        tracker = kind(Link.read(RunDirectory(directory), name) if directory else Link())
+        tracker.prepare()
+        signal.alarm(_SECONDS_TO_ANSWER)
+        tracker.check(project or None)
     except Exception as error:
         _tell(brief(error))
         return 2 if isinstance(error, UsageError) else 1
+    finally:
+        signal.alarm(0)
     return 0
 
 

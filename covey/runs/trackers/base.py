@@ -18,8 +18,10 @@ Outcome = Literal["finished", "interrupted", "failed"]
 
 
 class Row(NamedTuple):
-    """One of a table of metrics. `time` is about when it was written, in seconds since 1970."""
+    """`place` counts from 0 in its table. `time` is about when it came, in seconds since 1970."""
 
+    table: str
+    place: int
     steps: int
     time: float
     values: dict[str, float]
@@ -45,6 +47,7 @@ class Link(pydantic.BaseModel):
         rows: how many it has of each table.
         videos: the sizes of those that it has, by name.
         entries: how many rows and videos W&B has been given, whose own step must always rise.
+        unconfirmed: the last of those, which it may have lost: a table and a place, or a video.
         ending: a digest of the heading and the summary, if it has been closed as finished.
     """
 
@@ -55,6 +58,7 @@ class Link(pydantic.BaseModel):
     rows: dict[str, int] = {}
     videos: dict[str, int] = {}
     entries: int = 0
+    unconfirmed: list[tuple[str, int | None]] = []
     ending: str = ""
 
     @classmethod
@@ -69,11 +73,12 @@ class Link(pydantic.BaseModel):
 
     def write(self, run: RunDirectory, tracker: str) -> None:
         self.home = str(run.path.absolute())
-        atomic.write_text(run.tracking_path / f"{tracker}.json", self.model_dump_json(indent=2))
+        atomic.write_text(run.tracking_path / f"{tracker}.json", self.model_dump_json())
 
     def forget(self) -> None:
         """The next record starts with all of the run so far."""
-        self.id, self.rows, self.videos, self.entries, self.ending = "", {}, {}, 0, ""
+        self.id, self.rows, self.videos, self.ending = "", {}, {}, ""
+        self.entries, self.unconfirmed = 0, []
 
     @classmethod
     def _stored(cls, run: RunDirectory, tracker: str) -> "Link":
@@ -84,10 +89,13 @@ class Link(pydantic.BaseModel):
 
 
 class Tracker(abc.ABC):
-    """Any method may fail or hang, and one that has failed may be called again."""
+    """Any method may fail or hang. After a failure, `open` is called again."""
 
     def __init__(self, link: Link) -> None:
         self._link = link
+
+    def prepare(self) -> None:  # noqa: B027 - a server needs nothing.
+        """Makes what it needs on this machine, which takes as long as it takes."""
 
     @abc.abstractmethod
     def check(self, project: str | None) -> None:

@@ -51,7 +51,7 @@ class Mirror:
         link.rows = {table: min(count, start.rows[table]) for table, count in link.rows.items()}
         link.write(run, name)
         self._tracker, self._heading = make(link), _heading(run)
-        self._is_open = False
+        self._is_open, self._whereabouts = False, ""
         self._sizes: dict[str, int] = {}  # Of the tables' files, when all their rows had been sent.
         self._refused: set[Path] = set()
 
@@ -59,10 +59,9 @@ class Mirror:
         """Sends what is new. A finished run that is only asked for its result has nothing."""
         if not self._is_open and self._link.ending == self._ending() and not self._has_news():
             return
-        with self._saving_link():
+        with self._attempt():
             if not self._is_open:
-                self._tell(f"{self._tracker.open(self._heading, self._run.tracking_path)}.")
-                self._is_open, self._link.ending = True, ""
+                self._open()
             self._send_rows()
             self._send_videos()
 
@@ -70,18 +69,29 @@ class Mirror:
         self.update()
         if self._is_open:
             summary, stopped = self._summary() if outcome == "finished" else ({}, None)
-            self._tracker.close(outcome, summary, stopped)
-            with self._saving_link():
+            with self._attempt():
+                self._tracker.close(outcome, summary, stopped)
                 self._link.ending = self._ending() if outcome == "finished" else ""
 
     @contextlib.contextmanager
-    def _saving_link(self) -> Iterator[None]:
+    def _attempt(self) -> Iterator[None]:
+        """Stores how far the block has got."""
         before = self._link.model_copy(deep=True)
         try:
             yield
+        except Exception:
+            self._is_open = False
+            raise
         finally:
             if self._link != before:
                 self._link.write(self._run, self._name)
+
+    def _open(self) -> None:
+        self._link.ending = ""
+        whereabouts = self._tracker.open(self._heading, self._run.tracking_path)
+        if whereabouts != self._whereabouts:
+            self._tell(f"{whereabouts}.")
+        self._is_open, self._whereabouts, self._sizes = True, whereabouts, {}
 
     def _has_news(self) -> bool:
         sent = self._link.rows
@@ -96,19 +106,17 @@ class Mirror:
             if sizes[table] != self._sizes.get(table):
                 rows = self._run.metric_rows(table)
                 sent[table] = min(sent.get(table, 0), len(rows))  # The user may have deleted some.
-                waiting += [(table, self._row(table, x)) for x in rows[sent[table] :]]
-        waiting.sort(key=lambda pair: pair[1].steps)
+                waiting += [self._row(table, x, rows[x]) for x in range(sent[table], len(rows))]
+        waiting.sort(key=lambda row: row.steps)
         for first in range(0, len(waiting), _ROWS_AT_ONCE):
-            tables, batch = zip(*waiting[first : first + _ROWS_AT_ONCE], strict=True)
-            self._tracker.add_rows(batch)
-            for table in tables:
-                sent[table] += 1
+            self._tracker.add_rows(batch := waiting[first : first + _ROWS_AT_ONCE])
+            sent.update((row.table, row.place + 1) for row in batch)
         self._sizes = sizes
 
-    def _row(self, table: str, row: Mapping[str, float]) -> Row:
+    def _row(self, table: str, place: int, row: Mapping[str, float]) -> Row:
         since = row.get("seconds", self._start.seconds) - self._start.seconds
         values = {f"{table}/{name}": x for name, x in row.items() if name != STEPS}
-        return Row(int(row[STEPS]), self._start.time + since, values)
+        return Row(table, place, int(row[STEPS]), self._start.time + since, values)
 
     def _new_videos(self) -> list[tuple[int, Path]]:
         return [

@@ -16,7 +16,7 @@ from mlflow.entities import Metric, Param, RunTag
 from mlflow.exceptions import MlflowException
 
 from covey.environments import credentials
-from covey.errors import UsageError
+from covey.errors import UsageError, refused_write
 from covey.runs.config_file import value_text
 from covey.runs.trackers.base import DEFAULT_PROJECT, Heading, Link, Outcome, Row, Tracker
 
@@ -34,16 +34,19 @@ class MlflowTracker(Tracker):
         self._store = _store(link.place)
         self._client: Any = None
 
+    def prepare(self) -> None:
+        if self._store.startswith(_SQLITE):
+            try:
+                _make_database(Path(self._store.removeprefix(_SQLITE).partition("?")[0]))
+            except OSError as error:
+                raise refused_write(error, self._store) from error
+
     def check(self, project: str | None) -> None:
         try:
             self._connect()
             self._experiment(project)
-        except sqlalchemy.exc.OperationalError:
-            raise
         except Exception as error:
-            is_answer = isinstance(error, MlflowException)
-            refused = is_answer and error.get_http_status_code() in _REFUSALS  # type: ignore[attr-defined]
-            if self._store.startswith(_SERVERS) and not (refused or isinstance(error, UsageError)):
+            if self._may_pass(error):
                 raise
             raise UsageError(f"{self._store} cannot be used: {error}") from error
 
@@ -79,14 +82,22 @@ class MlflowTracker(Tracker):
     def close(self, outcome: Outcome, summary: Mapping[str, float], stopped: str | None) -> None:
         client, record = self._client, self._link.id
         if summary:
-            self.add_rows([Row(int(summary["final/steps"]), time.time(), dict(summary))])
+            self.add_rows(
+                [Row("final", 0, int(summary["final/steps"]), time.time(), dict(summary))]
+            )
         if stopped:
             client.set_tag(record, "stopped", stopped, synchronous=True)
         client.set_terminated(record, _STATUSES[outcome])
 
+    def _may_pass(self, error: Exception) -> bool:
+        if not self._store.startswith(_SERVERS):
+            return isinstance(error, sqlalchemy.exc.OperationalError)
+        if isinstance(error, MlflowException):
+            return error.get_http_status_code() not in _REFUSALS
+        return not isinstance(error, UsageError)
+
     def _connect(self) -> None:
-        if self._store.startswith(_SQLITE):
-            _make_database(Path(self._store.removeprefix(_SQLITE).partition("?")[0]))
+        self.prepare()
         self._client = self._client or mlflow.MlflowClient(self._store)
 
     def _record(self, record_id: str) -> Any:

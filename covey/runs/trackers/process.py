@@ -77,7 +77,7 @@ class TrackerProcess:
             process.stdin.close()
         self._speaker.join(1.0)
         if process.wait():
-            remedy = f"`covey resume {as_argument(self._run.path)}` tries again."
+            remedy = f"`covey resume {as_argument(self._run.path)}` sends the rest."
             warn(f"{self._tracker} lacks part of the run: see {self._log_path}. {remedy}")
 
 
