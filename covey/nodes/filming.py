@@ -61,7 +61,7 @@ class Filming:
             return
         try:
             problem = self._film_elsewhere(pickle.dumps((self._plan.payload(), weights, path)))
-        except (UsageError, OSError) as error:
+        except Exception as error:  # Its factory may be bound to this process.
             problem = str(error)
         if problem and self._wanted:
             self._wanted = 0
