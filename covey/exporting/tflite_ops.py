@@ -1,11 +1,12 @@
 """Rewrites the operations that TFLite's builtin ones do not cover.
 
-Those broadcast over four axes at most, where a team's images have six and its attention too.
+Many of those take four axes at most, where a team's images have six, as has its attention.
 A rule leaves an operation alone unless the batch is its only axis of unknown length.
 """
 
 import itertools
 import math
+import re
 
 import numpy as np
 import tensorflow as tf
@@ -74,9 +75,34 @@ def _slices(
     return [*slices[:at], *[slice(None, None, 1)] * (rank - len(slices)), *slices[at:]]
 
 
+def _einsum_as_one_product(op: tf.Operation, inputs: list[tf.Tensor]) -> tf.Tensor | None:
+    """Takes two tensors, each of whose axes is in the other or in the result."""
+    equation = re.fullmatch(r"(\w+),(\w+)->(\w+)", op.get_attr("equation").decode())
+    if not (equation and all(map(_is_known, inputs))):
+        return None
+    left, right, result = equation.groups()
+    if max(len(left), len(right)) <= _MOST_AXES or ({*left} ^ {*right}) - {*result}:
+        return None
+    length = dict(zip(left + right, _lengths(inputs[0]) + _lengths(inputs[1]), strict=True))
+    both = [x for x in result if x in left and x in right]
+    rows, columns = ([x for x in result if x not in other] for other in (right, left))
+    summed = [x for x in left if x not in result]
+
+    def matrices(values: tf.Tensor, axes: str, *joined: list[str]) -> tf.Tensor:
+        values = tf.transpose(values, [axes.index(x) for each in joined for x in each])
+        return tf.reshape(values, [max(math.prod(length[x] for x in each), -1) for each in joined])
+
+    product = matrices(inputs[0], left, both, rows, summed) @ matrices(
+        inputs[1], right, both, summed, columns
+    )
+    axes = both + rows + columns
+    product = tf.reshape(product, [length[x] for x in axes])
+    return tf.transpose(product, [*map(axes.index, result)])
+
+
 def _softplus(_: tf.Operation, inputs: list[tf.Tensor]) -> tf.Tensor:
     """The converter's log(1 + exp(x)) is infinite from 89 up, as an action may well be."""
-    return tf.nn.relu(inputs[0]) + tf.math.log(1 + tf.exp(-tf.abs(inputs[0])))
+    return tf.nn.relu(inputs[0]) - tf.math.log(tf.sigmoid(tf.abs(inputs[0])))
 
 
 def _is_known(values: tf.Tensor) -> bool:
@@ -89,6 +115,7 @@ def _lengths(values: tf.Tensor) -> list[int]:
 
 RULES: dict[str, Rule] = {
     **dict.fromkeys(_BROADCASTING.split(), _broadcast_over_fewer_axes),
+    "Einsum": _einsum_as_one_product,
     "Softplus": _softplus,
     "StridedSlice": _slice_axis_by_axis,
 }

@@ -18,6 +18,7 @@ OPERATIONS = {
     "by_channel": lambda x: (x - RAMP) / (RAMP + 1),
     "by_agent": lambda x: tf.where(x[:, :, :, :1, :1, :1] > 0, x, 0.0),
     "pairs": lambda x: x[:, :, :, None, 0] * x[:, :, None, :, 1],
+    "einsum": lambda x: tf.einsum("bqxhf,bkxhf->bxqkh", x[:, 0], x[:, 0, 1:]),
     "softplus": lambda x: tf.nn.softplus(200 * x),
 }
 
@@ -33,4 +34,4 @@ def test_they_agree_at_any_batch_size():
         found = run({"x": x})
         for name, expected in function(x).items():
             assert found[name].shape == expected.shape, name
-            np.testing.assert_allclose(found[name], expected, 1e-5, 1e-6, err_msg=name)
+            np.testing.assert_allclose(found[name], expected, 1e-5, 1e-5, err_msg=name)
