@@ -101,7 +101,7 @@ def _einsum_as_one_product(op: tf.Operation, inputs: list[tf.Tensor]) -> tf.Tens
 
 
 def _softplus(_: tf.Operation, inputs: list[tf.Tensor]) -> tf.Tensor:
-    """The converter's log(1 + exp(x)) is infinite from 89 up, as an action may well be."""
+    """The converter's log(1 + exp(x)) overflows at 89, which an action may well pass."""
     return tf.nn.relu(inputs[0]) - tf.math.log(tf.sigmoid(tf.abs(inputs[0])))
 
 
