@@ -5,6 +5,8 @@ import contextlib
 import functools
 import math
 from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
 
 from covey import resources
 from covey.cli.values import whole_number
@@ -45,6 +47,14 @@ def check(options: argparse.Namespace) -> None:
     if options.gpus and not (1 / _PARTS_OF_GPU <= options.gpus < 1 or options.gpus in range(1000)):
         raise UsageError(f"gpus = {options.gpus:g}: it should be 0, a fraction or a whole number.")
     requirements.require_ray_for(options.address, options.launcher)
+
+
+def taken_out(description: dict[str, Any], name: str) -> Path:
+    """Removes the folder from a file's values. By default it is called as the file is."""
+    out = description.pop("out", f"runs/{Path(name).stem}")
+    if not (out and isinstance(out, str)):
+        raise UsageError(f"out = {out!r}: it should be a path in quotes").about("out")
+    return Path(out).expanduser()
 
 
 @contextlib.contextmanager

@@ -1,7 +1,6 @@
 """`covey sweep`."""
 
 import argparse
-import re
 import sys
 from pathlib import Path
 from typing import Any
@@ -17,11 +16,12 @@ from covey.cli.values import (
     parse_pairs,
     parse_settings,
     parse_value,
+    parse_values,
     setting_key,
     whole_number,
 )
 from covey.console import as_argument
-from covey.errors import NodeError, UsageError
+from covey.errors import NodeError
 from covey.runs import config_file
 from covey.sweeps import grid, scheduler
 from covey.sweeps.baselines import Baselines
@@ -75,7 +75,7 @@ def sweep(options: argparse.Namespace) -> None:
 
 def _planned(options: argparse.Namespace) -> tuple[Path, list[Member], dict[Path, list[str]]]:
     flags = parse_settings(options.set) | parse_learners(options.learner) | _given(options)
-    varied = parse_pairs("--vary", options.vary, _parse_values)
+    varied = parse_pairs("--vary", options.vary, lambda text: parse_values(text, "--vary"))
     tables = {
         "env_args": parse_pairs("--env-arg", options.env_arg),
         "vary": {setting_key(key): values for key, values in varied.items()},
@@ -86,10 +86,8 @@ def _planned(options: argparse.Namespace) -> tuple[Path, list[Member], dict[Path
             if isinstance(description.setdefault(key, {}), dict):
                 description[key] |= given
         description |= flags
-        out = description.pop("out", f"runs/{Path(options.file or 'sweep').stem}")
-        if not (out and isinstance(out, str)):
-            raise UsageError(f"out = {out!r}: it should be a path in quotes").about("out")
-        return Path(out).expanduser(), *grid.with_baselines(description, Path(out).expanduser())
+        out = launching.taken_out(description, options.file or "sweep")
+        return out, *grid.with_baselines(description, out)
 
 
 def _given(options: argparse.Namespace) -> dict[str, Any]:
@@ -103,19 +101,9 @@ def _given(options: argparse.Namespace) -> dict[str, Any]:
     return {key: value for key, value in given.items() if value is not None}
 
 
-def _parse_values(text: str) -> Any:
-    """Reads `1,3`, `team,state`, `[64,64],[128]`, or a whole list in brackets."""
-    if number := re.search(r"(?:^|[,[])(\d+(?:,0\d\d)+)(?:$|[],])", text):
-        raise UsageError(
-            f"--vary parts its values with commas: write {number[1]} as "
-            f"{number[1].replace(',', '_')}."
-        )
-    for candidate in (text, f"[{text}]"):
-        if isinstance(values := parse_value(candidate), list):
-            return values
-    return [parse_value(part.strip()) for part in text.strip("[]").split(",")]
-
-
 def _run(pending: list[Member], options: argparse.Namespace) -> list[Member]:
-    with launching.launcher(options, len(pending)) as (jobs, start):
+    with launching.launcher(options, len(pending), max(x.replicas for x in pending)) as (
+        jobs,
+        start,
+    ):
         return scheduler.run_all(pending, jobs, start)

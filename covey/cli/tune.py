@@ -1,7 +1,6 @@
 """`covey tune`."""
 
 import argparse
-from pathlib import Path
 from typing import Any
 
 from covey.cli import launching
@@ -17,7 +16,6 @@ from covey.cli.values import (
     setting_key,
     whole_number,
 )
-from covey.errors import UsageError
 from covey.experiments.experiment import Budget
 from covey.experiments.files import with_changes
 from covey.runs import config_file
@@ -72,10 +70,8 @@ def tune(options: argparse.Namespace) -> None:
         values = with_changes(config_file.read(file) if file else {}, flags, tables, file)
         if isinstance(values.setdefault("space", {}), dict):
             values["space"] |= searched
-        out = values.pop("out", f"runs/{Path(file or 'tune').stem}")
-        if not (out and isinstance(out, str)):
-            raise UsageError(f"out = {out!r}: it should be a path in quotes").about("out")
-        request = Request.of(values, Path(out).expanduser())
+        out = launching.taken_out(values, file or "tune")
+        request = Request.of(values, out)
         from covey.tuning import tuning  # It imports TensorFlow and Optuna.
 
         search = tuning.planned(request)

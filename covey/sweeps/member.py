@@ -35,6 +35,14 @@ class Member:
     def log_path(self) -> Path:
         return self.directory / request.LOG_NAME
 
+    @property
+    def replicas(self) -> int:
+        """The devices that its trainer needs."""
+        values = config_file.flattened(self.values).items()
+        return max(
+            [1, *(int(float(x)) for key, x in values if key.rpartition(".")[2] == "replicas")]
+        )
+
     def conceal_credentials(self) -> None:
         if self._has_credentials:
             earlier_sweeps.conceal(self.former_folder, self.directory.parent)

@@ -38,6 +38,7 @@ class Request:
     def of(cls, description: Mapping[str, Any], out: Path) -> "Request":
         """Takes a config file's values, with those of `Effort` and a [space]."""
         given = {"seed": _FIRST_SEED, **description}
+        given = {k: x for k, x in given.items() if k not in ("agent", "env") or x != ""}
         effort = build(Effort, {name: given.pop(name) for name in fields_of(Effort) & given.keys()})
         searched = given.pop("space", {})
         if isinstance(agent := given.get("agent"), str):

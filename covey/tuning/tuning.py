@@ -60,7 +60,7 @@ def tune(search: Search, request: Request, launcher: Launcher) -> None:
     asked = {**search.values, "steps_of_a_run": search.steps}
     asked |= {f"the space of {key}".replace(".", " "): text for key, text in shown.items()}
     study.require_fit(search.out, asked)
-    replicas = max(x for key, x in {**search.defaults, "replicas": 1}.items() if "replicas" in key)
+    replicas = search.member("trials", 0, {}).replicas
     most_runs = max(effort.trials, (effort.finalists + 1) * effort.seeds)
     with launcher(most_runs, replicas) as (jobs, start), study.opened(search.out, asked) as storage:
         trials = Trials(search, storage, effort.trials, effort.prune)

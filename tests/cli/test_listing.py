@@ -5,6 +5,7 @@ import pytest
 
 from covey import RunSettings
 from covey.agents import registry
+from covey.cli.main import _COMMANDS
 from covey.cli.values import parse_setting
 from covey.environments.adapters import libraries
 from covey.environments.registry import TASKS
@@ -25,17 +26,26 @@ print(*sys.modules)
 
 def test_help_lists_and_argument_errors_do_not_import_tensorflow():
     commands = [
-        *(f"{command} --help" for command in ("", "train", "resume", "evaluate", "list")),
+        *(f"{command} --help" for command in ("", *_COMMANDS)),
         *(f"list {agent}" for agent in ("", *registry.AGENTS)),
         "train mad4pg --env sprad",
         "train mad4pg --env spread --set n_step=0",
         "resume missing",
         "evaluate missing",
+        "export missing a.tflite",
+        "tune mappo --env spread --space clip_range=3..1",
     ]
     status, out, err = spawn(*commands, program=("-c", _RUN_AND_NAME_MODULES))
-    assert (status, err.count("\n")) == (0, 4), err
+    assert (status, err.count("\n")) == (0, 6), err
     modules = out.splitlines()[-1].split()
-    assert "covey.cli.main" in modules and "tensorflow" not in modules
+    assert "covey.cli.main" in modules and not {"tensorflow", "optuna"} & {*modules}
+
+
+def test_the_help_fits_one_screen(monkeypatch):
+    monkeypatch.setenv("COLUMNS", "80")
+    lines = call().out.splitlines()
+    assert len(lines) <= 24 and max(map(len, lines)) <= 80
+    assert {*_COMMANDS} <= {line.split()[0] for line in lines if line}
 
 
 def test_list_names_every_agent_and_task():

@@ -66,6 +66,7 @@ def test_a_learners_setting_goes_by_its_group():
         ("--trials=1e6", "trials = 1000000"),
         ("--set=trails=5", "trials"),
         ("--env=nowhere", "nowhere"),
+        ("--env=", "name the env: give --env"),
     ],
 )
 def test_bad_input_is_refused_before_anything_is_written(flags, cause, tmp_path):
