@@ -204,7 +204,7 @@ class Snapshot:
         results = self.model.sample(*arguments, noise) if noise else self.model.act(*arguments)
         actions = tree.map_structure(np.array, results["unit_action"])
         if probabilities:
-            certain = {k: as_vector(team.groups[k].action, x).numpy() for k, x in actions.items()}
+            certain = {k: np.array(as_vector(team.groups[k].action, x)) for k, x in actions.items()}
             actions = certain | tree.map_structure(np.array, results.get("probabilities", {}))
         for name, action in actions.items():
             if not np.isfinite(action).all():

@@ -1,5 +1,7 @@
 """Files take and give the environment's own units, whatever its spaces are."""
 
+import functools
+
 import numpy as np
 import pytest
 import sonnet as snt
@@ -9,6 +11,7 @@ from gymnasium import spaces
 import covey
 from covey.environments.conversion import seats_of
 from covey.environments.registry import EnvironmentSource
+from covey.networks.heads import stochastic_head
 from covey.networks.mat import TransformerPolicy
 from covey.runs.signatures import Signature
 from tests.cli.commands import CHECKOUT
@@ -18,6 +21,7 @@ from tests.exporting.files import (
     SUFFIXES,
     assert_plays_as_load_policy,
     full,
+    recurrent,
     run_file,
     snapshot_with,
     with_torso,
@@ -121,6 +125,21 @@ def test_a_file_that_samples_draws_by_its_probabilities(suffix, tmp_path):
     np.testing.assert_allclose(np.bincount(found["action"]) / 4000, probabilities, atol=0.03)
     assert not covey.export(run, path, agent="player_0", sample=False)["sample"]
     assert (run_file(path, **seen)["action"] == probabilities.argmax()).all()
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("suffix", SUFFIXES)
+@pytest.mark.parametrize("factory", [awkward.MixedActions, awkward.NestedBoxes])
+def test_normal_noise_moves_the_numbers(factory, suffix, tmp_path):
+    make_policy = functools.partial(recurrent, head=stochastic_head)
+    snapshot = snapshot_with(tmp_path / "snapshot", factory, make_policy)
+    agent, path = factory.possible_agents[0], tmp_path / f"a{suffix}"
+    about = covey.export(snapshot, path, agent=agent, sample=True)
+    inputs = {x["name"]: np.ones([2, *x["shape"][1:]], x["dtype"]) for x in about["inputs"]}
+    inputs["normal_noise"][0] = -1
+    name = next(x["name"] for x in about["outputs"] if x["dtype"] == "float32")
+    lower, higher = run_file(path, **inputs)[name]
+    assert lower < higher
 
 
 class Branching(snt.Module):
