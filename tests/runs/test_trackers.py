@@ -36,6 +36,7 @@ from tests.runs.tracked import points_in, records
 
 full = pytest.mark.full
 SECRET = "hunter2hunter2"
+NOWHERE = f"sqlite:///{__file__}/mlflow.db"
 
 
 def needs(name):
@@ -281,6 +282,7 @@ def test_a_refused_login_is_an_error_before_training(tracker, tmp_path, monkeypa
         pytest.param(
             "mlflow", {"MLFLOW_TRACKING_URI": "odd://x"}, "odd://x", marks=needs("mlflow")
         ),
+        pytest.param("mlflow", {"MLFLOW_TRACKING_URI": NOWHERE}, "be made", marks=needs("mlflow")),
         pytest.param("mlflow", {"MLFLOW_EXPERIMENT_ID": "7"}, "id=7", marks=needs("mlflow")),
     ],
 )

@@ -16,7 +16,7 @@ from mlflow.entities import Metric, Param, RunTag
 from mlflow.exceptions import MlflowException
 
 from covey.environments import credentials
-from covey.errors import UsageError, refused_write
+from covey.errors import UsageError
 from covey.runs.config_file import value_text
 from covey.runs.trackers.base import DEFAULT_PROJECT, Heading, Link, Outcome, Row, Tracker
 
@@ -38,8 +38,8 @@ class MlflowTracker(Tracker):
         if self._store.startswith(_SQLITE):
             try:
                 _make_database(Path(self._store.removeprefix(_SQLITE).partition("?")[0]))
-            except OSError as error:
-                raise refused_write(error, self._store) from error
+            except Exception as error:
+                raise UsageError(f"{self._store} cannot be made: {error}") from error
 
     def check(self, project: str | None) -> None:
         try:
