@@ -173,6 +173,7 @@ class WandbServer:
         viewer = {"id": "1", "entity": "team", "username": "me", "teams": {"edges": []}}
         data = {
             "viewer": viewer | {"flags": "{}"},
+            "serverInfo": {"features": []},
             "model": {"bucket": run if self.ids else None},
             "upsertBucket": {"bucket": run},
             "createRunFiles": {"runID": "1", "uploadHeaders": [], "files": []},
