@@ -24,6 +24,7 @@ _HOMES = {
     "UsageError": "covey.errors",
     "attention_weights": "covey.attention",
     "evaluate": "covey.evaluation.snapshot_scores",
+    "export": "covey.exporting.export",
     "load_experiment": "covey.experiments.files",
     "load_policy": "covey.evaluation.dict_policy",
     "tournament": "covey.evaluation.tournaments",

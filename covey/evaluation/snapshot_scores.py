@@ -21,6 +21,7 @@ from covey.evaluation import baselines as baseline_players
 from covey.evaluation import step_table
 from covey.evaluation import video as filming
 from covey.evaluation.episode_set import EpisodeSet, Played
+from covey.evaluation.output_files import require_writable
 from covey.evaluation.play import UNFINISHED, copies_for, require_playable
 from covey.evaluation.players import (
     RANDOM,
@@ -86,10 +87,10 @@ def evaluate(
     require_players(players or {}, "players")
     video_path = None if video is None else Path(video).expanduser()
     if video_path:
-        filming.require_writable(video_path)
+        require_writable(video_path, filming.ENDINGS)
     table_path = None if table is None else Path(table).expanduser()
     if table_path:
-        step_table.require_writable(table_path)
+        require_writable(table_path, step_table.ENDINGS)
     rivals = {k: load_player(x, sample) for k, x in by_label(opponents, "opponents").items()}
     named = {
         f"{label} (2)" if label == SNAPSHOT or label == RANDOM != player else label: player

@@ -6,7 +6,6 @@ import csv
 import functools
 import gzip
 import heapq
-import os
 import tempfile
 from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
@@ -21,6 +20,7 @@ from covey.environments.actions import in_parts
 from covey.environments.base import Environment
 from covey.environments.conversion import MASK_KEY
 from covey.errors import UsageError
+from covey.evaluation.output_files import nearest_folder
 from covey.evaluation.watching import Moment, Watcher
 from covey.executors.episodes import COST, INFO, MOST_INFO_KEYS, TALLY
 from covey.runs import atomic
@@ -30,19 +30,11 @@ from covey.types import ByGroup, View
 
 MOST_NUMBERS = 1_000  # In one array of one agent. Beyond it lie images.
 
-_ENDINGS = ".csv", ".csv.gz"
+ENDINGS = ".csv", ".csv.gz"
 _TEAM_INFO = "team_info/"
 _OUTCOMES = "reward", "terminated", "truncated"
 
 Columns = dict[str, np.ndarray]  # Each is `[batch, agent]`.
-
-
-def require_writable(path: Path) -> None:
-    if not path.name.lower().endswith(_ENDINGS):
-        raise UsageError(f"{path} should end in {' or '.join(_ENDINGS)}.")
-    folder = next(parent for parent in path.absolute().parents if parent.exists())
-    if path.is_dir() or not (folder.is_dir() and os.access(folder, os.W_OK)):
-        raise UsageError(f"cannot write the table to {path}.")
 
 
 @contextlib.contextmanager
@@ -58,7 +50,7 @@ class StepTable:
 
     def __init__(self, path: Path) -> None:
         self._path = path
-        self._folder = next(parent for parent in path.absolute().parents if parent.exists())
+        self._folder = nearest_folder(path)
         self._columns: dict[str, None] = {}
         self._most_columns = 0
         self._said: set[str] = set()

@@ -2,7 +2,6 @@
 
 import contextlib
 import itertools
-import os
 import subprocess
 import tempfile
 from collections.abc import Callable, Iterator
@@ -18,17 +17,9 @@ from covey.types import ByGroup, View
 
 _BY_PILLOW = ".gif", ".webp"
 _BY_FFMPEG = ".mp4", ".webm"
+ENDINGS = _BY_PILLOW + _BY_FFMPEG
 _EPISODES, _FEWEST_FRAMES, _MOST_FRAMES = 3, 20, 1000
 _LONGEST_SIDE = 640  # Pillow holds all the frames of an animation at once.
-
-
-def require_writable(path: Path) -> None:
-    suffix = path.suffix.lower()
-    if suffix not in _BY_PILLOW + _BY_FFMPEG:
-        raise UsageError(f"{path} should end in {', '.join(_BY_PILLOW + _BY_FFMPEG)}.")
-    folder = next(parent for parent in path.absolute().parents if parent.exists())
-    if path.is_dir() or not (folder.is_dir() and os.access(folder, os.W_OK)):
-        raise UsageError(f"cannot write the video to {path}.")
 
 
 def film(environment: Environment, act: Callable[[View], ByGroup], path: Path) -> None:

@@ -3,7 +3,6 @@
 import importlib
 import importlib.util
 import os
-import tempfile
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -12,6 +11,7 @@ from covey.environments.adapters.workers import reusing_workers
 from covey.environments.conversion import Seat, seats_of
 from covey.environments.registry import Factory
 from covey.errors import UsageError, refusing_exit, unknown_name
+from covey.evaluation.output_files import require_writable, unwritable
 from covey.evaluation.play import require_playable
 from covey.evaluation.players import PlayerName, require_players
 from covey.evaluation.snapshot_scores import Match
@@ -56,8 +56,9 @@ def export(
     target = Path(file).expanduser()
     require_playable(episodes, seed)
     require_players(players or {}, "players")
-    _require_format(target)
-    _require_writable(target)
+    require_writable(target, [*MODULES])
+    if target.suffix.lower() == ".onnx":
+        _require_onnx()
     description = SnapshotDescription.read(folder := locate(path))
     seat = None if agent is None else _seat_of(str(agent), description)
     if trained := description.team.separated().groups.keys() & (players or {}).keys():
@@ -78,15 +79,11 @@ def export(
         atomic.make_directory(target.parent)
         atomic.write_bytes(target, contents)
     except OSError as error:
-        raise _unwritable(target, error.strerror) from error
+        raise unwritable(target, error.strerror) from error
     return summary
 
 
-def _require_format(target: Path) -> None:
-    if target.suffix.lower() not in MODULES:
-        raise UsageError(f"{target} should end in {' or '.join(MODULES)}.")
-    if target.suffix.lower() != ".onnx":
-        return
+def _require_onnx() -> None:
     remedy = f"Install the extra with:\n  {install_command('onnx')}"
     for name in ("onnx", "onnxruntime", "tf2onnx"):
         if not importlib.util.find_spec(name):
@@ -96,20 +93,6 @@ def _require_format(target: Path) -> None:
     except (ImportError, AttributeError, TypeError) as error:
         # A new onnx installs beside the protobuf and ml_dtypes of TensorFlow, and then fails.
         raise UsageError(f"the installed onnx does not load: {error}. {remedy}") from error
-
-
-def _require_writable(target: Path) -> None:
-    try:
-        if target.is_dir():
-            raise _unwritable(target, "it is a folder")
-        folder = next(parent for parent in target.absolute().parents if parent.exists())
-        tempfile.TemporaryFile(dir=folder).close()
-    except OSError as error:
-        raise _unwritable(target, error.strerror) from error
-
-
-def _unwritable(target: Path, reason: str | None) -> UsageError:
-    return UsageError(f"cannot write to {target}: {reason}.")
 
 
 def _seat_of(agent: str, description: SnapshotDescription) -> Seat:

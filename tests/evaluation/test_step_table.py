@@ -134,7 +134,7 @@ def test_a_failure_replaces_nothing(idle, tmp_path):
         message = refusal("evaluate", idle, "--episodes=20", "--table", path)
     assert f"cannot write to {path}: File too large" in message
     assert "should end in .csv" in refusal("evaluate", idle, "--table", tmp_path / "a.xlsx")
-    assert "cannot write the table" in refusal("evaluate", idle, "--table", path / "a.csv")
+    assert "a.csv: Not a directory" in refusal("evaluate", idle, "--table", path / "a.csv")
     assert [*tmp_path.iterdir()] == [path] and path.read_text() == "mine"
     assert f"Wrote {path}" in call("evaluate", idle, "--episodes=1", "--table", path).out
 
