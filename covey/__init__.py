@@ -17,7 +17,9 @@ if "xla_disable_hlo_passes" not in (_flags := os.environ.get("XLA_FLAGS", "")):
     os.environ["XLA_FLAGS"] = f"{_flags} --xla_disable_hlo_passes=tree_reduction_rewriter".strip()
 
 _HOMES = {
+    "Callback": "covey.experiments.callbacks",
     "Experiment": "covey.experiments.experiment",
+    "LiveRun": "covey.experiments.callbacks",
     "NodeError": "covey.errors",
     "NonFiniteError": "covey.errors",
     "RunSettings": "covey.experiments.experiment",

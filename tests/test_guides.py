@@ -19,7 +19,9 @@ from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
 import covey
+from covey.runs import config_file
 from covey.runs.checkpoints import CheckpointStore
+from covey.tuning.request import Request
 from tests.cli.commands import CHECKOUT, TINY, call, spawn
 from tests.environments.own_pythons import own_python
 from tests.sweeps.test_grid import planned
@@ -60,7 +62,9 @@ def installed_with(extras):
 def missing_modules(guide):
     """Returns the modules that only those extras bring which the guide does not install."""
     commands = "".join(blocks(f"guides/{guide}.md", "sh"))
-    named = ",".join(re.findall(r"^pip install '\.\[(.*)\]'$", commands, re.M)).split(",")
+    named = ",".join(re.findall(r"^(?:pip|uv tool) install .*'\.\[(.*)\]'$", commands, re.M)).split(
+        ","
+    )
     extras = set(importlib.metadata.metadata("covey").get_all("Provides-Extra")) - {"dev"}
     missing = installed_with(extras) - installed_with(named)
     return {
@@ -76,7 +80,8 @@ def follow(guide, changes):
     with pytest.MonkeyPatch.context() as patch:
         for module in missing_modules(guide):
             patch.setitem(sys.modules, module, None)
-        outcomes = [call(*shlex.split(line)[1:]) for line in script.splitlines()]
+        lines = [x for x in script.splitlines() if not re.match("(pip|uv tool) install ", x)]
+        outcomes = [call(*shlex.split(line)[1:]) for line in lines]
     assert [outcome for outcome in outcomes if outcome.status] == []
     return [outcome.out for outcome in outcomes]
 
@@ -151,7 +156,7 @@ def test_from_acme_or_mava(tmp_path):
 def test_without_covey(tmp_path):
     python = own_python("onnx")
     smaller = "--steps 96 --set num_copies=1 --set final_episodes=1 --set evaluation_episodes=1"
-    changes = {"pip install '.[onnx]'\n": "", "--steps 100000": smaller}
+    changes = {"--steps 100000": smaller}
     changes |= {"team.onnx": "team.onnx --episodes 1", "home.onnx": "home.onnx --episodes 1"}
     _, printed, _ = follow("without-covey", changes)
     assert printed.startswith(blocks("guides/without-covey.md", "text")[0])
@@ -169,6 +174,43 @@ def test_without_covey(tmp_path):
         observations, rewards, *_ = feeder.step(actions)
         actions, expected = policy(observations), expected - sum(rewards.values()) / 4
     assert bill == pytest.approx(expected, abs=1e-3)
+
+
+@pytest.mark.full
+def test_rule_to_deployment(tmp_path):
+    python = own_python("onnx")
+    changes = {
+        "--out runs/search": "--trials 2 --finalists 1 --seeds 2 --out runs/search",
+        "--steps 300000": "--steps 2000",
+        "--seeds 5": "--seeds 2",
+    }
+    checked, tuned, swept, _, reported, evaluated, _ = follow("rule-to-deployment", changes)
+    assert "No problems found" in checked and re.search(r"^defaults +-\d", tuned, re.M)
+    assert "Baseline feeder.py:rule on feeder.py:Feeder: mean return -1.905" in swept
+    assert re.search(r"Time-of-use rule +- +- +-1.905", reported)
+    assert "Time-of-use rule" in (tmp_path / "runs/study/report/report.svg").read_text()
+    assert "mean return -1.905" in evaluated
+    assert len((tmp_path / "steps.csv").read_text().splitlines()) == 1 + 2 * 100 * 48 * 4
+
+    (code,) = blocks("guides/rule-to-deployment.md", "python")
+    out = subprocess.check_output([python, "-E", "-c", code], text=True)
+    example = runpy.run_path("examples/feeder.py")
+    policy = covey.load_policy("runs/study/tuned/feeder.py-Feeder/mappo/seed-0")
+    feeder, bill = example["Feeder"](), 0
+    observations, _ = feeder.reset(seed=0)
+    while feeder.agents:
+        actions = {home: example["rule"](x) for home, x in observations.items()}
+        actions["home_0"] = policy(observations)["home_0"]
+        observations, rewards, *_ = feeder.step(actions)
+        bill -= rewards["home_0"]
+    assert float(re.findall(r"(\S+) euros", out)[0]) == pytest.approx(bill, abs=1e-3)
+
+
+def test_the_search_file_in_the_docs(tmp_path):
+    values = config_file.parse(blocks("tuning.md", "toml")[0])
+    request = Request.of(values, tmp_path / "out")
+    logarithmic = [x.is_log for x in request.space.values() if not isinstance(x, list)]
+    assert (request.effort.trials, logarithmic) == (50, [True, False, False])
 
 
 def test_the_sweep_file_in_the_docs(tmp_path):

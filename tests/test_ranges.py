@@ -9,7 +9,7 @@ from tests.test_install import CHECKOUT, run
 
 @pytest.mark.full
 @pytest.mark.parametrize("versions", ["highest", "lowest-direct"])
-def test_it_trains_evaluates_and_reports(versions, tmp_path):
+def test_it_trains_evaluates_reports_and_tunes(versions, tmp_path):
     covey = CHECKOUT / f".venv-{versions}/bin/covey"
     if not covey.exists():
         pytest.skip("needs `make ranges`")
@@ -22,3 +22,5 @@ def test_it_trains_evaluates_and_reports(versions, tmp_path):
     scores = json.loads(run(covey, "evaluate", trained, *flags, cwd=tmp_path))
     assert scores["episode_length"] == 25 and scores["mean_return"] < 0
     assert (tmp_path / "play.mp4").stat().st_size
+    search = "ddpg --env recall --steps 20 --trials 1 --seeds 2 --out search"
+    assert "keeps them" in run(covey, "tune", *search.split(), cwd=tmp_path)

@@ -22,7 +22,10 @@ from covey.cli.values import (
 )
 from covey.console import as_argument
 from covey.errors import NodeError
+from covey.experiments.experiment import RunSettings
+from covey.experiments.files import settings_from
 from covey.runs import config_file
+from covey.runs.trackers.process import require_ready
 from covey.sweeps import grid, scheduler
 from covey.sweeps.baselines import Baselines
 from covey.sweeps.member import Member
@@ -61,6 +64,8 @@ def sweep(options: argparse.Namespace) -> None:
     problems = {member.directory: member.problems() for member in members}
     pending = [member for member in members if problems[member.directory] or not member.scores()]
     baselines.require_able(pending)
+    for tracker in {(x.tracker, x.tracker_project) for x in map(_run_settings, pending)}:
+        require_ready(*tracker)
     print(f"{len(members):,} runs in {out}: {len(members) - len(pending):,} are finished.")
     for directory in filter(problems.get, problems):
         print(f"{directory} is damaged:", *problems[directory])
@@ -99,6 +104,10 @@ def _given(options: argparse.Namespace) -> dict[str, Any]:
     if options.seeds:
         given["seeds"] = parse_value(",".join(word.strip(",") for word in options.seeds))
     return {key: value for key, value in given.items() if value is not None}
+
+
+def _run_settings(member: Member) -> RunSettings:
+    return settings_from(member.values)[1]
 
 
 def _run(pending: list[Member], options: argparse.Namespace) -> list[Member]:

@@ -118,7 +118,8 @@ def test_ctrl_c_saves_and_says_how_to_go_on(story):
     assert shlex.split(err.splitlines()[-1]) == ["covey", "resume", str(story.run)]
     others = [line for line in err.splitlines()[:-2] if " steps, " not in line]
     assert [line for line in others if "the metrics are written anew" not in line] == [
-        "covey: got SIGINT. Saving, and then stopping."
+        "covey: it trains on the CPU.",
+        "covey: got SIGINT. Saving, and then stopping.",
     ]
 
 

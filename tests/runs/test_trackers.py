@@ -274,6 +274,22 @@ def test_a_refused_login_is_an_error_before_training(tracker, tmp_path, monkeypa
 
 
 @full
+@each_tracker
+def test_a_sweeps_runs_are_told_apart_and_a_refused_login_starts_none(
+    tracker, tmp_path, monkeypatch
+):
+    sweep = "sweep", "--agent=ddpg", "--env=recall", "--seeds=2", "--steps=20", *TINY
+    sweep += f"--set=tracker={tracker}", "--set=tracker_videos=0", "--out", tmp_path / "study"
+    refusing = tracked.server(lambda *_: (401, "You are not authenticated."))
+    with refusing as address, monkeypatch.context() as patch:
+        point_at(patch, address)
+        assert "tracker=none" in refusal(*sweep) and not (tmp_path / "study").exists()
+    assert call(*sweep).status == 0
+    found = {(x.name, x.group, x.config["seed"]) for x in records(tracker, tmp_path).values()}
+    assert found == {(f"recall/ddpg/seed-{seed}", "study", str(seed)) for seed in (0, 1)}
+
+
+@full
 @pytest.mark.parametrize(
     ("tracker", "variables", "words"),
     [
