@@ -1,7 +1,9 @@
 """A search's folder, with Optuna's study in it and a record of what was asked."""
 
 import contextlib
+import functools
 import os
+import sqlite3
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -45,9 +47,10 @@ def opened(out: Path, asked: Mapping[str, Any]) -> Iterator[optuna.storages.Base
             raise UsageError(f"{out} is in use by another search. Wait for it to end.") from None
         except OSError as error:
             raise refused_write(error, out) from error
-        url = sqlalchemy.URL.create("sqlite", database=str(out.absolute() / DATABASE))
+        # In a URL, SQLAlchemy 2.0 ends a path at a question mark, and has no way to quote one.
+        engine = {"creator": functools.partial(sqlite3.connect, out.absolute() / DATABASE)}
         try:
-            storage = optuna.storages.RDBStorage(url.render_as_string())
+            storage = optuna.storages.RDBStorage(f"sqlite:///{DATABASE}", engine)
         except sqlalchemy.exc.DatabaseError as error:
             raise UsageError(f"{out / DATABASE} is damaged: {error.orig}.") from error
         stack.callback(storage.engine.dispose)

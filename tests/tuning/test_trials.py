@@ -42,7 +42,19 @@ def finish(trials, score, evaluations=1):
     return trials.settle(member, None)
 
 
-def test_the_first_trial_has_the_defaults_and_scores_its_last_three_evaluations(search):
+def test_a_damaged_study_is_named_and_kept(search):
+    with trials_of(search, 1):
+        pass
+    (search.out / "study.db").write_text(text := "no database" * 100)
+    with pytest.raises(UsageError, match=r"study\.db is damaged"), trials_of(search, 1):
+        pass
+    assert (search.out / "study.db").read_text() == text
+
+
+def test_the_first_trial_has_the_defaults_and_scores_its_last_three_evaluations(
+    search, monkeypatch
+):
+    monkeypatch.chdir(search.out.parent)
     with trials_of(search, 1) as trials:
         member = trials.next()
         assert member.values == VALUES | {"policy_learning_rate": 0.003, "policy_layers": [64, 64]}
