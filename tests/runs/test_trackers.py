@@ -13,6 +13,7 @@ from concurrent import futures
 import imageio_ffmpeg
 import psutil
 import pytest
+import sqlalchemy
 
 from covey.errors import UsageError
 from covey.runs import final_scores
@@ -381,3 +382,22 @@ def test_a_failure_to_film_costs_nothing(how, words, tmp_path):
     assert status == 0 and err.count("goes without videos") == 1 and words in err
     record = only(records("wandb", tmp_path))
     assert (record.outcome, record.videos) == ("finished", [])
+
+
+@full
+@needs("mlflow")
+@pytest.mark.parametrize("name", ["josé (1) %41", "why?"])
+def test_the_default_store_lies_in_the_working_directory_whatever_its_name(
+    name, stored_run, tmp_path, monkeypatch
+):
+    (folder := tmp_path / "above" / name).mkdir(parents=True)
+    monkeypatch.chdir(folder)
+    monkeypatch.delenv("MLFLOW_TRACKING_URI", raising=False)
+    if "?" in name and sqlalchemy.__version__.startswith("2.0."):
+        with pytest.raises(UsageError, match="MLflow cannot address"):
+            require_ready("mlflow", None)
+    else:
+        mirrored(stored_run, "mlflow")
+        shutil.copy(folder / "mlflow.db", tmp_path)
+        assert only(records("mlflow", tmp_path)).points == points_in(stored_run)
+    assert [*folder.parent.iterdir()] == [folder]

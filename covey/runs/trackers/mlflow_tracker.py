@@ -37,7 +37,7 @@ class MlflowTracker(Tracker):
     def prepare(self) -> None:
         if self._store.startswith(_SQLITE):
             try:
-                _make_database(Path(self._store.removeprefix(_SQLITE).partition("?")[0]))
+                _make_database(_file_of(self._store))
             except Exception as error:
                 raise UsageError(f"{self._store} cannot be made: {error}") from error
 
@@ -149,12 +149,28 @@ class MlflowTracker(Tracker):
 
 def _store(earlier: str) -> str:
     """A resume in another shell or working directory finds the store that the run has used."""
-    is_gone = earlier.startswith(_SQLITE) and not os.path.exists(earlier.removeprefix(_SQLITE))
+    is_gone = earlier.startswith(_SQLITE) and not _file_of(earlier).exists()
     is_usable = earlier and not is_gone and not credentials.is_hidden(earlier)
-    store = earlier if is_usable and not mlflow.is_tracking_uri_set() else mlflow.get_tracking_uri()
-    if store.startswith(_SQLITE):
-        return _SQLITE + os.path.abspath(store.removeprefix(_SQLITE))
-    return str(store)
+    is_named, store = mlflow.is_tracking_uri_set(), str(mlflow.get_tracking_uri())
+    if is_usable and not is_named:
+        return earlier
+    if not store.startswith(_SQLITE):
+        return store
+    return _address(_file_of(store), like=store) if is_named else _address(Path("mlflow.db"))
+
+
+def _file_of(store: str) -> Path:
+    """Whether a path is quoted in an address depends on SQLAlchemy's version."""
+    return Path(sqlalchemy.make_url(store).database or "")
+
+
+def _address(path: Path, like: str = "") -> str:
+    """Returns that of an SQLite file, with the options of the address that it is `like`."""
+    path = Path(os.path.abspath(path))
+    address = sqlalchemy.make_url(like or _SQLITE).set(database=str(path)).render_as_string()
+    if _file_of(address) != path:
+        raise UsageError(f"MLflow cannot address {path}. Set MLFLOW_TRACKING_URI to another store")
+    return address
 
 
 def _make_database(path: Path) -> None:
@@ -166,7 +182,7 @@ def _make_database(path: Path) -> None:
         if not path.exists():
             scratch = path.with_name(f".{path.name}.new")
             scratch.unlink(missing_ok=True)
-            mlflow.MlflowClient(f"{_SQLITE}{scratch}").search_experiments()
+            mlflow.MlflowClient(_address(scratch)).search_experiments()
             scratch.replace(path)
 
 
