@@ -196,6 +196,7 @@ def _without_repeats(runs: list[Run], notes: list[str]) -> list[Run]:
         for run in sorted(alike, key=lambda run: (-len(run.steps), -len(run.ends))):
             if first := next((x for x in distinct if _repeats(run, x)), None):
                 notes.append(f"Left out {run.shown_path}: it repeats {first.shown_path}.")
+                first.baselines = [*first.baselines, *run.baselines]
             else:
                 distinct.append(run)
         kept += distinct

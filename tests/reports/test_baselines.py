@@ -57,6 +57,15 @@ def test_a_stored_baseline_is_a_row_a_line_and_a_difference(tmp_path):
     assert status == 0 and not (tmp_path / "called").exists()
 
 
+@pytest.mark.parametrize("holder", ["a", "b"])
+def test_a_run_that_is_left_out_as_a_repeat_still_gives_its_baselines(holder, tmp_path):
+    firsts = {name: three_runs(tmp_path / name) for name in "ab"}
+    add_baseline(firsts[holder], "random", LUCK)
+    (task,) = compared(tmp_path).tasks
+    assert [(x.method, x.values) for x in task.baselines] == [("random", [10.0])]
+    assert len(task.entries[0].runs) == 3
+
+
 def test_luck_that_the_runs_did_not_share_widens_the_interval(tmp_path):
     add_baseline(three_runs(tmp_path), "random", LUCK[::-1] + 0.5, same_starts=1)
     comparison = compared(tmp_path)
