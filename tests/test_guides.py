@@ -62,9 +62,8 @@ def installed_with(extras):
 def missing_modules(guide):
     """Returns the modules that only those extras bring which the guide does not install."""
     commands = "".join(blocks(f"guides/{guide}.md", "sh"))
-    named = ",".join(re.findall(r"^(?:pip|uv tool) install .*'\.\[(.*)\]'$", commands, re.M)).split(
-        ","
-    )
+    found = re.findall(r"^(?:pip|uv tool) install .*'\.\[(.*)\]'$", commands, re.M)
+    named = ",".join(found).split(",")
     extras = set(importlib.metadata.metadata("covey").get_all("Provides-Extra")) - {"dev"}
     missing = installed_with(extras) - installed_with(named)
     return {
@@ -78,7 +77,8 @@ def follow(guide, changes):
     """Runs each command, after replacing some of its text. Returns what each printed."""
     script = changed("".join(blocks(f"guides/{guide}.md", "sh")).replace("\\\n", ""), changes)
     with pytest.MonkeyPatch.context() as patch:
-        for module in missing_modules(guide):
+        # An earlier test may have loaded one that Python's import system now depends on.
+        for module in missing_modules(guide) - {type(x).__module__ for x in sys.meta_path}:
             patch.setitem(sys.modules, module, None)
         lines = [x for x in script.splitlines() if not re.match("(pip|uv tool) install ", x)]
         outcomes = [call(*shlex.split(line)[1:]) for line in lines]

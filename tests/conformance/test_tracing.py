@@ -3,8 +3,8 @@
 import collections
 import re
 
-import numpy as np
 import pytest
+import tensorflow as tf
 
 
 def test_no_function_is_traced_twice_on_a_device(run, variant):
@@ -19,9 +19,10 @@ def test_no_function_is_made_again_for_each_evaluation_or_save(run):
 
 
 def test_no_variable_is_of_the_type_that_a_step_compiled_for_a_gpu_cannot_read(run):
-    kinds = {name: x.dtype for name, x in run.trainer.save().items()}
-    assert np.float32 in kinds.values()
-    assert [name for name, kind in kinds.items() if kind == np.int32] == []
+    state = run.trainer._all_state()  # Some of it is NumPy's, and enters no compiled step.
+    kinds = {name: x.dtype for name, x in state.items() if isinstance(x, tf.Variable)}
+    assert tf.float32 in kinds.values()
+    assert [name for name, kind in kinds.items() if kind == tf.int32] == []
 
 
 def test_no_slice_makes_xla_pad_its_operand(run, variant, monkeypatch):
