@@ -9,10 +9,9 @@ from covey.environments.profile import Profile
 from covey.experiments import learners, memory_guard
 from covey.experiments.competition import with_competition_chosen
 from covey.experiments.experiment import Experiment, RunSettings
-from covey.experiments.learners import setting_name
 from covey.experiments.ranking import chosen_measure
 from covey.replay.tables import Pacing, TableSpec
-from covey.runs.config_file import value_text
+from covey.runs.config_file import setting_name, value_text
 from covey.settings import AUTO, as_values, collecting_reasons, fill
 
 _USUAL_EPISODE = 200  # Assumed where no time limit is known.

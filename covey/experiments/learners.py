@@ -14,6 +14,7 @@ from covey.errors import UsageError, unknown_name
 from covey.evaluation.players import Lineup, Player, RandomPlayer
 from covey.experiments.experiment import Experiment
 from covey.replay.tables import Pacing
+from covey.runs.config_file import setting_name
 from covey.settings import as_values, build, collecting_reasons
 
 
@@ -100,11 +101,6 @@ def resolved(experiment: Experiment, facts: Profile) -> tuple[Experiment, dict[s
                     )
         reasons |= {setting_name(name, key): reason for key, reason in own.items()}
     return with_builders(experiment, builders), reasons
-
-
-def setting_name(learner: str, setting: str) -> str:
-    """As `--set` takes it."""
-    return f"{learner}.{setting}" if learner else setting
 
 
 @contextlib.contextmanager

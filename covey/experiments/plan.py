@@ -37,12 +37,11 @@ from covey.evaluation.players import (
 from covey.experiments import choices, learners, tensorflow_setup
 from covey.experiments.experiment import Experiment, RunSettings
 from covey.experiments.files import Names, stored_names
-from covey.experiments.learners import setting_name
 from covey.experiments.unused_settings import without_unused_settings
 from covey.payload import Payload
 from covey.replay.tables import TableSpec
 from covey.runs import digests, provenance, run_config, stored_code
-from covey.runs.config_file import LEARNERS
+from covey.runs.config_file import LEARNERS, setting_name
 from covey.runs.directory import RunDirectory
 from covey.runs.migrations import descriptions
 from covey.runs.provenance import OPPONENT, PLAYER, Code

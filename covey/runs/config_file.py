@@ -62,6 +62,11 @@ def text_of(path: str | os.PathLike[str]) -> str:
     return text
 
 
+def setting_name(learner: str, setting: str) -> str:
+    """As `--set` takes it."""
+    return f"{learner}.{setting}" if learner else setting
+
+
 def flattened(values: Mapping[str, Any]) -> dict[str, Any]:
     """Returns a config with its learners' values as `--set` names them, GROUP.KEY."""
     learners = values.get(LEARNERS, {}).items()

@@ -12,7 +12,7 @@ from covey.agents.registry import config_type
 from covey.errors import UsageError, about, unknown_name
 from covey.experiments import files
 from covey.experiments.experiment import RunSettings
-from covey.runs.config_file import LEARNERS, nested, value_text
+from covey.runs.config_file import LEARNERS, nested, setting_name, value_text
 from covey.settings import as_field_types, as_values, build, fields_of
 
 if TYPE_CHECKING:
@@ -95,7 +95,7 @@ def defaults(plan: "Plan") -> dict[str, Any]:
     """Returns what the run would have, of each setting that a search may vary."""
     values = {name: x for name, x in as_values(plan.settings).items() if name in _RUN_SETTINGS}
     for learner, builder in plan.experiment.builders.items():
-        values |= {_key(learner, name): x for name, x in as_values(builder.config).items()}
+        values |= {setting_name(learner, name): x for name, x in as_values(builder.config).items()}
     return values
 
 
@@ -107,7 +107,7 @@ def of_agent(plan: "Plan", fixed: Mapping[str, Any]) -> Space:
         if builder.network_factory:
             unused |= {*builder.settings_of_role("policy")}
         for name, around in _AROUND_DEFAULT.items():
-            default, key = getattr(builder.config, name, None), _key(learner, name)
+            default, key = getattr(builder.config, name, None), setting_name(learner, name)
             is_free = default is not None and name not in unused and key not in fixed
             if is_free and (values := around(default)) and len(corners(values)) > 1:
                 space[key] = values
@@ -140,7 +140,9 @@ def require_effect(space: Space, plan: "Plan") -> None:
                 changed = builder.with_config(build(type(builder.config), config | {name: value}))
                 needs = {k: x for k, x in needs.items() if k in changed.unused_settings(spec)}
         for name in own.keys() & needs.keys():
-            message = f"{_key(learner, name)} would vary without effect: it needs {needs[name]}."
+            message = (
+                f"{setting_name(learner, name)} would vary without effect: it needs {needs[name]}."
+            )
             raise UsageError(message).about(name)
 
 
@@ -157,10 +159,6 @@ def as_text(dimension: Range | list[Any]) -> str:
 
 def is_range(text: str) -> bool:
     return bool(_RANGE.fullmatch(text.strip()))
-
-
-def _key(learner: str, name: str) -> str:
-    return f"{learner}.{name}" if learner else name
 
 
 def _flattened(given: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
