@@ -5,11 +5,15 @@ from typing import NamedTuple
 import numpy as np
 import tensorflow as tf
 import tree
+from tensorflow.python.eager import context, execute
+from tensorflow.python.framework import ops
 
 from covey.errors import NonFiniteError
 from covey.executors.sampling import team_noise
 from covey.networks.policy import Policy
 from covey.types import ByGroup, View
+
+_CPU = "/job:localhost/replica:0/task:0/device:CPU:0"
 
 
 class Decision(NamedTuple):
@@ -45,20 +49,25 @@ class PolicyRunner:
         signature = [tf.TensorSpec(array.shape, array.dtype) for array in tree.flatten(example)]
         function = tf.function(decide, jit_compile=True, autograph=False)
         self._decide = function.get_concrete_function(*signature)
+        self._results, self._weights = self._decide.structured_outputs, self._decide.captured_inputs
 
     def __call__(self, view: View, noise: ByGroup | None = None) -> Decision:
         """Takes a `[batch, ...]` view and any noise like `blank_noise`, and advances the memory."""
         before = self.memory
         arrays = tree.flatten((view._replace(state=()), before, noise or self.blank_noise))
-        with tf.device("CPU:0"):
-            # The public call checks the signature again, which costs more than the policy does.
-            tensors = [*map(tf.constant, arrays)]
-            results = self._decide._call_flat(tensors, self._decide.captured_inputs)
-        outputs, greedy, self.memory = tree.map_structure(np.array, results)
+        outputs, greedy, self.memory = tree.unflatten_as(self._results, self._run(arrays))
         for name, values in outputs.items():
             if not np.isfinite(values).all():  # Past here it would look like the environment's.
                 raise NonFiniteError(f"the policy of group {name!r} gave a NaN or an infinity")
         return Decision(outputs, greedy, before)
+
+    def _run(self, arrays: list[np.ndarray]) -> list[np.ndarray]:
+        """Flat arrays, in and out. The public call's checks cost more than the policy does."""
+        inputs = [*(ops.EagerTensor(x, _CPU) for x in arrays), *self._weights]
+        name, count = self._decide.name.decode(), len(self._decide.outputs)
+        with tf.device(_CPU):
+            results = execute.quick_execute(name, count, inputs, None, context.context())
+        return [x.numpy() for x in results]
 
 
 class PolicyActor:

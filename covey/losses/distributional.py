@@ -24,8 +24,8 @@ def project(values: tf.Tensor, probabilities: tf.Tensor) -> tf.Tensor:
     rows, count = probabilities.shape
     position = (clip(values, 1.0) + 1.0) * ((count - 1) / 2)
     below = tf.clip_by_value(tf.cast(position, tf.int32), 0, count - 2)
-    upper_share = probabilities * (position - tf.cast(below, tf.float32))
-    shares = tf.stack([probabilities - upper_share, upper_share], axis=-1)
+    beyond = (position - tf.cast(below, tf.float32))[..., None]
+    shares = probabilities[..., None] * ([1.0, 0.0] + [-1.0, 1.0] * beyond)  # XLA stacks slowly.
     cells = below + count * tf.range(rows)[:, None]
     mass = tf.reshape(tf.math.unsorted_segment_sum(shares, cells, rows * count), [rows, count, 2])
     return mass[..., 0] + tf.pad(mass[:, :-1, 1], [[0, 0], [1, 0]])

@@ -99,11 +99,21 @@ def linear(inputs: tf.Tensor, w: tf.Tensor, b: tf.Tensor) -> tf.Tensor:
     """Takes `AgentLinear`'s inputs, a `[set, feature, size]` w and a `[set, size]` b."""
     shape, (sets, width, size) = inputs.shape, w.shape
     if sets == 1:
-        outputs = tf.reshape(inputs, [-1, width]) @ tf.squeeze(w, 0) + b
+        outputs = _product(tf.reshape(inputs, [-1, width]), w) + b
     else:
         rows = tf.reshape(inputs, [-1, sets, math.prod(shape[3:-1]), width])
         outputs = tf.einsum("ranf,afo->rano", rows, w) + b[:, None]
     return tf.reshape(outputs, [-1, *shape[1:-1], size])
+
+
+def _product(rows: tf.Tensor, w: tf.Tensor) -> tf.Tensor:
+    """Multiplies `[row, feature]` by `[1, feature, size]`, in the form that XLA runs fastest."""
+    _, width, size = w.shape
+    if size == 1:  # It would fuse this product into a loop that it cannot vectorise.
+        return tf.reduce_sum(rows * tf.reshape(w, [width]), axis=1, keepdims=True)
+    if size < width:  # The gradient of w copies its first factor slowly, so that is the narrow one.
+        return tf.matmul(rows, tf.squeeze(tf.transpose(w, [0, 2, 1]), 0), transpose_b=True)
+    return rows @ tf.squeeze(w, 0)
 
 
 class AgentMLP(snt.Module):

@@ -12,10 +12,15 @@ from covey.types import Nest
 
 # β_1 and β_2. RMSprop is Adam without momentum, and here keeps its correction of the first steps.
 _DECAYS = {"adam": (0.9, 0.999), "rmsprop": (0.0, 0.99)}
+_EPSILON = 1e-8
 
 
 class Optimiser:
-    """Steps `variables`, once for each update however many agents share them."""
+    """Steps `variables`, once for each update however many agents share them.
+
+    Attributes:
+        steps: an int64 scalar, how many it has taken.
+    """
 
     def __init__(
         self,
@@ -31,15 +36,12 @@ class Optimiser:
         self._full_rate = learning_rate
         self._max_norm = max_norm
         self.learning_rate = tf.Variable(learning_rate, trainable=False, dtype=tf.float32)
-        self._adam = snt.optimizers.Adam(self.learning_rate, *_DECAYS[kind])
-        # Sonnet makes all its moments on first use. It skips a None, and a zero moves nothing.
-        first, *others = self.variables
-        self._adam.apply([tf.zeros_like(first), *(None for _ in others)], self.variables)
-        self._adam.step.assign(0)
-
-    @property
-    def steps(self) -> tf.Variable:
-        return self._adam.step
+        self._decays = _DECAYS[kind]
+        self.steps = tf.Variable(0, trainable=False, dtype=tf.int64)
+        self._moments = {
+            moment: [tf.Variable(tf.zeros_like(x), trainable=False) for x in self.variables]
+            for moment in ("m", "v")
+        }
 
     def gradients(self, tape: tf.GradientTape, loss: tf.Tensor) -> list[tf.Tensor]:
         """Returns the dense gradient of a scalar loss for each variable."""
@@ -71,18 +73,31 @@ class Optimiser:
         if self._l2:
             gradients = [g + self._l2 * v for g, v in zip(gradients, self.variables, strict=True)]
         self.learning_rate.assign(self._full_rate * rate_factor)
-        if due is True:
-            self._adam.apply(gradients, self.variables)
-        else:
-            tf.cond(due, lambda: self._adam.apply(gradients, self.variables), lambda: None)
+        self._adam(gradients, due)
         return norm
 
     def state(self, prefix: str) -> Named:
         """Returns what a checkpoint must hold."""
-        state = {f"{prefix}/step": self._adam.step}
-        for moment, slots in (("m", self._adam.m), ("v", self._adam.v)):
+        state = {f"{prefix}/step": self.steps}
+        for moment, slots in self._moments.items():
             state.update(zip(by_name(f"{prefix}/{moment}", self.variables), slots, strict=True))
         return state
+
+    def _adam(self, gradients: Sequence[tf.Tensor], due: tf.Tensor | bool) -> None:
+        """Kingma and Ba's algorithm 1, by TensorFlow's operation. Takes what `apply` does.
+
+        A step that is not due has decays of 1 and a rate of 0, as XLA runs a branch slowly.
+        """
+        number = tf.cast(self.steps + 1, tf.float32)
+        powers = [decay**number for decay in self._decays]
+        decays = [tf.where(due, decay, 1.0) for decay in self._decays]
+        epsilon = _EPSILON * tf.sqrt(1 - powers[1])  # It adds this before it corrects v.
+        scalars = *powers, tf.where(due, self.learning_rate, 0.0), *decays, epsilon
+        names = "beta1_power", "beta2_power", "lr", "beta1", "beta2", "epsilon"
+        for x, m, v, grad in zip(self.variables, *self._moments.values(), gradients, strict=True):
+            given = {k: tf.cast(y, x.dtype) for k, y in zip(names, scalars, strict=True)}
+            tf.raw_ops.ResourceApplyAdam(var=x.handle, m=m.handle, v=v.handle, grad=grad, **given)
+        self.steps.assign_add(tf.cast(due, tf.int64))
 
     def _clipped(
         self, gradients: Sequence[tf.Tensor], max_norm: tf.Tensor | float
