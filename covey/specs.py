@@ -113,9 +113,9 @@ class BoxAction:
 
     @functools.cached_property
     def limits(self) -> tuple[np.ndarray, np.ndarray]:
-        """The lowest and the highest value in Covey's units, each float32 `[size]`."""
+        """The lowest and the highest value in Covey's units, each float32 `[size]` or `[1]`."""
         lowest, highest = np.array([[-np.inf, 0, -1], [np.inf, np.inf, 1]], np.float32)
-        return lowest[self.bounds], highest[self.bounds]
+        return one_if_alike(lowest[self.bounds]), one_if_alike(highest[self.bounds])
 
     def zeros(self, *leading: int) -> np.ndarray:
         return np.zeros((*leading, self.size), np.float32)
@@ -302,3 +302,8 @@ class TeamSpec:
             first=self.per_agent(*leading, fill=False),
             state=zeros(self.state, *leading) if self.state else (),
         )
+
+
+def one_if_alike(values: np.ndarray) -> np.ndarray:
+    """Shortens `[size]` equal numbers to `[1]`, as NumPy broadcasts a short axis slowly."""
+    return values[:1] if (values == values[:1]).all() else values

@@ -23,6 +23,7 @@ LAYERS = (
     ("networks", "losses", "replay", "environments"),
     (
         "extras",
+        "flat_function",
         "import_paths",
         "module_names",
         "needs",

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from covey import launchers
 from covey.agents.registry import AGENTS, PRESETS, own_name
+from covey.cli.importing import importing_tensorflow
 from covey.cli.values import (
     PLAYER_HELP,
     add_environment_arguments,
@@ -99,7 +100,7 @@ def train(options: argparse.Namespace) -> None:
         options.config, {*changes, *tables["env_args"], *tables["frozen"]}
     ):
         values = with_changes(_from_file(options), changes, tables, options.config)
-        with trying_the_environment(settings_from(values)[1].stall_seconds):
+        with trying_the_environment(settings_from(values)[1].stall_seconds), importing_tensorflow():
             experiment = experiment_from(values, directory, resumes)
     experiment = dataclasses.replace(experiment, same_run=resumes)
     if options.config and run_config.run_of(options.config):
@@ -150,7 +151,7 @@ def resume(options: argparse.Namespace) -> None:
     _check_launcher(options)
     env_args = parse_pairs("--env-arg", options.env_arg)
     changes = _changes(options, "steps", "env_python")
-    with trying_the_environment(RunSettings().stall_seconds):
+    with trying_the_environment(RunSettings().stall_seconds), importing_tensorflow():
         experiment = resumed_experiment(options.directory, changes, env_args)
     _launch(experiment, options)
 

@@ -9,7 +9,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from covey.errors import UsageError, unknown_name
-from covey.specs import ActionSpec, ArraySpec, BoxAction, DiscreteAction, GroupSpec, TeamSpec
+from covey.specs import (
+    ActionSpec,
+    ArraySpec,
+    BoxAction,
+    DiscreteAction,
+    GroupSpec,
+    TeamSpec,
+    one_if_alike,
+)
 from covey.types import Nest, View
 
 MASK_KEY = "action_mask"
@@ -140,7 +148,7 @@ def to_environment(action_spec: BoxAction | DiscreteAction, actions: np.ndarray)
     shape = (*actions.shape[:-1], *action_spec.shape)
     if isinstance(action_spec, DiscreteAction):
         return (actions + np.array(action_spec.start, np.int64)).reshape(shape)
-    centre, reach, low, high = box_scaling(action_spec)
+    centre, reach, low, high = _broadcast_scaling(action_spec)
     scaled = (centre + reach * actions).astype(np.float32)
     return np.minimum(np.maximum(scaled, low), high).reshape(shape)
 
@@ -157,6 +165,11 @@ def box_scaling(spec: BoxAction) -> tuple[np.ndarray, np.ndarray, np.ndarray, np
     low32 = np.where(low32 < low, np.nextafter(low32, np.float32(np.inf)), low32)
     high32 = np.where(high32 > high, np.nextafter(high32, np.float32(-np.inf)), high32)
     return centre, reach, low32, high32
+
+
+@functools.lru_cache(maxsize=256)
+def _broadcast_scaling(spec: BoxAction) -> tuple[np.ndarray, ...]:
+    return tuple(map(one_if_alike, box_scaling(spec)))
 
 
 def _write_nest(spec: Nest, target: Nest, at: tuple[int, int], value: Any, field: str) -> None:

@@ -4,16 +4,12 @@ from typing import NamedTuple
 
 import numpy as np
 import tensorflow as tf
-import tree
-from tensorflow.python.eager import context, execute
-from tensorflow.python.framework import ops
 
 from covey.errors import NonFiniteError
 from covey.executors.sampling import team_noise
+from covey.flat_function import FlatFunction
 from covey.networks.policy import Policy
 from covey.types import ByGroup, View
-
-_CPU = "/job:localhost/replica:0/task:0/device:CPU:0"
 
 
 class Decision(NamedTuple):
@@ -36,9 +32,7 @@ class PolicyRunner:
         blank = policy.spec.blank_view(num_copies)._replace(state=())
         example = blank, self.memory, self.blank_noise
 
-        # Flat arguments spare TensorFlow a walk through the nest on every call.
-        def decide(*arrays: tf.Tensor) -> tuple[ByGroup, ByGroup, ByGroup]:
-            view, memory, noise = tree.unflatten_as(example, arrays)
+        def decide(view: View, memory: ByGroup, noise: ByGroup) -> tuple[ByGroup, ByGroup, ByGroup]:
             with tf.device("CPU:0"):
                 outputs, memory = policy.sampled(view, memory, noise)
                 if draws:
@@ -46,28 +40,19 @@ class PolicyRunner:
                     return outputs, actions, memory
                 return outputs, policy.greedy(view, outputs), memory
 
-        signature = [tf.TensorSpec(array.shape, array.dtype) for array in tree.flatten(example)]
-        function = tf.function(decide, jit_compile=True, autograph=False)
-        self._decide = function.get_concrete_function(*signature)
-        self._results, self._weights = self._decide.structured_outputs, self._decide.captured_inputs
+        self._decide = FlatFunction.traced(decide, example, jit_compile=True)
 
     def __call__(self, view: View, noise: ByGroup | None = None) -> Decision:
         """Takes a `[batch, ...]` view and any noise like `blank_noise`, and advances the memory."""
         before = self.memory
-        arrays = tree.flatten((view._replace(state=()), before, noise or self.blank_noise))
-        outputs, greedy, self.memory = tree.unflatten_as(self._results, self._run(arrays))
+        with tf.device("CPU:0"):
+            outputs, greedy, self.memory = self._decide(
+                view._replace(state=()), before, noise or self.blank_noise
+            )
         for name, values in outputs.items():
             if not np.isfinite(values).all():  # Past here it would look like the environment's.
                 raise NonFiniteError(f"the policy of group {name!r} gave a NaN or an infinity")
         return Decision(outputs, greedy, before)
-
-    def _run(self, arrays: list[np.ndarray]) -> list[np.ndarray]:
-        """Flat arrays, in and out. The public call's checks cost more than the policy does."""
-        inputs = [*(ops.EagerTensor(x, _CPU) for x in arrays), *self._weights]
-        name, count = self._decide.name.decode(), len(self._decide.outputs)
-        with tf.device(_CPU):
-            results = execute.quick_execute(name, count, inputs, None, context.context())
-        return [x.numpy() for x in results]
 
 
 class PolicyActor:

@@ -1,5 +1,6 @@
 """Samples from a policy's raw outputs in NumPy, which spares each step a call into TensorFlow."""
 
+import itertools
 import math
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -69,20 +70,23 @@ def sample_with(
     spec: ActionSpec, outputs: np.ndarray, legal: np.ndarray | None, noise: Noise
 ) -> Sample:
     """Takes what `sample` does."""
-    numbers, logits = np.split(outputs, [2 * spec.box.size if spec.box else 0], axis=-1)
+    size = spec.box.size if spec.box else 0
+    mean, log_stddev, logits = (
+        outputs[..., :size],
+        outputs[..., size : 2 * size],
+        outputs[..., 2 * size :],
+    )
     parts, unsquashed = [], ()
     of_numbers = of_choices = np.zeros(outputs.shape[:-1], np.float32)
     if spec.box:
-        mean, log_stddev = np.split(numbers, 2, axis=-1)
         unsquashed = mean + np.exp(log_stddev) * noise.numbers
         of_numbers = -(0.5 * noise.numbers**2 + log_stddev + _LOG_ROOT_TWO_PI).sum(axis=-1)
         parts.append(_squashed(unsquashed, spec.box))
     if spec.discrete:
         chosen = _best(spec.discrete, logits + noise.choices, legal)
-        starts = np.cumsum([0, *spec.discrete.choices[:-1]])
         masked = logits if legal is None else np.where(legal, logits, np.float32(-np.inf))
-        normalisers = np.logaddexp.reduceat(masked, starts, axis=-1)
-        of_choices = (np.take_along_axis(logits, starts + chosen, -1) - normalisers).sum(axis=-1)
+        for index, options in enumerate(_by_choice(spec.discrete, masked)):
+            of_choices = of_choices + _log_softmax_at(options, chosen[..., index])
         parts.append(chosen)
     return Sample(joined_action(parts), unsquashed, (of_numbers, of_choices))
 
@@ -91,8 +95,26 @@ def _best(spec: DiscreteAction, scores: np.ndarray, legal: np.ndarray | None) ->
     """Returns int32 `[..., len(spec.choices)]` for `[..., spec.size]` scores and legal mask."""
     if legal is not None:
         scores = np.where(legal, scores, -np.inf)
-    parts = np.split(scores, np.cumsum(spec.choices)[:-1], axis=-1)
-    return np.stack([part.argmax(axis=-1) for part in parts], axis=-1).astype(np.int32)
+    best = np.empty((*scores.shape[:-1], len(spec.choices)), np.int32)
+    for index, options in enumerate(_by_choice(spec, scores)):
+        best[..., index] = options.argmax(axis=-1)
+    return best
+
+
+def _by_choice(spec: DiscreteAction, scores: np.ndarray) -> list[np.ndarray]:
+    """Splits `[..., spec.size]` into each choice's `[..., options]`."""
+    ends = itertools.accumulate(spec.choices)
+    return [scores[..., end - count : end] for end, count in zip(ends, spec.choices, strict=True)]
+
+
+def _log_softmax_at(logits: np.ndarray, chosen: np.ndarray) -> np.ndarray:
+    """Returns `[...]` for `[..., options]` logits and the int `[...]` option of each."""
+    columns = logits.reshape(
+        -1, logits.shape[-1]
+    ).T.copy()  # NumPy reduces a short last axis slowly.
+    columns -= columns.max(axis=0)
+    picked = columns[chosen.ravel(), np.arange(chosen.size)]
+    return (picked - np.log(np.exp(columns).sum(axis=0))).reshape(chosen.shape)
 
 
 def _squashed(unsquashed: np.ndarray, box: BoxAction) -> np.ndarray:

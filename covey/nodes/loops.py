@@ -16,6 +16,7 @@ from covey.nodes.evaluator import EvaluatorNode
 from covey.nodes.executor import MOST_ROUNDS, ExecutorNode
 from covey.nodes.stalls import StallWatch
 from covey.nodes.trainer import TrainerNode
+from covey.replay.tables import QueueSpec
 
 _SECONDS_BETWEEN_REPORTS = 0.5
 
@@ -57,7 +58,7 @@ class Loop(abc.ABC):
 
     @abc.abstractmethod
     def _advance(self, next_log: int, next_evaluation: int) -> None:
-        """Collects no further than step `next_log`, trains, and reports."""
+        """Collects to about step `next_log`, never past `next_evaluation`, trains and reports."""
 
     @abc.abstractmethod
     def _save_on_timer(self) -> None: ...
@@ -225,14 +226,26 @@ class OverlappingLoop(Loop):
 
 
 class AlternatingLoop(Loop):
-    """Collects and trains in turn. It repeats bit for bit, so the clock shapes no row or metric."""
+    """Collects and trains in turn, or with a `max_lag` one update ahead.
+
+    It repeats bit for bit, so the clock shapes no row or metric.
+    """
 
     def _advance(self, next_log: int, next_evaluation: int) -> None:
         if not self._rate_limiter.call_is_due(self._rows):  # A restored queue may hold a batch.
             self._collect(next_log, self._steps_of_open_rollouts)
-        self._train()
+        table = self._node.learner.table
+        if ahead := isinstance(table, QueueSpec) and table.max_lag > 0:
+            self._play_ahead(next_evaluation)
+        if not ahead or self._steps >= next_evaluation:
+            self._train()
         self._record_statistics()
         self._report()
+
+    def _play_ahead(self, until: int) -> None:
+        """Makes the call that is due, and meanwhile plays the next one's rollouts."""
+        if self._rate_limiter.call_is_due(self._rows):
+            self._train(meanwhile=lambda: self._collect(until, self._steps_of_open_rollouts))
 
     def _save_on_timer(self) -> None:
         self._node.save(with_log=False, wait=False)

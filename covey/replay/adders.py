@@ -1,7 +1,7 @@
 """Turns the steps of a batched environment into rows of replay."""
 
 import abc
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 
 import numpy as np
 import tree
@@ -54,6 +54,12 @@ def blank_entropy(spec: TeamSpec, *trail: int) -> dict[str, ByGroup]:
     """Returns that extra of one transition, `[1, 1, agent, *trail]`."""
     groups = spec.groups.items()
     return {ENTROPY: {name: np.zeros((1, 1, g.size, *trail), np.float32) for name, g in groups}}
+
+
+def stacked(records: Sequence[Record]) -> Record:
+    """Joins `[batch, ...]` records into a `[time, batch, ...]` history."""
+    fields = zip(*map(tree.flatten, records), strict=True)
+    return tree.unflatten_as(records[0], [*map(np.array, fields)])
 
 
 def windows(
@@ -113,7 +119,7 @@ class Adder(abc.ABC):
         if parts := [rows for rows in self._finished_rows(flush) if rows is not None]:
             packed = joined_rows(*map(self._writer.layout.pack, parts))
             order = self._rng.permutation(len(packed[0]))  # Blocks are sampled whole.
-            self._writer.write(tuple(matrix[order] for matrix in packed))
+            self._writer.write(tuple(matrix.take(order, axis=0) for matrix in packed))
         if flush:
             self._writer.flush()
 
@@ -167,7 +173,7 @@ class NStepAdder(Adder):
         num_starts = len(self._records) - (0 if flush else self._n_step - 1)
         if num_starts <= 0:
             return None
-        history = tree.map_structure(lambda *steps: np.stack(steps), *self._records)
+        history = stacked(self._records)
         del self._records[:num_starts]
         return n_step_rows(history, num_starts, self._n_step, self._discount, self._trails)
 
@@ -183,31 +189,36 @@ def n_step_rows(
     length, num_copies = history.cut.shape
     start, copy = np.divmod(np.arange(num_starts * num_copies), num_copies)
     end = start.copy()
-    reward = {name: values[start, copy] for name, values in history.reward.items()}
-    discount = {name: values[start, copy] for name, values in history.discount.items()}
-    team_discount = history.team_discount[start, copy]
+
+    def at(steps: np.ndarray, nest: Nest) -> Nest:
+        """Picks `[rows, ...]`. NumPy takes by one index several times as fast as by two."""
+        places = steps * num_copies + copy
+        return tree.map_structure(
+            lambda x: x.reshape(length * num_copies, *x.shape[2:]).take(places, axis=0), nest
+        )
+
+    reward, discount, team_discount = at(
+        start, (history.reward, history.discount, history.team_discount)
+    )
     entropies = {} if ENTROPY in trails else history.extras.get(ENTROPY, {})
-    entropy = {name: np.zeros_like(values[start, copy]) for name, values in entropies.items()}
+    entropy = tree.map_structure(np.zeros_like, at(start, entropies))
     stops = history.cut
     if trails:
         discounted = (history.team_discount < 1) & ~(history.over & (history.team_discount == 0))
         stops = stops | discounted
         stops[:-1] |= discounted[1:]
     for _ in range(n_step - 1):
-        growing = np.flatnonzero(~stops[end, copy] & (end + 1 < length))
-        end[growing] += 1
-        added = end[growing], copy[growing]
+        growing = ~at(end, stops) & (end + 1 < length)
+        end += growing
         for name in reward:
-            acting = history.view.present[name][added]
-            weight = np.where(acting, discount[name][growing], team_discount[growing, None])
-            reward[name][growing] += gamma * weight * history.reward[name][added]
+            fields = history.view.present, history.reward, history.discount
+            acting, paid, kept = at(end, [x[name] for x in fields])
+            weight = np.where(acting, discount[name], team_discount[:, None]) * growing[:, None]
+            reward[name] += gamma * weight * paid
             if entropy:
-                entropy[name][growing] += ((gamma * weight * acting).T * entropies[name][added].T).T
-            discount[name][growing] *= gamma * history.discount[name][added]
-        team_discount[growing] *= gamma * history.team_discount[added]
-
-    def at(steps: np.ndarray, nest: Nest) -> Nest:
-        return tree.map_structure(lambda values: values[steps, copy], nest)
+                entropy[name] += ((gamma * weight * acting).T * at(end, entropies[name]).T).T
+            discount[name] *= np.where(growing[:, None], gamma * kept, np.float32(1))
+        team_discount *= np.where(growing, gamma * at(end, history.team_discount), np.float32(1))
 
     def one_step(nest: Nest) -> Nest:
         return tree.map_structure(lambda values: values[:, None], nest)

@@ -18,7 +18,7 @@ class Horizon:
 
     def add(self, record: Record) -> Record:
         """Takes each `[batch, ...]` record in turn, from the first of the copies' episodes."""
-        before = np.broadcast_to(self._left, record.over.shape)
+        before = np.full(record.over.shape, self._left)
         after = np.maximum(before - 1, 0)
         self._left = np.where(record.over, self._steps, after)
         return record._replace(

@@ -13,7 +13,10 @@ Packed = tuple[Array, ...]
 
 
 def joined_rows(*parts: Sequence[Array]) -> Packed:
-    """Joins sets of `[batch, width]` matrices along the batch."""
+    """Joins sets of `[batch, width]` matrices along the batch. A lone set is not copied."""
+    filled = [part for part in parts if len(part[0])]
+    if len(filled) == 1:
+        return tuple(filled[0])
     return tuple(map(np.concatenate, zip(*parts, strict=True)))
 
 

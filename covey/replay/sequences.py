@@ -6,7 +6,7 @@ from collections.abc import Collection
 import numpy as np
 import tree
 
-from covey.replay.adders import Adder, windows
+from covey.replay.adders import Adder, stacked, windows
 from covey.replay.late_rewards import LateRewards
 from covey.replay.writer import BlockWriter
 from covey.types import Experience, Record
@@ -52,7 +52,7 @@ class SequenceAdder(Adder):
         follows = np.diff(copy, prepend=-1) == 0
         opened = np.broadcast_to(self._open_since, since.shape)[copy]
         start = np.where(follows, np.roll(end, 1) + 1, opened)
-        history = tree.map_structure(lambda *steps: np.stack(steps), *self._records)
+        history = stacked(self._records)
         del self._records[: since.min()]
         self._open_since = since - since.min()
         return sequence_rows(history, copy, start, end, self._length, self._trails)

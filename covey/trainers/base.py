@@ -11,6 +11,7 @@ import tree
 from acme import core
 
 from covey.errors import NonFiniteError, UsageError
+from covey.flat_function import FlatFunction
 from covey.networks.policy import Policy
 from covey.replay.priorities import Prioritiser
 from covey.trainers import footprint
@@ -50,6 +51,7 @@ class Trainer(core.Learner):
         self._multipliers: Multipliers | None = None  # A trainer that keeps to limits sets them.
         self._unreported: Metrics = {}
         self._largest_reward = 0.0
+        self._steps_by_shapes: dict[tuple[Any, ...], FlatFunction] = {}
 
     @abc.abstractmethod
     def _update(self, batch: Nest, progress: tf.Tensor) -> Metrics:
@@ -78,10 +80,10 @@ class Trainer(core.Learner):
         if self.prioritiser:
             extras = dict(batches.extras)
             sampled = extras.pop(SAMPLED)
-            extras[IMPORTANCE] = tf.constant(self.prioritiser.weights(sampled, self.progress))
+            extras[IMPORTANCE] = self.prioritiser.weights(sampled, self.progress)
             batches = batches._replace(extras=extras)
-        totals = self._step(batches, tf.constant(self.progress, tf.float32))
-        metrics = tree.map_structure(lambda total: total.numpy().astype(np.float64), totals)
+        totals = self._step(batches, np.array(self.progress, np.float32))
+        metrics = tree.map_structure(lambda total: total.astype(np.float64), totals)
         errors = metrics.pop(ERRORS, None)
         if self.prioritiser and errors is None:
             raise UsageError(
@@ -151,14 +153,23 @@ class Trainer(core.Learner):
         key = (self._seed + stream * 0x9E3779B1) % 2**31
         return tf.stack([tf.constant(key, tf.int64), self._updates])
 
-    @functools.cached_property
-    def _step(self) -> Callable[[Nest, tf.Tensor], Metrics]:
-        """The `tf.function` that makes all the updates of a call, and sums their metrics."""
-        return self._make_step()
+    def _step(self, *arguments: Nest) -> Metrics:
+        """Makes all the updates of a call, on what `_updates_of_call` takes, and gives NumPy's."""
+        shapes = tuple((path, *x.shape) for path, x in tree.flatten_with_path(arguments))
+        if shapes not in self._steps_by_shapes:
+            step = FlatFunction.traced(self._updates_of_call, arguments, self._compiled_whole)
+            self._steps_by_shapes[shapes] = step
+        return self._steps_by_shapes[shapes](*arguments)
 
-    def _make_step(self) -> Callable[[Nest, tf.Tensor], Metrics]:
-        update, guard = compiled(self._warming_up(self._update)), self.require_memory
-        return compiled(lambda batches, progress: for_each_batch(update, batches, progress, guard))
+    @property
+    def _compiled_whole(self) -> bool:
+        """Whether XLA takes a call in one piece. If not, `_update` compiles its own parts."""
+        return True
+
+    def _updates_of_call(self, batches: Nest, progress: tf.Tensor) -> Metrics:
+        """Sums the metrics of `[updates, batch, ...]` batches. `progress` is a scalar."""
+        update = compiled(self._warming_up(self._update))
+        return for_each_batch(update, batches, progress, self.require_memory)
 
     def _warming_up(self, update: Callable[..., Metrics]) -> Callable[..., Metrics]:
         """Scales back what an update does to the policy, whose critic may know nothing as yet."""

@@ -54,7 +54,7 @@ class ReplayConfig(AgentConfig):
         le=100_000,
     )
     updates_per_call: Auto[int] = setting(
-        None, "updates in one compiled call. auto: 16 or 32, if their batches fit", ge=1, le=4096
+        None, "updates in one compiled call. auto: 16 to 64, if their batches fit", ge=1, le=4096
     )
     block_size: Auto[int] = setting(None, "rows in one Reverb item", ge=1, le=4096)
     prioritised: bool = setting(False, "replay more often the rows whose errors were larger")

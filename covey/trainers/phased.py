@@ -76,13 +76,17 @@ class PhasedTrainer(Trainer):
         with training(self.policy):
             return self._forward(rows)
 
-    def _make_step(self) -> Callable[[Nest, tf.Tensor], Metrics]:
-        if self._strategy is None:
-            return super()._make_step()
+    @property
+    def _compiled_whole(self) -> bool:
+        return self._strategy is None
+
+    def _updates_of_call(self, batches: Nest, progress: tf.Tensor) -> Metrics:
+        if self._compiled_whole:
+            return super()._updates_of_call(batches, progress)
         # XLA cannot compile an all-reduce between logical devices, so it gets the parts around it.
         parts = tree.map_structure(compiled, (self._prepare, self._phases()))
         update = tf.function(functools.partial(self._replicated_update, parts), autograph=False)
-        return tf.function(functools.partial(for_each_batch, update), autograph=False)
+        return for_each_batch(update, batches, progress)
 
     def _update(self, batch: Nest, progress: tf.Tensor) -> Metrics:
         return self._run_phases(self._phases(), self._prepare(batch), progress, lambda found: found)

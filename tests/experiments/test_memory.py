@@ -66,8 +66,9 @@ def test_wide_observations_get_defaults_that_fit(agent, size, job, tmp_path):
 
 
 def test_small_rows_keep_their_long_calls_and_large_blocks(tmp_path):
-    for agent, updates in ("mad4pg", 32), ("refer", 16):
-        (table,) = prepare(experiment_from({"agent": agent, "env": "spread"}, tmp_path)).tables
+    for agent, steps, updates in ("mad4pg", 10**5, 32), ("refer", 10**5, 16), ("refer", 10**6, 64):
+        values = {"agent": agent, "env": "spread", "steps": steps}
+        (table,) = prepare(experiment_from(values, tmp_path)).tables
         assert table.updates_per_call == table.block_size == updates
 
 

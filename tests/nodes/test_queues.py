@@ -110,6 +110,16 @@ def test_lag_stays_within_its_bound(tmp_path):
     assert 0 < max(column(tmp_path, "lag")) <= 2
 
 
+def test_a_local_run_that_may_lag_plays_one_update_ahead_loses_no_step_and_repeats(tmp_path):
+    first, second = tmp_path / "first", tmp_path / "second"
+    for folder in (first, second):
+        result = local.run(experiment(folder, max_lag=1, log_period=1, evaluation_period=1000))
+    assert (result.steps, result.updates, waiting_steps(second)) == (1000, 11, 1000 - 11 * 84)
+    assert column(first, "lag") == [0] + [1] * 10
+    assert set(column(first, "stale_fraction")) == {0}
+    assert_identical(first, second)
+
+
 @pytest.mark.parametrize(
     ("given", "copies", "rollouts"),
     [({}, 50, 50), ({"num_copies": 16}, 16, 48), ({"rollouts": 202}, 2, 202)],

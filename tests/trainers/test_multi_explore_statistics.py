@@ -34,7 +34,7 @@ def learn(trainer, monkeypatch):
 
     def step(batches, progress):
         given.append(tree.map_structure(lambda x: np.array(x[0]), batches.extras))
-        return {"progress": single(progress)}
+        return {"progress": tree.map_structure(np.array, single(progress))}
 
     def learn_from(batch):
         trainer.learn_from(tree.map_structure(lambda x: tf.constant(x[None]), batch))

@@ -37,6 +37,8 @@ C = TypeVar("C", bound=ReplayConfig)
 
 _SHARE_OF_CALL = 1 / 16  # Of the memory. Its rows are there several times, as they are sampled.
 _BYTES_IN_BLOCK = 2**20
+# Where steps are cheap and many, longer calls let Reverb handle half as many items.
+_LONG_RUN, _LONG_CALL = 200_000, 64
 _STEPS_WITH_ONE_PRIORITY = 8  # More would blur it, and fewer slow Reverb down.
 _LONGEST_WHOLE_EPISODE = 32  # A longer one is cut into several sequences.
 _RUNS_OF_N_STEPS = 16  # How many a player's steps may wait for, before n shrinks to let them go.
@@ -183,10 +185,12 @@ class OffPolicyBuilder(Builder[C]):
             raise UsageError(
                 f"batch_size = {batch_size} cannot be split among {config.replicas} replicas."
             )
-        updates = min(max(in_call // batch_size, 1), self._usual_call)
+        long_run = profile.vectorised and time == 1 and steps >= _LONG_RUN
+        usual = _LONG_CALL if long_run else self._usual_call
+        updates = min(max(in_call // batch_size, 1), usual)
         config = fill(config, "fewer only for large batches", updates_per_call=updates)
         # A call uses at most a row of a block for each of its updates.
-        block = min(32 if time == 1 else 16 // time, config.updates_per_call)
+        block = min(max(usual, 32) if time == 1 else 16 // time, config.updates_per_call)
         block = max(min(block, _BYTES_IN_BLOCK // row_bytes), 1)
         if config.prioritised:
             small = min(block, max(_STEPS_WITH_ONE_PRIORITY // time, 1))

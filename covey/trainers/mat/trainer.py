@@ -64,6 +64,10 @@ class MATTrainer(RolloutTrainer[MATConfig]):
         self._optimiser = Optimiser(variables, config.learning_rate, config.max_gradient_norm)
 
     def _learn(self, batch: Rollout, raw: Rollout, progress: tf.Tensor) -> Metrics:
+        return self._apart(lambda: self._descend(batch, progress))
+
+    def _descend(self, batch: Rollout, progress: tf.Tensor) -> Metrics:
+        """Takes clean `[batch, time, ...]` rollouts, and a scalar."""
         config, present = self._config, batch.view.present
         steps, returns = self._with_estimates(batch)
 

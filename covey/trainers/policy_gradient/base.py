@@ -1,6 +1,7 @@
 """What the policy-gradient trainer shares with MAT's: fresh rollouts, limits and replicas."""
 
 import abc
+import contextlib
 from collections.abc import Callable, Iterator
 from typing import Generic, TypeVar
 
@@ -10,8 +11,8 @@ from covey.losses.returns import steps_ahead
 from covey.networks import names
 from covey.networks.actor_critic import ActorCritic
 from covey.networks.critics.baselines import Value
-from covey.trainers import lag, rollouts
-from covey.trainers.base import Trainer, for_each_batch
+from covey.trainers import footprint, lag, rollouts
+from covey.trainers.base import Trainer, compiled, for_each_batch
 from covey.trainers.metrics import Metrics
 from covey.trainers.multipliers import multipliers_for
 from covey.trainers.policy_gradient.config import SurrogateConfig
@@ -19,6 +20,7 @@ from covey.trainers.variables import Named, by_name
 from covey.types import BEHAVIOUR, ByGroup, Nest, Rollout
 
 C = TypeVar("C", bound=SurrogateConfig)
+T = TypeVar("T")
 
 
 class RolloutTrainer(Trainer, Generic[C]):
@@ -33,7 +35,10 @@ class RolloutTrainer(Trainer, Generic[C]):
 
     @abc.abstractmethod
     def _learn(self, batch: Rollout, raw: Rollout, progress: tf.Tensor) -> Metrics:
-        """Takes clean `[batch, time, ...]` rollouts, those that they were, and a scalar."""
+        """Takes clean `[batch, time, ...]` rollouts, those that they were, and a scalar.
+
+        It does its arithmetic `_apart`.
+        """
 
     def step(self) -> None:
         batches, lags = lag.without_stale(next(self._batches), self.updates, self._config.max_lag)
@@ -41,28 +46,45 @@ class RolloutTrainer(Trainer, Generic[C]):
         self._add_metrics(lags)
 
     def _update(self, batch: Rollout, progress: tf.Tensor) -> Metrics:
-        metrics: Metrics = {}
-        if self._multipliers:
+        def prepare() -> tuple[Rollout, Rollout, Metrics]:
+            if not self._multipliers:
+                return rollouts.cleaned(batch), batch, {}
             metrics = self._multipliers.step(progress)
             self._multipliers.observe(batch)
-            batch = self._multipliers.priced(batch)
-        clean = rollouts.cleaned(batch)
-        metrics |= self._learn(clean, batch, progress)
+            priced = self._multipliers.priced(batch)
+            return rollouts.cleaned(priced), priced, metrics
+
+        clean, raw, metrics = self._apart(prepare)
+        metrics |= self._learn(clean, raw, progress)
         # Last, since π_old must scale its observations as it did when it acted.
-        self._networks.update_statistics(clean.view)
-        self._updates.assign_add(1)
+        self._apart(lambda: self._finish(clean))
         return metrics
 
-    def _make_step(self) -> Callable[[Nest, tf.Tensor], Metrics]:
-        if (strategy := self._strategy) is None:
-            return super()._make_step()
+    def _finish(self, batch: Rollout) -> None:
+        """Ends an update on clean `[batch, time, ...]` rollouts."""
+        self._networks.update_statistics(batch.view)
+        self._updates.assign_add(1)
+
+    def _apart(self, part: Callable[[], T]) -> T:
+        """Compiles a part of the update alone. Parts that are independent run at the same time.
+
+        With replicas, its loops stay outside XLA.
+        """
+        if self._strategy or tf.executing_eagerly():
+            return part()
+        traced = compiled(part).get_concrete_function()
+        if self.require_memory:
+            self.require_memory(footprint.peak_bytes(traced.graph))
+        return traced()
+
+    @property
+    def _compiled_whole(self) -> bool:
+        return False
+
+    def _updates_of_call(self, batches: Nest, progress: tf.Tensor) -> Metrics:
         update = tf.function(self._warming_up(self._update), autograph=False)
-
-        def step(batches: Nest, progress: tf.Tensor) -> Metrics:
-            with strategy.scope():
-                return for_each_batch(update, batches, progress)
-
-        return tf.function(step, autograph=False)
+        with self._strategy.scope() if self._strategy else contextlib.nullcontext():
+            return for_each_batch(update, batches, progress)
 
     def _sampled(self, batch: Rollout, taken: ByGroup) -> ByGroup:
         """Returns the `[batch, time, agent, action.size]` `taken`, with unsquashed numbers."""

@@ -33,7 +33,7 @@ class SurrogateConfig(PolicyConfig, HorizonConfig, ClippingConfig, OnPolicyConfi
 
     max_lag: int = setting(
         0,
-        "updates that executors may play ahead of the trainer, when they run beside it",
+        "updates that executors may play ahead of the trainer, and so while it trains",
         ge=0,
         le=100,
     )

@@ -5,6 +5,7 @@ Foerster et al., "Counterfactual Multi-Agent Policy Gradients"; Mnih et al., "As
 for Deep Reinforcement Learning".
 """
 
+import functools
 from collections.abc import Iterator, Mapping
 
 import tensorflow as tf
@@ -88,6 +89,39 @@ class PolicyGradientTrainer(RolloutTrainer[PPOConfig]):
         self._sequence = SequentialUpdate(networks.policy, one_agent, rule) if one_agent else None
 
     def _learn(self, batch: Rollout, raw: Rollout, progress: tf.Tensor) -> Metrics:
+        batches, now, returns = self._apart(lambda: self._batches_of(batch, raw, progress))
+        factor = self._config.rate_factor(progress)
+
+        def improve(name: str) -> Metrics:
+            return _named(self._policies[name].learn(*batches[name], factor), name)
+
+        def fit(name: str) -> Metrics:
+            update = self._critics[name]
+            found = update.learn(now, returns[name], self._seed_of(name, "critic order"), factor)
+            found["mean_target"] = per_agent(returns[name], update.critic.counted(now[0]))
+            return _named(found, name)
+
+        metrics: Metrics = {}
+        if sequence := self._sequence:
+            metrics = self._apart(lambda: sequence.learn(batches, self._noise_seed(-1), factor))
+        for part, owners in (improve, self._policies), (fit, self._critics):
+            for name in owners:
+                metrics |= self._apart(functools.partial(part, name))
+        return metrics
+
+    def _finish(self, batch: Rollout) -> None:
+        if isinstance(self._config, TargetConfig):
+            follow(*self._followed, target_rate(self._updates + 1, self._config))
+            copy_statistics(*self._followed)
+        super()._finish(batch)
+
+    def _batches_of(
+        self, batch: Rollout, raw: Rollout, progress: tf.Tensor
+    ) -> tuple[dict[str, GroupBatch], Arguments, ByGroup]:
+        """Returns what each policy learns from, and the critics' arguments and λ-returns.
+
+        Takes what `_learn` does. Tensors are `[batch, time, agent, ...]`.
+        """
         networks, replayed = self._networks, self._replayed(raw)
         inputs = rollouts.policy_inputs(networks.policy, batch)
         old, taken = networks.policy.evaluate(inputs), rollouts.action_vectors(self._spec, batch)
@@ -96,26 +130,12 @@ class PolicyGradientTrainer(RolloutTrainer[PPOConfig]):
         returns, advantage = replicas.in_first(
             lambda: self._estimates(batch, paid, inputs, old, now, progress)
         )
-
-        factor = self._config.rate_factor(progress)
         sampled, batches = self._sampled(batch, taken), {}
         for name, behaviour in batch.extras[BEHAVIOUR].items():
             own = PolicyBatch(inputs[name], sampled[name], behaviour.log_prob, advantage[name])
             seed = self._seed_of(name, "policy order")
             batches[name] = GroupBatch(own, old[name], replayed.get(name), seed)
-        metrics: Metrics = {}
-        if self._sequence:
-            metrics = self._sequence.learn(batches, self._noise_seed(-1), factor)
-        for name, rule in self._policies.items():
-            metrics |= _named(rule.learn(*batches[name], factor), name)
-        for name, update in self._critics.items():
-            found = update.learn(now, returns[name], self._seed_of(name, "critic order"), factor)
-            found["mean_target"] = per_agent(returns[name], update.critic.counted(now[0]))
-            metrics |= _named(found, name)
-        if isinstance(self._config, TargetConfig):
-            follow(*self._followed, target_rate(self._updates + 1, self._config))
-            copy_statistics(*self._followed)
-        return metrics
+        return batches, now, returns
 
     def _estimates(
         self,
