@@ -36,7 +36,7 @@ own-pythons = $(foreach name,$(1),.venv-env-$(name)/.installed)
 # `covey train` refuses a directory that holds a run, so each demo gets a new one.
 OUT := runs/demo-$(shell date +%Y%m%d-%H%M%S)
 
-.PHONY: help demo demo-launchpad test conformance ranges lint format install install-dev
+.PHONY: help demo demo-launchpad test conformance ranges peers lint format install install-dev
 .PHONY: install-marl-eval FORCE
 
 help:
@@ -45,6 +45,7 @@ help:
 	@echo "make test            run the tests"
 	@echo "make conformance     run them with every agent, launcher and environment"
 	@echo "make ranges          train with the newest and the oldest dependencies that are allowed"
+	@echo "make peers           time Covey beside JAX, RLlib, BenchMARL and Mava"
 	@echo "make lint            run ruff and mypy"
 	@echo "make format          apply ruff's fixes and layout"
 	@echo "make install         only set up $(VENV); install-dev adds the extras"
@@ -64,6 +65,9 @@ test: install-dev $(call own-pythons,oldest newest rllib onnx)
 conformance: install-dev $(call own-pythons,oldest newest rllib onnx highway pogema)
 	-$(MAKE) install-marl-eval
 	$(PYTEST) --full $(PYTEST_ARGS)
+
+peers: install
+	$(BIN)/python -m benchmarks.peers $(PEERS_ARGS)
 
 lint: install-dev
 	$(BIN)/ruff check .
@@ -89,6 +93,13 @@ install-marl-eval: .venv-marl-eval/.installed
 .venv-env-%/.installed: Makefile | $(UV)
 	$(call create,$(@D),$(firstword $(env-$*)))
 	$(UV) pip install --quiet --python $(@D) $(foreach x,$(wordlist 2,99,$(env-$*)),"$(x)")
+	@touch $@
+
+# The tools that `make peers` times. Mava needs Python 3.9.
+.venv-peer-%/.installed: benchmarks/peers/requirements/%.txt | $(UV)
+	$(call create,$(@D),$(if $(filter mava,$*),3.9,3.11))
+	$(INSTALL) --python $(@D)
+	$(@D)/bin/python -m pip install --quiet $(if $(filter mava,$*),--no-deps) --requirement $<
 	@touch $@
 
 # Covey as a wheel, with the newest or the oldest versions that its ranges allow.

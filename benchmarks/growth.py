@@ -11,7 +11,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from benchmarks.rig import rate, rig
+from benchmarks.peers.reporting import rate
+from benchmarks.rig import rig
 from covey.experiments.files import experiment_from
 from covey.launchers import local
 from covey.runs.checkpoints import Checkpoint, CheckpointStore

@@ -33,7 +33,7 @@ _COVEY = sys.executable, "-m", "covey"
 _REPORTED_SEEDS = [0, 1, 2]
 _EVALUATION_SEED = 1000  # Plus the run's. Training has met none of these episodes.
 _MEASURED_CODE = "covey", "benchmarks/tasks"
-_CHANGED = "-changed"
+CHANGED = "-changed"
 _PICKS: dict[str, Callable[[list[float]], float]] = {
     "first": operator.itemgetter(0),
     "last": operator.itemgetter(-1),
@@ -52,11 +52,11 @@ def main() -> None:
     labels = {label for name in options.suites for label in SUITES[name].cases}
     if unknown := {*(options.cases or ())} - labels:
         parser.error(f"there is no case {min(unknown)!r}. Choose from: {'; '.join(sorted(labels))}")
-    commit, out = _commit(), options.out.resolve()
+    at, out = commit(), options.out.resolve()
     with ThreadPoolExecutor(options.jobs) as pool:
         pending = {
             name: [
-                pool.submit(measure, SUITES[name], label, seed, commit, out)
+                pool.submit(measure, SUITES[name], label, seed, at, out)
                 for seed in options.seeds
                 for label in SUITES[name].cases
                 if label in (options.cases or labels)
@@ -66,7 +66,7 @@ def main() -> None:
         for name, futures in pending.items():
             if found := [future.result() for future in futures]:
                 print(f"\n{SUITES[name].title}\n\n{results.table(SUITES[name], found)}", flush=True)
-                if not commit.endswith(_CHANGED):
+                if not at.endswith(CHANGED):
                     results.write(name, [x for x in found if x["seed"] in _REPORTED_SEEDS])
                     results.publish([name])
 
@@ -77,7 +77,7 @@ def measure(suite: Suite, label: str, seed: int, commit: str, out: Path) -> Resu
     name = re.sub(r"[^\w.]+", "-", case.train)[:100]
     run = out / commit / f"{name}-{zlib.crc32(case.train.encode()):08x}" / f"seed-{seed}"
     stored = run.with_name(f"{run.name}.json")
-    if commit.endswith(_CHANGED) or not stored.exists():
+    if commit.endswith(CHANGED) or not stored.exists():
         shutil.rmtree(run, ignore_errors=True)  # A resumed run's time would be short.
         stored.write_text(json.dumps(_train_and_evaluate(case, seed, run)))
     scores = json.loads(stored.read_text())
@@ -128,10 +128,10 @@ def _add_tournament(played: dict[str, Any], scores: dict[str, Any]) -> None:
         scores["random"]["rating_rise"] = 0
 
 
-def _commit() -> str:
+def commit() -> str:
     """Names the last commit that changed what is measured."""
     name = _output("git", "log", "-1", "--format=%h", "--", *_MEASURED_CODE).strip()
-    return name + _CHANGED * bool(_output("git", "status", "--porcelain", "--", *_MEASURED_CODE))
+    return name + CHANGED * bool(_output("git", "status", "--porcelain", "--", *_MEASURED_CODE))
 
 
 def _output(*command: str) -> str:

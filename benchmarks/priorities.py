@@ -9,7 +9,8 @@ import json
 
 import numpy as np
 
-from benchmarks.rig import rate, rig
+from benchmarks.peers.reporting import rate
+from benchmarks.rig import rig
 from benchmarks.throughput import task_of
 
 

@@ -61,12 +61,12 @@ def table(suite: Suite, results: Sequence[Result]) -> str:
                 "Case": label,
                 "Measure": f"`{measure}`",
                 "Steps": f"{max(run['steps'] for run in runs):,}",
-                "Each seed": ", ".join(map(_number, scores)),
-                "Mean": _number(np.mean(scores)),
+                "Each seed": ", ".join(map(number, scores)),
+                "Mean": number(np.mean(scores)),
             }
             for column, beside in (("Rule", "rule"), ("Random play", "random")):
                 values = [run[beside][measure] for run in runs if measure in run[beside]]
-                row[column] = _number(np.mean(values)) if values else ""
+                row[column] = number(np.mean(values)) if values else ""
             rows.append(row | {"Time": f"{np.median([run['seconds'] for run in runs]):,.0f} s"})
     columns = [name for name in rows[0] if any(row[name] for row in rows)]
     if {row["Measure"] for row in rows} == {"`mean_return`"}:
@@ -85,6 +85,13 @@ def with_tables(page: str) -> str:
         return f"<!-- suite: {name} -->\n{table(SUITES[name], read(name))}\n<!-- end -->"
 
     return _TABLE.sub(current, page)
+
+
+def replace(name: str, text: str) -> None:
+    """Puts a table that is no suite's between `<!-- measured: NAME -->` and `<!-- end -->`."""
+    place = re.compile(f"(?<=<!-- measured: {name} -->\n).*?(?=<!-- end -->)", re.DOTALL)
+    for page in PAGES:
+        page.write_text(place.sub(lambda _: f"{text}\n", page.read_text("utf-8")), "utf-8")
 
 
 def publish(suites: Iterable[str]) -> None:
@@ -108,7 +115,7 @@ def _by_case(suite: Suite, results: Sequence[Result]) -> dict[str, list[Result]]
     return {label: runs for label, runs in by_case.items() if runs}
 
 
-def _number(value: float) -> str:
+def number(value: float) -> str:
     if np.isinf(value):
         return "never"
     return (f"{value:.3g}" if abs(value) < 100 else f"{value:,.0f}").replace("-", "−")

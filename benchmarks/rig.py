@@ -1,10 +1,10 @@
 """A run's own parts around a Reverb server, so that each can be timed alone."""
 
 import contextlib
-import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
+from benchmarks.peers.reporting import SECONDS, rate
 from covey.experiments import tensorflow_setup
 from covey.experiments.files import experiment_from
 from covey.experiments.plan import prepare
@@ -57,7 +57,15 @@ class Rig:
         self.trainer.step()
         return self.trainer.updates - before
 
-    def updates_per_second(self, seconds: float) -> float:
+    def compiled_program(self) -> str:
+        """Returns XLA's text for a call, once the trainer has made one that is compiled whole."""
+        import tensorflow as tf
+
+        (step,) = self.trainer._steps_by_shapes.values()
+        zeros = [tf.zeros(x.shape, x.dtype) for x in step.function.input_signature]
+        return step.function.experimental_get_compiler_ir(*zeros)("optimized_hlo")
+
+    def updates_per_second(self, seconds: float = SECONDS) -> float:
         """The time that it takes to refill a queue is not counted."""
         if self.table.pacing is tables.Pacing.ROLLOUTS:
             return rate(self.learn, seconds, lambda: self.fill(self.table.rows_per_call))
@@ -69,16 +77,3 @@ class Rig:
 def rig(**values: Any) -> Iterator[Rig]:
     with contextlib.ExitStack() as opened:
         yield Rig(values, opened)
-
-
-def rate(
-    work: Callable[[], float], seconds: float, before: Callable[[], None] = lambda: None
-) -> float:
-    """Returns how much `work` reports in a second, after two calls to warm up."""
-    amounts, times = [], []
-    while len(times) < 3 or sum(times[2:]) < seconds:
-        before()
-        started = time.perf_counter()
-        amounts.append(work())
-        times.append(time.perf_counter() - started)
-    return sum(amounts[2:]) / sum(times[2:])

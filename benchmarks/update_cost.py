@@ -14,6 +14,7 @@ from covey.agents import pic
 from covey.environments.profile import profile
 from covey.environments.registry import EnvironmentSource
 from covey.experiments import tensorflow_setup
+from covey.flat_function import FlatFunction
 
 _TEAMS = (10, 100)
 _ROUNDS = 5
@@ -38,7 +39,7 @@ class _Subject:
         self._batches = tree.map_structure(filled, builder.blank_row(facts.spec))
         self._trainer = builder.make_trainer(facts.spec, iter(()), seed=0)
         started = time.perf_counter()
-        self._trainer._step.get_concrete_function(self._batches, tf.constant(0.0))
+        FlatFunction.traced(self._trainer._updates_of_call, (self._batches, tf.constant(0.0)), True)
         self.tracing_seconds = time.perf_counter() - started
         self._trainer.learn_from(self._batches)
 

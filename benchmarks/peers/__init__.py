@@ -1,0 +1,1 @@
+"""Covey beside other tools. Each `with_*` module is a program for its tool's own Python."""
