@@ -22,7 +22,8 @@ _SECONDS = 1.5
 
 
 def main() -> None:
-    print(json.dumps(dict(_runs()) | dict(_replay()) | dict(_episodes()) | dict(_teams())))
+    for part in (_runs, _replay, _episodes, _teams, _groups):
+        print(json.dumps(dict(part())), flush=True)
 
 
 def _runs() -> Iterator[tuple[str, Any]]:
@@ -76,6 +77,22 @@ def _teams() -> Iterator[tuple[str, Any]]:
                 parts.fill(200)
                 costs[size] = round(1e6 / rate(parts.learn, _SECONDS) / size)
         yield f"{agent}_microseconds_per_agent", costs
+
+
+def _groups() -> Iterator[tuple[str, Any]]:
+    """Seconds to the first update, and microseconds of each, for twenty agents in groups."""
+    for agent in ("mad4pg", "qmix", "maac", "mappo"):
+        task = {"env": "navigation", "env_args": {"N": 20, "continuous_actions": False}}
+        costs = {}
+        for count in (1, 10):
+            groups = {f"g{k}": [f"agent_{i}" for i in range(k, 20, count)] for k in range(count)}
+            with rig(agent=agent, **task, groups=groups, steps=50_000, num_copies=10) as parts:
+                parts.fill(parts.table.rows_per_call)
+                started = time.perf_counter()
+                parts.learn()
+                first = round(time.perf_counter() - started, 1)
+                costs[count] = first, round(1e6 / parts.updates_per_second(_SECONDS))
+        yield f"{agent}_by_groups", costs
 
 
 def _memory(field: str) -> int:

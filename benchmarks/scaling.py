@@ -6,7 +6,7 @@ Three runs are measured once they are under way, and then stopped. None of them 
 figures are those of collection alone:
 
 - 1 and 4 executors on an environment that sleeps 5 ms a step. The status is 1 if 4 are not at
-  least 3.5 times as fast.
+  least 3.6 times as fast.
 - 1 executor on `spread`, where Covey's own cost is nearly all there is.
 """
 
@@ -25,7 +25,7 @@ import gymnasium
 import numpy as np
 import psutil
 
-TARGET = 3.5
+TARGET = 3.6
 _SECONDS_TO_START = 600
 
 

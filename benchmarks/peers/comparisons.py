@@ -15,7 +15,7 @@ _TUNED = (  # On seeds from 100, as JAX's were.
 )
 _SPREAD = f"covey train mad4pg --env spread {_OFTEN}"
 _AS_MAVA = "--set batch_size=256 --set min_replay_size=1000 --set log_period=100"
-_AS_JAX = "--rollout_length 128 --epochs 4 --learning_rate 3e-3 --centralised 1"
+_AS_JAX = "--copies 128 --rollout_length 128 --epochs 4 --minibatches 4 --discount 0.8"
 
 
 class Comparison(NamedTuple):
@@ -45,7 +45,7 @@ COMPARISONS = {
         "Seconds to −10 on `spread`",
         programs.time_to_target,
         {"`mad4pg`": _SPREAD, "tuned": " --set ".join([_SPREAD, *_TUNED.split()])},
-        {"PPO in JAX, tuned": "jax time"},
+        {"MAPPO in JAX, tuned": "jax time"},
     ),
     "steps": Comparison(
         "Steps a second, with learning",

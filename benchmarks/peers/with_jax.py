@@ -26,13 +26,13 @@ Layers = list[tuple[jax.Array, jax.Array]]
 class Settings(NamedTuple):
     """The defaults reached -10 soonest in a search on seeds from 100."""
 
-    copies: int = 128
-    rollout_length: int = 32
+    copies: int = 256
+    rollout_length: int = 16
     epochs: int = 2
-    minibatches: int = 4
+    minibatches: int = 8
     learning_rate: float = 5e-3
-    discount: float = 0.8
-    centralised: int = 0
+    discount: float = 0.7
+    centralised: int = 1
 
 
 class Steps(NamedTuple):

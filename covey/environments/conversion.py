@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import itertools
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
@@ -75,7 +76,7 @@ def write_agent(view: View, copy: int, seat: Seat, observation: Any, info: Any) 
     view.present[name][at] = True
     if seat.group.masked and (mask := find_mask(observation, info)) is not None:
         for options, legal in mask_by_choice(seat, mask):
-            if legal.any():
+            if np.count_nonzero(legal):  # Several times as quick as `any`.
                 view.legal[name][at][options] = legal
 
 
@@ -97,14 +98,15 @@ def mask_by_choice(seat: Seat, mask: Any) -> list[tuple[slice, np.ndarray]]:
     action = seat.group.action.discrete
     assert action
     flat = _joined_mask(seat.group.action, mask)
-    if flat.dtype.kind not in "biuf" or flat.size != action.size or np.any(flat != (flat != 0)):
+    legal = flat.astype(bool) if flat.dtype.kind in "biuf" else None
+    if legal is None or flat.size != action.size or np.count_nonzero(flat != legal):
         raise UsageError(
             f"agent {seat.agent!r}: {MASK_KEY} is {brief(mask)}. Give {action.size} values, 1 for "
             "each legal option and 0 for the others, or a mask as its space's sample() takes it."
         )
-    ends = np.cumsum(action.choices)
+    ends = itertools.accumulate(action.choices)
     places = [slice(end - count, end) for end, count in zip(ends, action.choices)]
-    return [(place, flat[place] != 0) for place in places]
+    return [(place, legal[place]) for place in places]
 
 
 def part_of(nest: Any, path: tuple[Any, ...]) -> Any:
@@ -204,7 +206,8 @@ def _joined_mask(spec: ActionSpec, mask: Any) -> np.ndarray:
     """Returns a flat array, which is a valid mask only if `mask` is."""
     assert spec.discrete
     parts, choices, found = [x for x in spec.parts if x.space != "Box"], spec.discrete.choices, []
-    if parts[0].path and _is_flat(mask):
+    # A lone Discrete's mask, the usual kind, needs none of the reading below.
+    if (parts[0].path or parts[0].space == "Discrete") and _is_flat(mask):
         return np.ravel(mask)
     for part in parts:
         own, choices = choices[: part.size], choices[part.size :]

@@ -93,6 +93,8 @@ def _one_number(values: Mapping[Any, Any], agent: Any, field: str) -> float:
     value = values.get(agent, 0)
     if isinstance(value, (float, int)):
         return value
+    if isinstance(value, (np.floating, np.bool_)):
+        return value.item()
     array = np.asarray(value)
     if array.size != 1 or array.dtype.kind not in "biuf":
         raise UsageError(f"agent {str(agent)!r}: its {field} is {value!r}. Return one number.")

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
+import numpy as np
+
 from covey.environments import conversion
 from covey.environments.actions import element_at
 from covey.environments.adapters.game import Game, Outcome
@@ -137,7 +139,7 @@ class Player:
                 f"agent {seat.agent!r}: an {MASK_KEY} appeared that the first reset() did not "
                 "show. Put it in the infos of reset() too, or in the observation space."
             )
-        if not all(legal.any() for _, legal in conversion.mask_by_choice(seat, mask)):
+        if not all(np.count_nonzero(legal) for _, legal in conversion.mask_by_choice(seat, mask)):
             raise UsageError(
                 f"agent {seat.agent!r}: its {MASK_KEY} leaves no legal action, though it is "
                 "still playing. Keep one legal, such as doing nothing."
