@@ -29,6 +29,7 @@ from covey.trainers.base import Trainer
 _FAMILIES = "mad4pg masac refer maac multi-explore qmix nfsp lica mappo maa2c happo mat"
 _PYTHON_TASK = "pettingzoo:mpe2/simple_spread"
 _SECONDS = 6.0
+_COLUMNS = "Environment", "Policy", "Write", "Weights, reports", "Evaluation", "Updates", "Sampling"
 _TIMED = {
     "play": [(ExecutorNode, "play")],
     "policy": [(Executor, "select_action")],
@@ -69,11 +70,8 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("agents", nargs="*")
     asked = parser.parse_args().agents
-    lines = [
-        "| Agent | Task | Steps a second | Environment | Policy | Write | Weights, reports "
-        "| Evaluation | Updates | Sampling |",
-        "|---" * 10 + "|",
-    ]
+    columns = "Agent", "Task", "Steps a second", *_COLUMNS
+    lines = [f"| {' | '.join(columns)} |", "|---" * len(columns) + "|"]
     for agent in asked or _FAMILIES.split():
         task = task_of(agent)
         for env in [task["env"]] if agent in TASKS else [task["env"], _PYTHON_TASK]:
