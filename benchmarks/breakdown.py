@@ -49,9 +49,9 @@ class Stopwatch:
         self.steps, self.began, self.ended = 0, 0.0, 0.0
 
     def timed(self, part: str, method: Callable[..., Any]) -> Callable[..., Any]:
-        def call(*arguments: Any) -> Any:
+        def call(*arguments: Any, **keywords: Any) -> Any:
             started, counts = time.perf_counter(), self.began and not self.ended
-            result = method(*arguments)
+            result = method(*arguments, **keywords)
             now = time.perf_counter()
             if counts:
                 self.seconds[part] += now - started

@@ -1,6 +1,7 @@
 """Keeps Reverb's C++ status lines, which no setting turns off, away from the terminal."""
 
 import contextlib
+import itertools
 import os
 import re
 import sys
@@ -39,13 +40,16 @@ def without_status_lines() -> Iterator[None]:
 
 def sample(client: reverb.Client, table: str, count: int) -> Iterator[list[np.ndarray]]:
     """Yields the arrays of `count` items, which the table must already hold."""
-    samples = client.sample(table, count, emit_timesteps=False)
-    for index in range(count):
-        # Reverb announces only a server in this process. A call to any other may have to wait.
-        announced = index == 0 and client.server_address in served_here
-        with without_status_lines() if announced else contextlib.nullcontext():
-            item = next(samples)
-        yield [column[0] for column in item.data]
+    if not count:
+        return
+    # Reverb announces only a server in this process. A call to any other may have to wait.
+    announced = client.server_address in served_here
+    with without_status_lines() if announced else contextlib.nullcontext():
+        # `client.sample` asks for one item at a time, and waits for another thread at each.
+        sampler = client._client.NewSampler(table, count, count)
+        first = sampler.GetNextTrajectory()
+    for item in itertools.chain([first], (sampler.GetNextTrajectory() for _ in range(count - 1))):
+        yield [column[0] for column in item[len(reverb.SampleInfo._fields) :]]
 
 
 @contextlib.contextmanager
