@@ -45,6 +45,12 @@ def with_identity(features: tf.Tensor) -> tf.Tensor:
     return tf.concat([features, identity], axis=-1)
 
 
+def side_by_side(parts: Sequence[tf.Tensor]) -> tf.Tensor:
+    """Joins `[batch, time, agent, feature]` parts. One with a single agent is the whole team's."""
+    agents = max(part.shape[2] for part in parts)
+    return tf.concat([tf.repeat(x, agents // x.shape[2], axis=2) for x in parts], axis=-1)
+
+
 def leaky_relu(values: tf.Tensor) -> tf.Tensor:
     """Takes any shape. The slope is PyTorch's, which the papers used, and not TensorFlow's 0.2."""
     return tf.nn.leaky_relu(values, 0.01)
@@ -138,3 +144,18 @@ class AgentMLP(snt.Module):
         for layer in self._layers:
             inputs = self._activation(layer(inputs))
         return inputs
+
+    def of_parts(self, parts: Sequence[tf.Tensor]) -> tf.Tensor:
+        """As a call on `side_by_side(parts)`, but shared weights meet the team's parts once."""
+        first, *others = self._layers
+        widths = [part.shape[-1] for part in parts]
+        w, b = first.weights_for(sum(widths))
+        if w.shape[0] > 1:
+            return self(side_by_side(parts))
+        pairs = zip(parts, tf.split(w, widths, axis=1), strict=True)
+        hidden = self._activation(
+            sum((linear(x, own, tf.zeros_like(b)) for x, own in pairs), start=b[0])
+        )
+        for layer in others:
+            hidden = self._activation(layer(hidden))
+        return hidden

@@ -14,7 +14,7 @@ from covey.networks.critics.nodes import TEAM
 from covey.networks.custom import NetworkFactory, custom_network
 from covey.networks.group_policy import PolicyOutputs
 from covey.networks.images import state_network
-from covey.networks.layers import AgentLinear, AgentMLP, flatten, with_identity
+from covey.networks.layers import AgentLinear, AgentMLP, flatten, side_by_side, with_identity
 from covey.networks.normalisers import RunningMoments
 from covey.networks.policy import DecentralisedPolicy
 from covey.specs import TeamSpec
@@ -68,8 +68,12 @@ class Value(Critic):
             return self._value(state, self.counted(inputs))
         own = inputs.features[self._group]
         encoded = self._state_encoder or flatten
-        state = [tf.repeat(encoded(x), own.shape[2], axis=2) for x in tree.flatten(inputs.state)]
-        own = tf.concat([own, *state], axis=-1)
+        state = [*map(encoded, tree.flatten(inputs.state))]
+        if state and isinstance(self._torso, AgentMLP):
+            identity = self._identified(own[..., :0])
+            parts = [own, *state, identity] if identity.shape[-1] else [own, *state]
+            return self._head(self._torso.of_parts(parts))[..., 0]
+        own = side_by_side([own, *state])
         return self._value(self._identified(own), inputs.present[self._group])
 
     def counted(self, inputs: CriticInputs) -> tf.Tensor:
