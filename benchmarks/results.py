@@ -87,11 +87,15 @@ def with_tables(page: str) -> str:
     return _TABLE.sub(current, page)
 
 
-def replace(name: str, text: str) -> None:
+def with_measured(page: str, name: str, text: str) -> str:
     """Puts a table that is no suite's between `<!-- measured: NAME -->` and `<!-- end -->`."""
-    place = re.compile(f"(?<=<!-- measured: {name} -->\n).*?(?=<!-- end -->)", re.DOTALL)
+    place = re.compile(f"(<!-- measured: {name} -->\n).*?(<!-- end -->)", re.DOTALL)
+    return place.sub(lambda found: f"{found[1]}{text}\n{found[2]}", page)
+
+
+def replace(name: str, text: str) -> None:
     for page in PAGES:
-        page.write_text(place.sub(lambda _: f"{text}\n", page.read_text("utf-8")), "utf-8")
+        page.write_text(with_measured(page.read_text("utf-8"), name, text), "utf-8")
 
 
 def publish(suites: Iterable[str]) -> None:

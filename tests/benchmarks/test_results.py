@@ -29,3 +29,11 @@ def test_a_table_shows_every_seed_and_its_commit():
         "",
         "Seeds 0, 2, at abc1234.",
     ]
+
+
+def test_a_measured_table_fills_its_own_place_alone_even_an_empty_one():
+    rest = "\nText.\n<!-- measured: other -->\nkept\n<!-- end -->\n"
+    for before in ("", "old\n"):
+        page = f"<!-- measured: peers -->\n{before}<!-- end -->{rest}"
+        filled = f"<!-- measured: peers -->\nnew\n<!-- end -->{rest}"
+        assert results.with_measured(page, "peers", "new") == filled
