@@ -152,6 +152,12 @@ class DiscreteAction:
     def discrete(self) -> DiscreteAction:
         return self
 
+    @functools.cached_property
+    def places(self) -> tuple[slice, ...]:
+        """Where each choice's options lie among all `size` of them."""
+        ends = np.cumsum(self.choices).tolist()
+        return tuple(slice(end - count, end) for end, count in zip(ends, self.choices))
+
     @property
     def size(self) -> int:
         """The length of the logits, the one-hot vector and the legal mask: all options joined."""

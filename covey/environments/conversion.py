@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import itertools
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
@@ -104,9 +103,7 @@ def mask_by_choice(seat: Seat, mask: Any) -> list[tuple[slice, np.ndarray]]:
             f"agent {seat.agent!r}: {MASK_KEY} is {brief(mask)}. Give {action.size} values, 1 for "
             "each legal option and 0 for the others, or a mask as its space's sample() takes it."
         )
-    ends = itertools.accumulate(action.choices)
-    places = [slice(end - count, end) for end, count in zip(ends, action.choices)]
-    return [(place, legal[place]) for place in places]
+    return [(place, legal[place]) for place in action.places]
 
 
 def part_of(nest: Any, path: tuple[Any, ...]) -> Any:

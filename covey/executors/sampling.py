@@ -1,6 +1,5 @@
 """Samples from a policy's raw outputs in NumPy, which spares each step a call into TensorFlow."""
 
-import itertools
 import math
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -85,8 +84,8 @@ def sample_with(
     if spec.discrete:
         chosen = _best(spec.discrete, logits + noise.choices, legal)
         masked = logits if legal is None else np.where(legal, logits, np.float32(-np.inf))
-        for index, options in enumerate(_by_choice(spec.discrete, masked)):
-            of_choices = of_choices + _log_softmax_at(options, chosen[..., index])
+        for index, place in enumerate(spec.discrete.places):
+            of_choices = of_choices + _log_softmax_at(masked[..., place], chosen[..., index])
         parts.append(chosen)
     return Sample(joined_action(parts), unsquashed, (of_numbers, of_choices))
 
@@ -96,22 +95,15 @@ def _best(spec: DiscreteAction, scores: np.ndarray, legal: np.ndarray | None) ->
     if legal is not None:
         scores = np.where(legal, scores, -np.inf)
     best = np.empty((*scores.shape[:-1], len(spec.choices)), np.int32)
-    for index, options in enumerate(_by_choice(spec, scores)):
-        best[..., index] = options.argmax(axis=-1)
+    for index, place in enumerate(spec.places):
+        best[..., index] = scores[..., place].argmax(axis=-1)
     return best
-
-
-def _by_choice(spec: DiscreteAction, scores: np.ndarray) -> list[np.ndarray]:
-    """Splits `[..., spec.size]` into each choice's `[..., options]`."""
-    ends = itertools.accumulate(spec.choices)
-    return [scores[..., end - count : end] for end, count in zip(ends, spec.choices, strict=True)]
 
 
 def _log_softmax_at(logits: np.ndarray, chosen: np.ndarray) -> np.ndarray:
     """Returns `[...]` for `[..., options]` logits and the int `[...]` option of each."""
-    columns = logits.reshape(
-        -1, logits.shape[-1]
-    ).T.copy()  # NumPy reduces a short last axis slowly.
+    # NumPy reduces a short last axis slowly.
+    columns = logits.reshape(-1, logits.shape[-1]).T.copy()
     columns -= columns.max(axis=0)
     picked = columns[chosen.ravel(), np.arange(chosen.size)]
     return (picked - np.log(np.exp(columns).sum(axis=0))).reshape(chosen.shape)

@@ -66,7 +66,8 @@ def test_wide_observations_get_defaults_that_fit(agent, size, job, tmp_path):
 
 
 def test_small_rows_keep_their_long_calls_and_large_blocks(tmp_path):
-    for agent, steps, updates in ("mad4pg", 10**5, 32), ("refer", 10**5, 16), ("refer", 10**6, 64):
+    short = ("mad4pg", 100_000, 32), ("refer", 100_000, 16)
+    for agent, steps, updates in (*short, ("mad4pg", 600_000, 64), ("refer", 600_000, 64)):
         values = {"agent": agent, "env": "spread", "steps": steps}
         (table,) = prepare(experiment_from(values, tmp_path)).tables
         assert table.updates_per_call == table.block_size == updates
